@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test check format lock chaos bench real-model
+
+run: .venv/.run
+	$(BIN)/pausepoint serve $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -n 2 $(ARGS)
+
+check: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+chaos: .venv/.dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv/.dev
+	$(BIN)/python -m tests.bench $(ARGS)
+
+real-model: .venv/.dev
+	$(BIN)/python -m tests.e2e.real_model $(ARGS)
+
+# Needs uv.
+lock:
+	uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet -o constraints.txt
+
+# Dependency groups need pip 25.1.
+.venv/.pip:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	touch $@
+
+.venv/.run: .venv/.pip pyproject.toml constraints.txt
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+.venv/.dev: .venv/.pip pyproject.toml constraints.txt
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[postgres,mcp,ag2]' --group dev
+	touch $@ .venv/.run

@@ -1,0 +1,1 @@
+"""An AG-UI server for agents whose actions need a person's say."""

@@ -1,0 +1,1 @@
+"""The AG-UI wire: reading a request and writing a stream."""

@@ -1,0 +1,1 @@
+"""CHAP records: writing, reading, verifying and exporting them."""

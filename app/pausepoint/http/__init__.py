@@ -1,0 +1,1 @@
+"""Routes, authentication and limits. No rule about pauses lives here."""

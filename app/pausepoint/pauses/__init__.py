@@ -1,0 +1,1 @@
+"""What a pause is and how it is answered. Nothing here does I/O."""

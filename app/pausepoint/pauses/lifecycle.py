@@ -1,0 +1,98 @@
+"""A call's lifecycle, as one table.
+
+Two invariants carry the promise, and both can be read off the table:
+
+- RUNNING is entered from CLAIMED alone, and a pause reaches CLAIMED only by APPROVE.
+- Nothing leads back to OPEN, and only RETRY (for idempotent tools) leads back to CLAIMED.
+"""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    OPEN = "open"
+    # Allowed to run and not yet started, so a successor may safely start it.
+    CLAIMED = "claimed"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    # The answer is itself the result: a choice, or what the client's own tool returned.
+    ANSWERED = "answered"
+    DECLINED = "declined"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+    # The model's arguments were unusable, so nobody was asked and nothing ran.
+    INVALID = "invalid"
+
+
+class Event(StrEnum):
+    OPEN = "open"
+    # An approval that leaves the quorum short.
+    ENDORSE = "endorse"
+    # An answer that lets something run: an approval, an edit, a filled form, a reply to an engine.
+    APPROVE = "approve"
+    ANSWER = "answer"
+    DECLINE = "decline"
+    CANCEL = "cancel"
+    EXPIRE = "expire"
+    START = "start"
+    SUCCEED = "succeed"
+    FAIL = "fail"
+    LOSE = "lose"
+    RETRY = "retry"
+    # The function returned after its call had been given up as unknown.
+    REPORT_LATE = "report_late"
+    # A person found out what became of an unknown call.
+    SETTLE_SUCCEEDED = "settle_succeeded"
+    SETTLE_FAILED = "settle_failed"
+
+
+TRANSITIONS: dict[Status, dict[Event, Status]] = {
+    Status.OPEN: {
+        Event.OPEN: Status.OPEN,
+        Event.ENDORSE: Status.OPEN,
+        Event.APPROVE: Status.CLAIMED,
+        Event.ANSWER: Status.ANSWERED,
+        Event.DECLINE: Status.DECLINED,
+        Event.CANCEL: Status.CANCELLED,
+        Event.EXPIRE: Status.EXPIRED,
+    },
+    Status.CLAIMED: {
+        Event.START: Status.RUNNING,
+        Event.FAIL: Status.FAILED,
+    },
+    Status.RUNNING: {
+        Event.SUCCEED: Status.SUCCEEDED,
+        Event.FAIL: Status.FAILED,
+        Event.LOSE: Status.UNKNOWN,
+        Event.RETRY: Status.CLAIMED,
+    },
+    Status.UNKNOWN: {
+        Event.REPORT_LATE: Status.UNKNOWN,
+        Event.SETTLE_SUCCEEDED: Status.SUCCEEDED,
+        Event.SETTLE_FAILED: Status.FAILED,
+    },
+    # A person may settle a call before its function is heard from again.
+    Status.SUCCEEDED: {Event.REPORT_LATE: Status.SUCCEEDED},
+    Status.FAILED: {Event.REPORT_LATE: Status.FAILED},
+    Status.ANSWERED: {},
+    Status.DECLINED: {},
+    Status.CANCELLED: {},
+    Status.EXPIRED: {},
+    Status.INVALID: {},
+}
+
+UNFINISHED = frozenset({Status.OPEN, Status.CLAIMED, Status.RUNNING})
+CLOSING = frozenset({Event.APPROVE, Event.ANSWER, Event.DECLINE, Event.CANCEL, Event.EXPIRE})
+
+
+class IllegalTransition(RuntimeError):
+    """A fault in the server. It is raised before anything is stored or run."""
+
+
+def after(status: Status, event: Event) -> Status:
+    try:
+        return TRANSITIONS[status][event]
+    except KeyError:
+        raise IllegalTransition(f"a call that is {status} cannot {event}") from None

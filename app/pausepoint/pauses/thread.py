@@ -1,0 +1,112 @@
+"""A thread as a value: loaded whole, changed in memory, and committed only if nobody else has changed it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self, TypeAlias
+
+from pausepoint import jsonvalue
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses import lifecycle
+from pausepoint.pauses.call import Call, User
+from pausepoint.pauses.lifecycle import CLOSING, Event, Status
+
+# An AG-UI message in its wire form. Messages are replaced, never changed in place.
+Message: TypeAlias = JsonObject
+
+
+class ThreadKey(NamedTuple):
+    agent: str
+    owner: str
+    thread_id: str
+
+    @property
+    def id(self) -> str:
+        return jsonvalue.fingerprint(self)
+
+
+class Transition(NamedTuple):
+    """One step in a call's lifecycle, with the call as that step left it. Records are made from these."""
+
+    event: Event
+    call: Call
+    # The person who caused it, if one did.
+    by: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    """What a request brought besides its messages, kept for runs that have no request."""
+
+    tools: list[JsonObject] = field(default_factory=list)
+    context: list[JsonObject] = field(default_factory=list)
+    forwarded_props: Json = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Progress:
+    """The part of a thread that is stored as one JSON document."""
+
+    owner_roles: frozenset[str] = frozenset()
+    state: Json = None
+    inputs: Inputs = field(default_factory=Inputs)
+    checkpoint: Json = None
+    # The calls of the engine's last step, until the engine has been given their outcomes.
+    pending: tuple[str, ...] = ()
+    # The engine owes a step, as soon as no call is unfinished.
+    due: bool = False
+    # The person has spoken, or asked to regenerate, since the engine's last step.
+    fresh: bool = False
+    result: Json = None
+    # Messages that were made with no client attached.
+    unseen: tuple[str, ...] = ()
+    context_report: JsonObject | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Thread:
+    key: ThreadKey
+    # The database's clock.
+    now: float
+    # Random, and new with every commit. None until the first.
+    revision: str | None = None
+    lease: str | None = None
+    lease_expired: bool = False
+    progress: Progress = field(default_factory=Progress)
+    messages: list[Message] = field(default_factory=list)
+    calls: dict[str, Call] = field(default_factory=dict)
+    # Since the last commit.
+    transitions: list[Transition] = field(default_factory=list)
+
+    @property
+    def owner(self) -> User:
+        return User(self.key.owner, self.progress.owner_roles)
+
+    @property
+    def held(self) -> bool:
+        return self.lease is not None and not self.lease_expired
+
+    def draft(self, now: float) -> Self:
+        return replace(
+            self,
+            now=now,
+            progress=replace(self.progress),
+            messages=list(self.messages),
+            calls=dict(self.calls),
+            transitions=[],
+        )
+
+    def having(self, *statuses: Status) -> list[Call]:
+        return [call for call in self.calls.values() if call.status in statuses]
+
+    def add(self, call: Call) -> None:
+        self.calls[call.id] = replace(call, created_at=self.now)
+        if call.status is Status.OPEN:
+            self.apply(call.id, Event.OPEN)
+
+    def apply(self, call_id: str, event: Event, *, by: str | None = None, **changes: Any) -> Call:
+        """The only way in which a call's status changes, so no change can go unrecorded."""
+        call = self.calls[call_id]
+        if event in CLOSING:
+            changes["closed_at"] = self.now
+        call = self.calls[call_id] = replace(call, status=lifecycle.after(call.status, event), **changes)
+        self.transitions.append(Transition(event, call, by))
+        return call

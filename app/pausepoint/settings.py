@@ -1,0 +1,121 @@
+"""The environment and `.env`, read once."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from pausepoint import jsonvalue
+from pausepoint.errors import ConfigurationError
+
+MEGABYTE = 1024 * 1024
+
+
+def _comma_separated(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("["):
+        return jsonvalue.loads(value)
+    return [item.strip() for item in value.split(",") if item.strip()]
+
+
+def _json_text(value: object) -> object:
+    return jsonvalue.loads(value) if isinstance(value, str) else value
+
+
+CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_comma_separated)]
+
+
+class Settings(BaseSettings):
+    """Each field is `PAUSEPOINT_<NAME>` in the environment; docs/settings.md describes them."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="PAUSEPOINT_",
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        frozen=True,
+        populate_by_name=True,
+        str_strip_whitespace=True,
+    )
+
+    model: str | None = None
+    openai_base_url: str = Field(default="https://api.openai.com/v1", validation_alias="OPENAI_BASE_URL")
+    openai_api_key: SecretStr | None = Field(default=None, validation_alias="OPENAI_API_KEY")
+    model_settings: Annotated[dict[str, Any], NoDecode, BeforeValidator(_json_text)] = {}
+    model_media: CommaSeparated | None = None
+    model_timeout: PositiveFloat = 120
+    model_retries: NonNegativeInt = 3
+
+    database_url: str = Field(default="sqlite:///pausepoint.db", repr=False)
+    lease_seconds: PositiveFloat = 10
+    drain_seconds: NonNegativeFloat = 20
+    thread_retention_days: PositiveFloat | None = None
+
+    jwt_secret: SecretStr | None = None
+    jwks_url: str | None = None
+    jwt_issuer: str | None = None
+    jwt_audience: str | None = None
+    allow_unauthenticated: bool = False
+    cors_origins: CommaSeparated = ()
+
+    max_body_bytes: PositiveInt = 25 * MEGABYTE
+    max_json_depth: Annotated[int, Field(ge=8, le=128)] = 64
+    max_messages: PositiveInt = 10_000
+    max_runs: PositiveInt = 4096
+    max_runs_per_user: PositiveInt | None = None
+    max_tool_result_bytes: PositiveInt = 4 * MEGABYTE
+    max_unread_bytes: PositiveInt = 16 * MEGABYTE
+
+    signing_key: SecretStr | None = None
+    webhook_urls: CommaSeparated = ()
+    webhook_secret: SecretStr | None = None
+    public_url: str | None = None
+
+    log_format: Literal["json", "text"] | None = None
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], BeforeValidator(lambda level: str(level).lower())
+    ] = "info"
+
+    @property
+    def authenticates(self) -> bool:
+        return self.jwt_secret is not None or self.jwks_url is not None
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.jwt_secret and self.jwks_url:
+            raise ValueError("set PAUSEPOINT_JWT_SECRET or PAUSEPOINT_JWKS_URL, not both")
+        if self.webhook_urls and not self.webhook_secret:
+            raise ValueError("PAUSEPOINT_WEBHOOK_URLS needs PAUSEPOINT_WEBHOOK_SECRET to sign with")
+        return self
+
+
+def load_settings() -> Settings:
+    """Read the settings, naming each bad one without echoing its value."""
+    try:
+        return Settings()
+    except UnicodeError:
+        raise ConfigurationError(".env is not UTF-8 text. Save it again as UTF-8.") from None
+    except ValidationError as error:
+        problems = [
+            "".join(f"{_variable(str(name))}: " for name in problem["loc"][:1])
+            + problem["msg"].removeprefix("Value error, ")
+            for problem in error.errors()
+        ]
+        raise ConfigurationError("; ".join(problems)) from None
+
+
+def _variable(field: str) -> str:
+    name = field.upper()
+    return name if name.startswith("OPENAI_") else f"PAUSEPOINT_{name}"
