@@ -1,0 +1,98 @@
+"""Reading a streamed response in few, well-filled reads."""
+
+import asyncio
+
+import aiohttp
+from aiohttp.http import HttpProcessingError
+
+from pausepoint.errors import ModelError
+
+GATHER_SECONDS = 0.02
+# The first tokens are what a person is waiting for, and a short response should not wait at all.
+_PROMPT_READS = 2
+# A read this large is a backlog, and there is nothing to gain by letting it grow.
+_FULL_READ_BYTES = 64 * 1024
+_MAX_BYTES = 256 * 1024 * 1024
+_LINGER_SECONDS = 1
+
+
+class Body:
+    def __init__(self, response: aiohttp.ClientResponse, timeout: float) -> None:
+        self._response = response
+        self._content = response.content
+        self._loop = asyncio.get_running_loop()
+        self._timeout = timeout
+        self._token_reads = 0
+        self._worth_gathering = False
+        self._read_at = self._next_read_at = 0.0
+        self._waiting_since: float | None = None
+        # aiohttp's own read time-out makes a new timer for every packet.
+        self._watchdog = self._loop.call_later(timeout, self._check_silence)
+        self._wake: asyncio.Future[None] | None = None
+        self._content.on_eof(self._stop_waiting)
+        transport = response.connection.transport if response.connection else None
+        # TLS is never paused: uvloop drops what a paused connection holds if the peer then closes it.
+        self._pausable = None if transport is None or transport.get_extra_info("sslcontext") else transport
+
+    async def read(self) -> bytes:
+        """Everything that has arrived, or nothing at the end. Raises `ModelError`."""
+        if self._next_read_at:
+            await self._wait_for_window()
+        self._waiting_since = asked_at = self._loop.time()
+        try:
+            data = await self._content.readany()
+        except TimeoutError:
+            raise ModelError(
+                f"The model was silent for {self._timeout:g} seconds (PAUSEPOINT_MODEL_TIMEOUT)."
+            ) from None
+        except (aiohttp.ClientError, HttpProcessingError, OSError, RuntimeError):
+            raise ModelError("The connection to the model broke before its response was complete.") from None
+        self._waiting_since, self._read_at = None, self._loop.time()
+        if self._content.total_bytes > _MAX_BYTES:
+            raise ModelError("The model's response does not end. Set a token limit in its settings.")
+        # Tokens that come further apart than the window would each be delayed, and still be read alone.
+        self._worth_gathering = self._read_at - asked_at < 2 * GATHER_SECONDS and len(data) < _FULL_READ_BYTES
+        return data
+
+    def gather(self) -> None:
+        """Let the next tokens collect: the server's cost is per read far more than per token."""
+        self._token_reads += 1
+        if self._token_reads <= _PROMPT_READS or not self._worth_gathering or self._content.is_eof():
+            return
+        if self._pausable is None:
+            self._next_read_at = self._read_at + GATHER_SECONDS
+        elif not self._pausable.is_closing():
+            self._pausable.pause_reading()
+            # Never cancelled, so a connection cannot be left paused in the pool.
+            self._loop.call_later(GATHER_SECONDS, _resume, self._pausable)
+
+    def close(self, *, complete: bool) -> None:
+        """Abort an incomplete response. A complete one has a moment to end, so its connection is reused."""
+        self._watchdog.cancel()
+        if complete and not self._content.is_eof():
+            self._content.on_eof(self._loop.call_later(_LINGER_SECONDS, self._response.close).cancel)
+        else:
+            self._response.close()
+
+    async def _wait_for_window(self) -> None:
+        remaining, self._next_read_at = self._next_read_at - self._loop.time(), 0.0
+        if remaining > 0 and not self._content.is_eof():
+            self._wake = self._loop.create_future()
+            self._loop.call_later(remaining, self._stop_waiting)
+            await self._wake
+
+    def _stop_waiting(self) -> None:
+        if self._wake and not self._wake.done():
+            self._wake.set_result(None)
+
+    def _check_silence(self) -> None:
+        silent = 0 if self._waiting_since is None else self._loop.time() - self._waiting_since
+        if silent >= self._timeout:
+            self._content.set_exception(TimeoutError())
+        else:
+            self._watchdog = self._loop.call_later(self._timeout - silent, self._check_silence)
+
+
+def _resume(transport: asyncio.Transport) -> None:
+    if not transport.is_closing():
+        transport.resume_reading()

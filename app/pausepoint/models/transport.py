@@ -1,0 +1,203 @@
+"""Getting a response from a model server: connections, retries, and errors that say what to check."""
+
+import asyncio
+import email.utils
+import ipaddress
+import itertools
+import os
+import random
+import time
+import urllib.request
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import aiohttp
+
+from pausepoint.errors import ModelError
+from pausepoint.models.body import Body
+from pausepoint.models.endpoint import Endpoint, reason_in_body
+
+CONNECT_SECONDS = 10
+FIRST_BACKOFF_SECONDS = 0.5
+LONGEST_WAIT_SECONDS = 30
+_ERROR_BODY_BYTES = 64 * 1024
+
+_CHECK_URL = "Check OPENAI_BASE_URL."
+_ADVICE = {
+    400: "Check PAUSEPOINT_MODEL and PAUSEPOINT_MODEL_SETTINGS.",
+    401: "Check OPENAI_API_KEY.",
+    403: "Check OPENAI_API_KEY, and that it may use this model.",
+    404: "Check PAUSEPOINT_MODEL, and OPENAI_BASE_URL, which usually ends in /v1.",
+    405: _CHECK_URL,
+    429: "Try again later, or check the account's limits.",
+    # Following a redirect would send the conversation somewhere that nobody configured.
+    **dict.fromkeys((301, 302, 303, 307, 308), f"Redirects are not followed. {_CHECK_URL}"),
+}
+
+
+class Refused(ModelError):
+    """An HTTP error from the model server."""
+
+    def __init__(self, status: int, reason: str, retry_after: float | None) -> None:
+        said = f": {reason}" if reason else ""
+        super().__init__(f"The model server answered {status}{said}. {_ADVICE.get(status, '')}".rstrip())
+        self.provider_status = status
+        self.reason = reason
+        self.retry_after = retry_after
+
+
+class _Unreachable(ModelError):
+    pass
+
+
+class _Pool(NamedTuple):
+    session: aiohttp.ClientSession
+    lifetime: AsyncGenerator[aiohttp.ClientSession, None]
+
+
+class Transport:
+    def __init__(self, endpoint: Endpoint, timeout: float, retries: int) -> None:
+        self._endpoint = endpoint
+        self._timeout = timeout
+        self._retries = retries
+        self._proxy = _proxy_for(endpoint)
+        # A session belongs to the loop that made it.
+        self._pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
+
+    async def post(self, body: bytes, hopeless: Callable[[Refused], object]) -> Body:
+        """Retries happen only here, before any of a response has been seen, so none can repeat a token."""
+        for attempt in itertools.count():
+            backoff = FIRST_BACKOFF_SECONDS * 2 ** min(attempt, 4) * random.uniform(0.75, 1.25)
+            try:
+                return await self._post_once(body)
+            except Refused as refusal:
+                wait = backoff if refusal.retry_after is None else refusal.retry_after
+                passing = refusal.provider_status in (408, 429) or refusal.provider_status >= 500
+                if (
+                    attempt == self._retries
+                    or not passing
+                    or wait > LONGEST_WAIT_SECONDS
+                    or hopeless(refusal)
+                ):
+                    raise
+            except _Unreachable:
+                if attempt == self._retries:
+                    raise
+                wait = backoff
+            await asyncio.sleep(wait)
+        raise AssertionError("unreachable")
+
+    async def aclose(self) -> None:
+        if pool := self._pools.pop(asyncio.get_running_loop(), None):
+            await pool.lifetime.aclose()
+
+    async def _post_once(self, body: bytes) -> Body:
+        server = f"the model server at {self._endpoint.host}"
+        # aiohttp's errors carry the URL and the headers, so none is kept as a cause.
+        try:
+            async with asyncio.timeout(self._timeout):
+                response = await self._send(body)
+                if response.status != 200:
+                    raise await self._refusal(response)
+        except aiohttp.ClientSSLError:
+            raise ModelError(
+                f"TLS with {server} failed. Check OPENAI_BASE_URL, and SSL_CERT_FILE for a private authority."
+            ) from None
+        except (aiohttp.ClientConnectionError, aiohttp.ClientHttpProxyError) as error:
+            raise _Unreachable(f"Could not reach {server}: {_describe(error)}. {_CHECK_URL}") from None
+        except TimeoutError:
+            raise ModelError(
+                f"No answer came from {server} in {self._timeout:g} seconds (PAUSEPOINT_MODEL_TIMEOUT)."
+            ) from None
+        except (aiohttp.ClientError, UnicodeError):
+            raise ModelError(f"Could not speak HTTP with {server}. {_CHECK_URL}") from None
+        return Body(response, self._timeout)
+
+    async def _send(self, body: bytes) -> aiohttp.ClientResponse:
+        session = await self._session()
+
+        async def post() -> aiohttp.ClientResponse:
+            url, headers = self._endpoint.url, self._endpoint.headers
+            return await session.post(
+                url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False
+            )
+
+        try:
+            return await post()
+        except aiohttp.ClientConnectorError:
+            raise
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
+            if session.closed:
+                raise
+            # A server may close an idle connection just as it is reused. That is no reason to wait.
+            return await post()
+
+    async def _refusal(self, response: aiohttp.ClientResponse) -> Refused:
+        body = b""
+        try:
+            with suppress(aiohttp.ClientError, TimeoutError):
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    while len(body) < _ERROR_BODY_BYTES and (data := await response.content.readany()):
+                        body += data
+        finally:
+            response.close()
+        # A 401 is about the key, and tends to quote some of it.
+        reason = "" if response.status == 401 else self._endpoint.quote(reason_in_body(body))
+        return Refused(response.status, reason, _retry_after(response.headers.get("Retry-After", "")))
+
+    async def _session(self) -> aiohttp.ClientSession:
+        loop = asyncio.get_running_loop()
+        if (pool := self._pools.get(loop)) is None or pool.session.closed:
+            for other in list(self._pools):
+                if other.is_closed():
+                    self._pools.pop(other, None)
+            lifetime = _session_lifetime()
+            pool = self._pools[loop] = _Pool(await anext(lifetime), lifetime)
+        return pool.session
+
+
+async def _session_lifetime() -> AsyncGenerator[aiohttp.ClientSession, None]:
+    """A loop closes its suspended generators as it shuts down, so a session never outlives its loop."""
+    async with aiohttp.ClientSession(
+        # The server limits runs. A second limit here, 100 by default, would queue them silently.
+        connector=aiohttp.TCPConnector(limit=0),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
+    ) as session:
+        yield session
+
+
+def _proxy_for(endpoint: Endpoint) -> str | None:
+    """Looked up once: aiohttp's `trust_env` would do it in a thread for every request."""
+    host = endpoint.base.hostname or ""
+    with suppress(ValueError):
+        if host == "localhost" or ipaddress.ip_address(host).is_loopback:
+            return None
+    proxy = urllib.request.getproxies().get(endpoint.base.scheme)
+    if not proxy or urllib.request.proxy_bypass(endpoint.host):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _retry_after(header: str) -> float | None:
+    try:
+        return max(0.0, float(header))
+    except ValueError:
+        pass
+    try:
+        return max(0.0, email.utils.parsedate_to_datetime(header).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None
+
+
+def _describe(error: aiohttp.ClientError) -> str:
+    if isinstance(error, aiohttp.ClientHttpProxyError | aiohttp.ClientProxyConnectionError):
+        return "the proxy did not connect"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its name was not found"
+    if isinstance(error, TimeoutError):
+        return "connecting timed out"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno).lower()
+    return "it closed the connection"
