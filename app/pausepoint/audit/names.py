@@ -1,0 +1,50 @@
+"""CHAP's names for our agents, people and calls. Different things never share a name."""
+
+import hashlib
+import re
+from datetime import UTC, datetime
+from urllib.parse import quote, unquote
+
+SERVICE = "service:pausepoint"
+
+# A name is part of a primary key, and PostgreSQL limits the size of those.
+_MAX_LENGTH = 400
+_UNFIT_FOR_WORKSPACE = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def workspace(agent: str) -> str:
+    slug = _UNFIT_FOR_WORKSPACE.sub("_", agent[:_MAX_LENGTH])
+    # Only a name that had to be changed ends up with "--" in it.
+    return f"wsp_{agent}" if agent and slug == agent and "--" not in agent else f"wsp_{slug}--{_hash(agent)}"
+
+
+def agent(name: str) -> str:
+    return f"agent:{_escaped(name)}"
+
+
+def human(user_id: str) -> str:
+    return f"human:{_escaped(user_id)}"
+
+
+def user_id(participant: str) -> str | None:
+    """The user behind a participant, if it is a person."""
+    scheme, _, name = participant.partition(":")
+    return unquote(name) if scheme == "human" else None
+
+
+def task(pause_or_call_id: str) -> str:
+    return f"tsk_{pause_or_call_id.rpartition('_')[2]}"
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _escaped(name: str) -> str:
+    escaped = quote(name, safe="@|+:/=", errors="surrogatepass")
+    # Percent-encoding never writes "%-".
+    return escaped if 0 < len(escaped) <= _MAX_LENGTH else f"{escaped[:64]}%-{_hash(name)}"
+
+
+def _hash(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:32]

@@ -1,0 +1,117 @@
+"""The official coordinator, run on a slice of a workspace inside one of our transactions.
+
+Its own store loads a whole log and commits on its own connection. Here it is given only the objects that a
+request needs, and what it changes is written to its own tables. That leans on its internals, so its version
+is pinned, and the tests replay whole logs through a stock coordinator to the same head.
+"""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from chap_coordinator import ZERO_HASH, Coordinator, CoordinatorOptions, IdFactory
+from chap_coordinator.coordinator import _rehydrate_workspace
+from chap_coordinator.storage.store import COLLECTIONS, IDEMPOTENCY_KEYS
+from chap_coordinator.types import AuditEntry, Member, Workspace
+from sqlalchemy import Connection
+
+from pausepoint import jsonvalue
+from pausepoint.audit import names
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.store import chap
+from pausepoint.store.chap import Meta, ObjectKey
+
+CHAP_COLLECTIONS = (*COLLECTIONS, IDEMPOTENCY_KEYS)
+# Our own collection, which CHAP's tools pass over: the seq of each entry about a call, by the call's id.
+INDEX = "pausepoint_calls"
+
+_META_FIELDS = [field.name for field in fields(Workspace) if field.name not in (*CHAP_COLLECTIONS, "audit")]
+
+
+class _Ids(IdFactory):
+    next_task: str | None = None
+
+    def task_id(self) -> str:
+        return self.next_task or super().task_id()
+
+
+class _Tail(list[AuditEntry]):
+    """The new end of a log, with the length of the whole: the coordinator numbers entries by that."""
+
+    stored = 0
+
+    def __len__(self) -> int:
+        return self.stored + super().__len__()
+
+
+class _Coordinator(Coordinator):
+    ids: _Ids
+
+    def __init__(self, now: str) -> None:
+        super().__init__(CoordinatorOptions(enable_chain=True))
+        self.ids = _Ids()
+        self.now = now
+
+    def _advance_clock(self) -> str:
+        return self.now
+
+
+class Slice:
+    def __init__(self, workspace_id: str, meta: Meta, objects: Mapping[ObjectKey, str], now: float) -> None:
+        self.id = workspace_id
+        # A transaction reads the clock before it waits for the lock, and a log's times must not go back.
+        self.now = max(names.timestamp(now), meta.updated_at)
+        self.index: dict[str, list[int]] = {}
+        self._loaded = objects
+        self._log = _Tail()
+        self._log.stored = meta.entry_count
+        self._coordinator = _Coordinator(self.now)
+        if meta.entry_count:
+            self._restore(jsonvalue.loads(meta.data))
+
+    @property
+    def state(self) -> Workspace | None:
+        return self._coordinator.workspaces.get(self.id)
+
+    @property
+    def count(self) -> int:
+        return len(self.state.audit) if self.state else 0
+
+    @property
+    def head(self) -> str:
+        return (self.state and self.state.chain_head) or ZERO_HASH
+
+    def member(self, participant: str) -> Member | None:
+        return self.state.members.get(participant) if self.state else None
+
+    def dispatch(self, envelope: JsonObject, *, new_task_id: str | None = None) -> JsonObject:
+        self._coordinator.ids.next_task = new_task_id
+        return self._coordinator.dispatch(envelope)
+
+    def save(self, connection: Connection) -> None:
+        """Write what has changed. The workspace must have been locked before it was loaded."""
+        state = self.state
+        if state is None or self.count == self._log.stored:
+            return
+        objects = {
+            ObjectKey(collection, id_): jsonvalue.dumps(value)
+            for collection in (*CHAP_COLLECTIONS, INDEX)
+            for id_, value in (self.index if collection == INDEX else getattr(state, collection)).items()
+        }
+        meta = jsonvalue.dumps({name: getattr(state, name) for name in _META_FIELDS})
+        chap.append(
+            connection,
+            self.id,
+            Meta(meta, self.count, self.now),
+            [jsonvalue.dumps(entry.to_dict()) for entry in state.audit],
+            {key: data for key, data in objects.items() if data != self._loaded.get(key)},
+        )
+        for key in self._loaded.keys() - objects.keys():
+            chap.remove_object(connection, self.id, key)
+
+    def _restore(self, snapshot: dict[str, Any]) -> None:
+        for key, data in self._loaded.items():
+            snapshot.setdefault(key.collection, {})[key.id] = jsonvalue.loads(data)
+        self.index = snapshot.pop(INDEX, {})
+        state = self._coordinator.workspaces[self.id] = _rehydrate_workspace(snapshot)
+        state.audit = self._log
