@@ -4,10 +4,7 @@ CHAP's only numbers are integers below 2^53. Any other number is written as a st
 listed under "numbers" beside it, so 19.99 and "19.99" have different digests.
 """
 
-import hashlib
-import json
 import math
-import re
 from contextlib import suppress
 
 from pausepoint import jsonvalue
@@ -19,9 +16,6 @@ _REFUSED_IN_PATHS = frozenset({"__proto__", "constructor", "prototype"})
 # The coordinator allows 1,000, but walks the whole artefact after each one while the workspace is locked.
 _MAX_OPERATIONS = 50
 _MAX_DIFF_BYTES = 500_000
-
-_sorted_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
-_BEYOND_BMP = re.compile("[\U00010000-\U0010ffff]")
 
 
 def pack(fields: JsonObject) -> JsonObject:
@@ -35,15 +29,21 @@ def pack(fields: JsonObject) -> JsonObject:
 def unpack(packed: JsonObject) -> JsonObject:
     fields: JsonObject = jsonvalue.copy(packed)
     for pointer in fields.pop(_NUMBERS, ()):
-        *parents, last = (part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:])
-        node: Json = fields
-        for part in parents:
-            node = node[int(part) if isinstance(node, list) else part]
-        key = int(last) if isinstance(node, list) else last
+        parent, key = locate(fields, pointer)
         # An integer too long for Python to parse stays as its digits.
         with suppress(ValueError):
-            node[key] = jsonvalue.loads(node[key])
+            parent[key] = jsonvalue.loads(parent[key])
     return fields
+
+
+def locate(document: Json, pointer: str) -> tuple[Json, str | int]:
+    """The container that holds what a JSON Pointer names, and the key in it."""
+    parent: Json = [document]
+    key: str | int = 0
+    for part in pointer.split("/")[1:]:
+        parent = parent[key]
+        key = int(part) if isinstance(parent, list) else part.replace("~1", "/").replace("~0", "~")
+    return parent, key
 
 
 def pack_message(message: Json) -> Json:
@@ -55,25 +55,6 @@ def pack_message(message: Json) -> Json:
 
 def unpack_message(artefact: Json) -> JsonObject:
     return unpack(artefact) if _is_packed_message(artefact) else {"message": artefact}
-
-
-def canonical(packed: Json) -> bytes:
-    """RFC 8785 for a value without floats, ten times as fast as the coordinator's own."""
-    text = _sorted_json(packed)
-    if text.isascii() or not _BEYOND_BMP.search(text):
-        return text.encode()
-    # The RFC sorts keys by UTF-16 unit, which differs from Python's order only for these characters.
-    from chap_coordinator import canonicalize
-
-    return canonicalize(packed)
-
-
-def digest(packed: Json) -> str:
-    return sha256(canonical(packed))
-
-
-def sha256(data: bytes) -> str:
-    return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
 def diff(before: Json, after: Json) -> list[JsonObject]:

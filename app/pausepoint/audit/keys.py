@@ -26,6 +26,10 @@ class PublicKey:
     def parse(cls, text: str) -> "PublicKey":
         return cls(_decode(text, _PUBLIC, "A public key"))
 
+    @classmethod
+    def from_jwk(cls, jwk: JsonObject) -> "PublicKey":
+        return cls.parse(_PUBLIC + jwk["x"])
+
     def __str__(self) -> str:
         return _PUBLIC + self._text
 
@@ -59,10 +63,6 @@ class SigningKey:
 def generate() -> str:
     """A new value for PAUSEPOINT_SIGNING_KEY."""
     return _PRIVATE + _encode(os.urandom(32))
-
-
-def key_id(signature: str) -> str:
-    return signature.partition(":")[2].partition(":")[0]
 
 
 def _tag(key_id: str, signature: bytes) -> str:

@@ -1,20 +1,25 @@
 """Writing records, in the transaction that makes them true: no record, no execution."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from pydantic import SecretStr
 from sqlalchemy import Connection
 
-from pausepoint.audit import artefacts, names
+from pausepoint.audit import canonical, names
 from pausepoint.audit.keys import SigningKey
 from pausepoint.audit.requests import Request, requests_for
-from pausepoint.audit.workspace import INDEX, Slice
 from pausepoint.errors import ConfigurationError
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.thread import ThreadKey, Transition
 from pausepoint.store import chap
-from pausepoint.store.chap import Creator
+from pausepoint.store.chap import INDEX, Creator
+
+if TYPE_CHECKING:
+    from pausepoint.audit.workspace import Slice
 
 PROFILES = ["core/1.0", "review/1.0", "control/1.0"]
 SIGNED_PROFILE = "security-signed/1.0"
@@ -31,10 +36,9 @@ class Ledger:
 
     def __init__(self, signing_key: SecretStr | None = None) -> None:
         self._key = None if signing_key is None else SigningKey(signing_key.get_secret_value())
-
-    @property
-    def key(self) -> SigningKey | None:
-        return self._key
+        self.public_key = self._key.public if self._key else None
+        # Whichever envelope is the first under a key carries it, so a log can be checked in one pass.
+        self._announcement: JsonObject = {"jwks": {"keys": [self._key.public.jwk]}} if self._key else {}
 
     def check(self, connection: Connection, agent_names: Iterable[str]) -> None:
         """At start: reserve the agents' workspaces, and bring in a new key or refuse to run without one."""
@@ -56,7 +60,8 @@ class Ledger:
         workspace = _load(connection, key.agent, requests, now)
         if workspace.state is None:
             _reserve(connection, key.agent)
-            self._send(workspace, Request("workspace.create", names.SERVICE, {"profiles": PROFILES}))
+            params = {"profiles": PROFILES, **self._announcement}
+            self._send(workspace, Request("workspace.create", names.SERVICE, params))
         self._settle_key(workspace, key.agent)
         for request in requests:
             self._join(workspace, request.sender)
@@ -94,10 +99,8 @@ class Ledger:
             return
         if member:
             # CHAP takes keys only at a first join, and its rotation needs the old key, which may be lost.
-            self._send(workspace, Request("participant.leave", participant, {}))
-        params = {"type": participant.partition(":")[0], **(details or {})}
-        if self._key:
-            params["jwks"] = {"keys": [self._key.public.jwk]}
+            self._send(workspace, Request("participant.leave", participant, self._announcement))
+        params = {"type": participant.partition(":")[0], **(details or {}), **self._announcement}
         self._send(workspace, Request("participant.join", participant, params))
 
     def _send(self, workspace: Slice, request: Request) -> None:
@@ -106,13 +109,15 @@ class Ledger:
         if self._key:
             # Unless it names its place, a signed envelope could be dropped or moved and the chain redone.
             params["prev_hash"] = workspace.head
-            envelope["sig"] = self._key.sign(artefacts.canonical(envelope))
+            envelope["sig"] = self._key.sign(canonical.encode(envelope))
         response = workspace.dispatch(envelope, new_task_id=params.get("new_task_id"))
         if "error" in response:
             raise RecordRefused(f"CHAP refused {request.method}: {response['error']['message']}")
 
 
 def _load(connection: Connection, agent: str, requests: Sequence[Request], now: float) -> Slice:
+    from pausepoint.audit.workspace import Slice
+
     ids = {names.SERVICE}
     for _, sender, params, addressee in requests:
         ids.update((sender, addressee or sender, params["call_id"], params.get("task_id", sender)))

@@ -7,7 +7,7 @@ suffix of the pause's id, and an execution that of the call's.
 from typing import NamedTuple
 
 from pausepoint import jsonvalue
-from pausepoint.audit import artefacts, names
+from pausepoint.audit import artefacts, canonical, names
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Call, CancelReason, Decision, Kind, Verdict
@@ -67,7 +67,7 @@ def is_approved(call: Call) -> bool:
 def digest_of_what_runs(tool: str, arguments: JsonObject, form_values: Json = None) -> str:
     """For a confirmation, this is also the digest of its artefact after any override."""
     values = {} if form_values is None else {"values": form_values}
-    return artefacts.digest(artefacts.pack({"tool": tool, "arguments": arguments, **values}))
+    return canonical.digest(artefacts.pack({"tool": tool, "arguments": arguments, **values}))
 
 
 def _opening(key: ThreadKey, call: Call) -> list[Request]:
@@ -124,7 +124,7 @@ def _review(key: ThreadKey, call: Call, artefact: Json, reviewer: str) -> Reques
 
 
 def _verdict(call: Call, decision: Decision, shown: Json) -> Request:
-    params = {**_about_pause(call), "tool": call.name, "approved_artefact_digest": artefacts.digest(shown)}
+    params = {**_about_pause(call), "tool": call.name, "approved_artefact_digest": canonical.digest(shown)}
     if decision.tags:
         params["tags"] = [jsonvalue.well_formed(tag) for tag in decision.tags]
     note = jsonvalue.well_formed(decision.note or "")
@@ -216,8 +216,8 @@ def _actor(by: str | None) -> str:
 
 def _result_digest(result: Json) -> str:
     if isinstance(result, str):
-        return artefacts.sha256(jsonvalue.well_formed(result).encode())
-    return artefacts.digest(artefacts.pack({"result": result}))
+        return canonical.sha256(jsonvalue.well_formed(result).encode())
+    return canonical.digest(artefacts.pack({"result": result}))
 
 
 def _text(text: str) -> str:

@@ -9,21 +9,20 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from chap_coordinator import ZERO_HASH, Coordinator, CoordinatorOptions, IdFactory
+from chap_coordinator import Coordinator, CoordinatorOptions, IdFactory
 from chap_coordinator.coordinator import _rehydrate_workspace
 from chap_coordinator.storage.store import COLLECTIONS, IDEMPOTENCY_KEYS
 from chap_coordinator.types import AuditEntry, Member, Workspace
 from sqlalchemy import Connection
 
 from pausepoint import jsonvalue
-from pausepoint.audit import names
-from pausepoint.jsonvalue import JsonObject
+from pausepoint.audit import canonical, names
+from pausepoint.audit.canonical import ZERO_HASH
+from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.store import chap
-from pausepoint.store.chap import Meta, ObjectKey
+from pausepoint.store.chap import INDEX, Meta, ObjectKey
 
 CHAP_COLLECTIONS = (*COLLECTIONS, IDEMPOTENCY_KEYS)
-# Our own collection, which CHAP's tools pass over: the seq of each entry about a call, by the call's id.
-INDEX = "pausepoint_calls"
 
 _META_FIELDS = [field.name for field in fields(Workspace) if field.name not in (*CHAP_COLLECTIONS, "audit")]
 
@@ -54,6 +53,15 @@ class _Coordinator(Coordinator):
 
     def _advance_clock(self) -> str:
         return self.now
+
+    def _record_audit(self, ws: Workspace, envelope: JsonObject) -> None:
+        # The coordinator's own entry and link, without its deep copy and its slow canonical form.
+        previous = ws.chain_head or ZERO_HASH
+        ws.audit.append(AuditEntry(len(ws.audit), self.now, envelope, previous))
+        ws.chain_head = canonical.link(envelope, previous)
+
+    def _record_refusal(self, envelope: Json, error: JsonObject) -> None:
+        """A refusal leaves no entry: CHAP's TypeScript coordinator cannot verify a chain that holds one."""
 
 
 class Slice:

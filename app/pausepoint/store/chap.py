@@ -3,10 +3,13 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, text, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, inspect, select, text, update
 
 from pausepoint.store.database import Now
 from pausepoint.store.tables import calls, chap_entries, chap_meta, chap_objects, threads, workspace_creators
+
+# A collection of our own, which CHAP's tools pass over: by a call's id, the seq of each entry about it.
+INDEX = "pausepoint_calls"
 
 # Well below either database's limit on parameters.
 _BATCH = 500
@@ -26,6 +29,13 @@ class Creator(NamedTuple):
 class ObjectKey(NamedTuple):
     collection: str
     id: str
+
+
+class StoredPause(NamedTuple):
+    pause_id: str
+    call_id: str
+    owner: str
+    data: str
 
 
 _META = select(chap_meta.c.data, chap_meta.c.version, chap_meta.c.updated_at).where(
@@ -55,6 +65,10 @@ _OBJECTS = select(chap_objects.c.collection, chap_objects.c.id, chap_objects.c.d
 )
 _NAMED_OBJECTS = _OBJECTS.where(chap_objects.c.id.in_(bindparam("ids", expanding=True)))
 _ENTRIES = select(chap_entries.c.seq, chap_entries.c.data).where(chap_entries.c.workspace == bindparam("of"))
+
+
+def has_tables(connection: Connection) -> bool:
+    return inspect(connection).has_table(workspace_creators.name)
 
 
 def now(connection: Connection) -> float:
@@ -130,6 +144,11 @@ def count_objects(connection: Connection, workspace: str, collection: str) -> in
     return connection.execute(query.filter_by(workspace=workspace, collection=collection)).scalar_one()
 
 
+def next_seq(connection: Connection, workspace: str) -> int:
+    last = connection.scalar(select(func.max(chap_entries.c.seq)).filter_by(workspace=workspace))
+    return 0 if last is None else int(last) + 1
+
+
 def entries(
     connection: Connection,
     workspace: str,
@@ -152,7 +171,7 @@ def entries_at(connection: Connection, workspace: str, seqs: Collection[int]) ->
     ordered = sorted(seqs)
     for start in range(0, len(ordered), _BATCH):
         query = _ENTRIES.where(chap_entries.c.seq.in_(ordered[start : start + _BATCH]))
-        yield from connection.execute(query.order_by(chap_entries.c.seq), {"of": workspace}).tuples().all()
+        yield from connection.execute(query.order_by(chap_entries.c.seq), {"of": workspace}).all()
 
 
 def reserve(connection: Connection, workspace: str, wanted: Creator) -> Creator:
@@ -173,13 +192,13 @@ def agents(connection: Connection) -> list[str]:
     return sorted(connection.execute(query).scalars())
 
 
-def pauses(connection: Connection, agent: str, *, after: str, limit: int) -> list[tuple[str, str, str]]:
-    """A page of an agent's pauses as (pause id, the thread's owner, call), by pause id."""
+def pauses(connection: Connection, agent: str, *, after: str, limit: int) -> list[StoredPause]:
+    """A page of an agent's pauses, in the order of their ids."""
     query = (
-        select(calls.c.pause_id, threads.c.owner, calls.c.data)
+        select(calls.c.pause_id, calls.c.id, threads.c.owner, calls.c.data)
         .join_from(calls, threads)
         .where(calls.c.agent == agent, calls.c.pause_id > after)
         .order_by(calls.c.pause_id)
         .limit(limit)
     )
-    return [(pause_id, owner, data) for pause_id, owner, data in connection.execute(query)]
+    return [StoredPause(*row) for row in connection.execute(query)]

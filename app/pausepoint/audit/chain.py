@@ -1,0 +1,141 @@
+"""Checking a log, one entry at a time, in constant memory. Nothing here does I/O."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from pausepoint.audit import canonical, names
+from pausepoint.audit.canonical import ZERO_HASH
+from pausepoint.audit.keys import PublicKey
+from pausepoint.errors import PausepointError
+from pausepoint.jsonvalue import Json, JsonObject
+
+# What reading a value of the wrong shape can raise.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
+
+_FIELDS = {"seq", "arrived", "envelope", "prev_hash"}
+
+
+class BrokenLog(PausepointError):
+    """The log is not as it was written. The message names the first place where that shows."""
+
+
+class Head(NamedTuple):
+    """Kept somewhere else, this later proves that the log has only grown."""
+
+    entries: int
+    hash: str
+
+
+class Chain:
+    """Any workspace's log: each entry is in its place, and linked to the one before."""
+
+    def __init__(self, earlier: Head | None = None) -> None:
+        self.count = 0
+        self.head = ZERO_HASH
+        self._earlier = earlier
+
+    def follow(self, entries: Iterable[Json]) -> None:
+        remaining = iter(entries)
+        self._meet_earlier()
+        for entry in remaining:
+            try:
+                self._check_place(entry, remaining)
+                self._check_envelope(entry["envelope"], entry["arrived"])
+                self.head = canonical.link(entry["envelope"], self.head)
+            except MALFORMED:
+                raise self._fault("is not a CHAP entry") from None
+            self.count += 1
+            self._meet_earlier()
+
+    def finish(self, claimed: Head) -> None:
+        """No entry holds the last one's hash; the head that the database or the file gives does."""
+        if self.count < claimed.entries:
+            raise self._fault(f"is missing: there should be {claimed.entries} entries")
+        if self.count > claimed.entries:
+            raise BrokenLog(f"entry {claimed.entries} was added: the log should end before it")
+        if self.head != claimed.hash:
+            raise BrokenLog(f"entry {max(self.count - 1, 0)} was changed: it does not hash to the log's head")
+        if self._earlier and self.count < self._earlier.entries:
+            raise self._fault(f"is missing: the log once had {self._earlier.entries} entries, and was cut")
+
+    def _check_envelope(self, envelope: JsonObject, arrived: str) -> None:
+        if envelope["jsonrpc"] != "2.0" or not isinstance(envelope["method"], str):
+            raise ValueError
+
+    def _check_place(self, entry: Json, remaining: Iterator[Json]) -> None:
+        if entry.keys() != _FIELDS or type(entry["seq"]) is not int:
+            raise ValueError
+        if entry["seq"] != self.count:
+            raise self._fault(f"is missing or out of order: entry {entry['seq']} is in its place")
+        if entry["prev_hash"] == self.head:
+            return
+        # Either this link or the envelope before it was changed. The next link tells which.
+        following = next(remaining, None)
+        if self.count == 0 or (
+            isinstance(following, dict)
+            and following.get("prev_hash") == canonical.link(entry["envelope"], self.head)
+        ):
+            raise self._fault("has a changed prev_hash")
+        raise BrokenLog(f"entry {self.count - 1} was changed, or the link to it in entry {self.count} was")
+
+    def _meet_earlier(self) -> None:
+        if self._earlier and self.count == self._earlier.entries and self.head != self._earlier.hash:
+            raise BrokenLog(
+                f"the first {self.count} entries do not end in the earlier head: one of them was changed, "
+                "or that head is from another log"
+            )
+
+    def _fault(self, problem: str) -> BrokenLog:
+        return BrokenLog(f"entry {self.count} {problem}")
+
+
+class AgentChain(Chain):
+    """An agent's log, of which more is known: its times, and how it is signed.
+
+    A signed envelope names the head that it follows, so one signature vouches for the whole log before it.
+    The keys that a log announces prove nothing alone; the last entry must be under a `trusted` one.
+    """
+
+    def __init__(self, earlier: Head | None = None, trusted: Collection[PublicKey] = ()) -> None:
+        super().__init__(earlier)
+        self.workspace: str | None = None
+        self.signed = 0
+        # The latest key, and the first entry under it.
+        self.key: PublicKey | None = None
+        self.key_since = 0
+        self._trusted = {str(key) for key in trusted}
+        self._vouched = 0
+
+    def finish(self, claimed: Head) -> None:
+        super().finish(claimed)
+        if self._trusted and self._vouched < self.count:
+            found = f"key {self.key.id} signed the last entry" if self.key else "no entry is signed"
+            raise BrokenLog(f"entry {self._vouched} is not signed with the given key: {found}")
+
+    def _check_envelope(self, envelope: JsonObject, arrived: str) -> None:
+        super()._check_envelope(envelope, arrived)
+        params = envelope["params"]
+        if params["from"] == names.SERVICE and "jwks" in params:
+            announced = PublicKey.from_jwk(params["jwks"]["keys"][0])
+            if str(announced) != str(self.key):
+                self.key, self.key_since = announced, self.count
+        if self.key or "sig" in envelope:
+            self._check_signature(envelope)
+        # The chain does not hash `arrived`, so we write the same time into the envelope.
+        if arrived != params["ts"]:
+            raise self._fault("has a changed time")
+        self.workspace = self.workspace or params["workspace"]
+        if params["workspace"] != self.workspace:
+            raise self._fault("is from another workspace")
+
+    def _check_signature(self, envelope: JsonObject) -> None:
+        if "sig" not in envelope:
+            raise self._fault("is not signed, in a log that is")
+        content = canonical.encode({name: value for name, value in envelope.items() if name != "sig"})
+        if not (self.key and self.key.verifies(envelope["sig"], content)):
+            raise self._fault("does not match its signature: it was changed, or signed with another key")
+        if envelope["params"]["prev_hash"] != self.head:
+            raise self._fault("was signed in another place: entries before it were changed, moved or removed")
+        self.signed += 1
+        if str(self.key) in self._trusted:
+            self._vouched = self.count + 1

@@ -1,0 +1,181 @@
+"""What `pausepoint audit`, `audit verify` and `audit export` do."""
+
+import codecs
+import heapq
+import io
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+
+from pausepoint.audit import export as export_file
+from pausepoint.audit import names
+from pausepoint.audit.chain import AgentChain, BrokenLog, Head
+from pausepoint.audit.export import Export
+from pausepoint.audit.keys import PublicKey
+from pausepoint.audit.log import Log
+from pausepoint.audit.records import Filter, Record
+from pausepoint.audit.verify import verify as verify_log
+from pausepoint.cli.audit_text import describe, plural, progress, visible
+from pausepoint.errors import ConfigurationError, Unavailable
+from pausepoint.settings import load_settings
+from pausepoint.store import chap
+from pausepoint.store.database import Database
+
+
+def show(args: Namespace) -> int:
+    wanted = Filter(tool=args.tool, user=args.user, status=args.status)
+    if args.file:
+        with _export(args.file) as file:
+            found = (r for r in file.records() if wanted.admits(r) and args.agent in (None, r.agent))
+            _print_records(found, args)
+    else:
+        with _logs(args.agent) as logs:
+            by_agent = [log.records(wanted) for log in logs.values()]
+            _print_records(heapq.merge(*by_agent, key=lambda record: record.at, reverse=True), args)
+    return 0
+
+
+def verify(args: Namespace) -> int:
+    if (args.count is None) != (args.head is None):
+        raise ConfigurationError("Give --count and --head together, as an earlier verification printed them.")
+    earlier = None if args.head is None else Head(args.count, args.head)
+    trusted = [PublicKey.parse(key) for key in args.key]
+    if args.export:
+        return _verify_file(args.export, AgentChain(earlier, trusted), args)
+    broken = False
+    with _logs(args.agent) as logs:
+        for agent, log in [_only(logs)] if earlier else logs.items():
+            chain = AgentChain(earlier, trusted)
+            with progress(f"Verifying {agent}", log.size) as advance:
+                result = verify_log(log, agent, chain, advance)
+            matched = f"{plural(result.pauses, 'closed pause', 'closed pauses')} matched to the log"
+            broken |= not _report(agent, chain, result.problem, args, matched)
+        if not logs:
+            print("There are no records yet.")
+    return int(broken)
+
+
+def export(args: Namespace) -> int:
+    with _logs(args.agent) as logs:
+        agent, log = _only(logs)
+        with progress(f"Exporting {agent}", log.size) as advance:
+            if args.output in (None, "-"):
+                export_file.write(log, sys.stdout.buffer, advance)
+                return 0
+            _write_file(log, Path(args.output), advance)
+    print(visible(f"Wrote {plural(log.size, 'entry', 'entries')} of {agent} to {args.output}."))
+    return 0
+
+
+COMMANDS: dict[str, Callable[[Namespace], int]] = {"show": show, "verify": verify, "export": export}
+
+
+def _print_records(newest_first: Iterable[Record], args: Namespace) -> None:
+    latest = list(islice(newest_first, args.limit + 1))
+    shown = latest[: args.limit][::-1]
+    if args.json:
+        for record in shown:
+            print(record.model_dump_json(by_alias=True, ensure_ascii=True).replace("\x7f", "\\u007f"))
+        return
+    if len(latest) > args.limit:
+        print(f"The latest {args.limit} records; a larger --limit shows more.\n")
+    print("\n\n".join(map(describe, shown)) if latest else "There are no such records.")
+
+
+def _verify_file(path: str, chain: AgentChain, args: Namespace) -> int:
+    problem = None
+    if args.agent:
+        chain.workspace = names.workspace(args.agent)
+    try:
+        with _export(path) as file:
+            file.verify(chain)
+    except BrokenLog as error:
+        problem = str(error)
+    return int(not _report(path, chain, problem, args))
+
+
+def _report(name: str, chain: AgentChain, problem: str | None, args: Namespace, *more: str) -> bool:
+    if problem:
+        print(visible(f"{name}: BROKEN: {problem}"))
+        return False
+    lines = [f"{name}: ok, {plural(chain.count, 'entry', 'entries')} in an unbroken chain", *more]
+    if chain.key is None:
+        lines.append("not signed")
+    else:
+        since = f" from entry {chain.key_since}, which vouches for those before" if chain.key_since else ""
+        lines.append(f"signed with {chain.key}{since}")
+        if not args.key:
+            lines.append("that key is the log's own claim: give --key to require one that you trust")
+    if args.head:
+        lines.append(f"it has only grown since it had {plural(args.count, 'entry', 'entries')}")
+    lines.append(f"to prove later that it has only grown: --count {chain.count} --head {chain.head}")
+    print("\n  ".join(map(visible, lines)))
+    return True
+
+
+def _write_file(log: Log, path: Path, advance: Callable[[int], None]) -> None:
+    """An export that fails must not take the place of an earlier one, and none may replace the database."""
+    database = log.database.url.database
+    if log.database.is_sqlite and database and path.resolve() == Path(database).resolve():
+        raise ConfigurationError(f"{path} is the database. Export to another file.")
+    # A device or a pipe cannot be replaced.
+    in_place = path.exists() and not path.is_file()
+    partial = path if in_place else path.with_name(f"{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            export_file.write(log, file, advance)
+        if not in_place:
+            partial.replace(path)
+    except OSError as error:
+        raise ConfigurationError(f"Cannot write {path}: {error.strerror}") from None
+    finally:
+        if not in_place and partial.exists():
+            partial.unlink()
+
+
+@contextmanager
+def _export(path: str) -> Iterator[Export]:
+    try:
+        raw = open(path, "rb")  # noqa: SIM115
+    except OSError as error:
+        raise ConfigurationError(f"Cannot read {path}: {error.strerror}") from None
+    # Windows PowerShell writes redirected output as UTF-16.
+    wide = raw.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    with (
+        io.TextIOWrapper(raw, "utf-16" if wide else "utf-8-sig") as file,
+        progress(f"Reading {path}", Path(path).stat().st_size // (1 + wide)) as advance,
+    ):
+        yield Export(file, advance)
+
+
+@contextmanager
+def _logs(only: str | None) -> Iterator[dict[str, Log]]:
+    """By agent. Reading must not create a database, or migrate one that a running server still uses."""
+    with closing(Database(load_settings().database_url)) as database:
+        advice = "Run this where the server runs, or set PAUSEPOINT_DATABASE_URL."
+        if database.is_sqlite and not Path(str(database.url.database)).is_file():
+            raise ConfigurationError(f"There is no database at {database.url.database}. {advice}")
+        try:
+            with database.reading() as connection:
+                if not chap.has_tables(connection):
+                    raise ConfigurationError(f"{database.url!r} is not a Pausepoint database. {advice}")
+                agents = chap.agents(connection)
+        except Unavailable as error:
+            cause = str(getattr(error.__cause__, "orig", error)).partition("\n")[0]
+            raise ConfigurationError(f"Cannot open the database {database.url!r}: {cause}") from None
+        if only is not None and only not in agents:
+            raise ConfigurationError(f'There is no agent "{only}". The database has: {", ".join(agents)}.')
+        yield {agent: Log(database, names.workspace(agent)) for agent in agents if only in (None, agent)}
+
+
+def _only(logs: dict[str, Log]) -> tuple[str, Log]:
+    candidates = {agent: log for agent, log in logs.items() if log.size} or logs
+    if len(candidates) != 1:
+        choices = (
+            f"Choose one with --agent: {', '.join(candidates)}." if logs else "There are no records yet."
+        )
+        raise ConfigurationError(f"Each agent has a log of its own. {choices}")
+    return next(iter(candidates.items()))
