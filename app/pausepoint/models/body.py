@@ -1,6 +1,7 @@
 """Reading a streamed response in few, well-filled reads."""
 
 import asyncio
+from collections.abc import Callable
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -16,19 +17,36 @@ _MAX_BYTES = 256 * 1024 * 1024
 _LINGER_SECONDS = 1
 
 
+class Window:
+    """One timer for all of a loop's streams, so that the process wakes once a window, not once a stream."""
+
+    def __init__(self) -> None:
+        self._due: list[Callable[[], None]] = []
+
+    def at_end(self, callback: Callable[[], None]) -> None:
+        if not self._due:
+            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._end)
+        self._due.append(callback)
+
+    def _end(self) -> None:
+        due, self._due = self._due, []
+        for callback in due:
+            callback()
+
+
 class Body:
-    def __init__(self, response: aiohttp.ClientResponse, timeout: float) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, timeout: float, window: Window) -> None:
+        self._window = window
         self._response = response
         self._content = response.content
         self._loop = asyncio.get_running_loop()
         self._timeout = timeout
         self._token_reads = 0
         self._worth_gathering = False
-        self._read_at = self._next_read_at = 0.0
         self._waiting_since: float | None = None
         # aiohttp's own read time-out makes a new timer for every packet.
         self._watchdog = self._loop.call_later(timeout, self._check_silence)
-        self._wake: asyncio.Future[None] | None = None
+        self._gathering: asyncio.Future[None] | None = None
         self._content.on_eof(self._stop_waiting)
         transport = response.connection.transport if response.connection else None
         # TLS is never paused: uvloop drops what a paused connection holds if the peer then closes it.
@@ -36,8 +54,8 @@ class Body:
 
     async def read(self) -> bytes:
         """Everything that has arrived, or nothing at the end. Raises `ModelError`."""
-        if self._next_read_at:
-            await self._wait_for_window()
+        if self._gathering is not None:
+            await self._gathering
         self._waiting_since = asked_at = self._loop.time()
         try:
             data = await self._content.readany()
@@ -47,11 +65,11 @@ class Body:
             ) from None
         except (aiohttp.ClientError, HttpProcessingError, OSError, RuntimeError):
             raise ModelError("The connection to the model broke before its response was complete.") from None
-        self._waiting_since, self._read_at = None, self._loop.time()
+        self._waiting_since, waited = None, self._loop.time() - asked_at
         if self._content.total_bytes > _MAX_BYTES:
             raise ModelError("The model's response does not end. Set a token limit in its settings.")
         # Tokens that come further apart than the window would each be delayed, and still be read alone.
-        self._worth_gathering = self._read_at - asked_at < 2 * GATHER_SECONDS and len(data) < _FULL_READ_BYTES
+        self._worth_gathering = waited < 2 * GATHER_SECONDS and len(data) < _FULL_READ_BYTES
         return data
 
     def gather(self) -> None:
@@ -60,11 +78,12 @@ class Body:
         if self._token_reads <= _PROMPT_READS or not self._worth_gathering or self._content.is_eof():
             return
         if self._pausable is None:
-            self._next_read_at = self._read_at + GATHER_SECONDS
+            self._gathering = self._loop.create_future()
+            self._window.at_end(self._stop_waiting)
         elif not self._pausable.is_closing():
             self._pausable.pause_reading()
-            # Never cancelled, so a connection cannot be left paused in the pool.
-            self._loop.call_later(GATHER_SECONDS, _resume, self._pausable)
+            # Never withdrawn, so a connection cannot be left paused in the pool.
+            self._window.at_end(self._resume)
 
     def close(self, *, complete: bool) -> None:
         """Abort an incomplete response. A complete one has a moment to end, so its connection is reused."""
@@ -74,16 +93,13 @@ class Body:
         else:
             self._response.close()
 
-    async def _wait_for_window(self) -> None:
-        remaining, self._next_read_at = self._next_read_at - self._loop.time(), 0.0
-        if remaining > 0 and not self._content.is_eof():
-            self._wake = self._loop.create_future()
-            self._loop.call_later(remaining, self._stop_waiting)
-            await self._wake
+    def _resume(self) -> None:
+        if self._pausable and not self._pausable.is_closing():
+            self._pausable.resume_reading()
 
     def _stop_waiting(self) -> None:
-        if self._wake and not self._wake.done():
-            self._wake.set_result(None)
+        if self._gathering and not self._gathering.done():
+            self._gathering.set_result(None)
 
     def _check_silence(self) -> None:
         silent = 0 if self._waiting_since is None else self._loop.time() - self._waiting_since
@@ -91,8 +107,3 @@ class Body:
             self._content.set_exception(TimeoutError())
         else:
             self._watchdog = self._loop.call_later(self._timeout - silent, self._check_silence)
-
-
-def _resume(transport: asyncio.Transport) -> None:
-    if not transport.is_closing():
-        transport.resume_reading()

@@ -93,8 +93,8 @@ class _Conversation:
             self._flush_tool_media()
         self.notices.clear()
         if self._messages and self._messages[-1]["role"] == "assistant":
-            text = _join(self._messages.pop()["content"], text)
-        turn: JsonObject = {"role": "assistant", "content": text}
+            text = _join(self._messages.pop()["content"] or "", text)
+        turn: JsonObject = {"role": "assistant", "content": text or None}
         if calls:
             turn["tool_calls"] = [self._call(call, turn) for call in calls]
         self._messages.append(turn)

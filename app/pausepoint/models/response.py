@@ -99,7 +99,7 @@ class ResponseParser:
 
     def _read_event(self, event: bytes) -> None:
         try:
-            frame = from_json(event, cache_strings="keys")
+            frame = from_json(event)
         except ValueError:
             frame = self._read_unusual(event.strip())
         if type(frame) is not dict:
@@ -131,8 +131,14 @@ class ResponseParser:
 
     def _read_delta(self, delta: JsonObject) -> None:
         content = delta.get("content")
-        if type(content) is str and content and len(delta) == 1:
-            self._add(Text, content)
+        # Nearly every frame is one more token of text.
+        if (
+            len(delta) == 1
+            and type(content) is str
+            and self._chunks
+            and type(last := self._chunks[-1]) is Text
+        ):
+            last.text += content
             return
         for name in REASONING_NAMES:
             # Servers that are changing from one name to the other send the same text under both.

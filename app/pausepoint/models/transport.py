@@ -15,7 +15,7 @@ from typing import NamedTuple
 import aiohttp
 
 from pausepoint.errors import ModelError
-from pausepoint.models.body import Body
+from pausepoint.models.body import Body, Window
 from pausepoint.models.endpoint import Endpoint, reason_in_body
 
 CONNECT_SECONDS = 10
@@ -53,6 +53,7 @@ class _Unreachable(ModelError):
 
 class _Pool(NamedTuple):
     session: aiohttp.ClientSession
+    window: Window
     lifetime: AsyncGenerator[aiohttp.ClientSession, None]
 
 
@@ -94,10 +95,11 @@ class Transport:
 
     async def _post_once(self, body: bytes) -> Body:
         server = f"the model server at {self._endpoint.host}"
+        pool = await self._pool()
         # aiohttp's errors carry the URL and the headers, so none is kept as a cause.
         try:
             async with asyncio.timeout(self._timeout):
-                response = await self._send(body)
+                response = await self._send(pool.session, body)
                 if response.status != 200:
                     raise await self._refusal(response)
         except aiohttp.ClientSSLError:
@@ -112,11 +114,9 @@ class Transport:
             ) from None
         except (aiohttp.ClientError, UnicodeError):
             raise ModelError(f"Could not speak HTTP with {server}. {_CHECK_URL}") from None
-        return Body(response, self._timeout)
+        return Body(response, self._timeout, pool.window)
 
-    async def _send(self, body: bytes) -> aiohttp.ClientResponse:
-        session = await self._session()
-
+    async def _send(self, session: aiohttp.ClientSession, body: bytes) -> aiohttp.ClientResponse:
         async def post() -> aiohttp.ClientResponse:
             url, headers = self._endpoint.url, self._endpoint.headers
             return await session.post(
@@ -146,15 +146,15 @@ class Transport:
         reason = "" if response.status == 401 else self._endpoint.quote(reason_in_body(body))
         return Refused(response.status, reason, _retry_after(response.headers.get("Retry-After", "")))
 
-    async def _session(self) -> aiohttp.ClientSession:
+    async def _pool(self) -> _Pool:
         loop = asyncio.get_running_loop()
         if (pool := self._pools.get(loop)) is None or pool.session.closed:
             for other in list(self._pools):
                 if other.is_closed():
                     self._pools.pop(other, None)
             lifetime = _session_lifetime()
-            pool = self._pools[loop] = _Pool(await anext(lifetime), lifetime)
-        return pool.session
+            pool = self._pools[loop] = _Pool(await anext(lifetime), Window(), lifetime)
+        return pool
 
 
 async def _session_lifetime() -> AsyncGenerator[aiohttp.ClientSession, None]:

@@ -1,0 +1,36 @@
+import os
+
+import pytest
+
+from pausepoint.models import transport
+from pausepoint.models.openai import OpenAIModel
+from tests.support.openai_server import OpenAIServer
+
+
+@pytest.fixture(autouse=True)
+def no_outside_settings(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "PAUSEPOINT_MODEL")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def provider():
+    with OpenAIServer() as server:
+        yield server
+
+
+@pytest.fixture
+async def connect(provider, monkeypatch):
+    """Makes models that speak to `provider`."""
+    monkeypatch.setattr(transport, "FIRST_BACKOFF_SECONDS", 0.001)
+    made = []
+
+    def connect(name="test", **options):
+        made.append(OpenAIModel(name, **{"base_url": provider.url, **options}))
+        return made[-1]
+
+    yield connect
+    for model in made:
+        await model.aclose()
