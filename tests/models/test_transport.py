@@ -81,6 +81,7 @@ async def test_a_senseless_retry_after_is_no_obstacle(provider, connect, wait):
         (failure(401), "401. Check OPENAI_API_KEY"),
         (failure(404, "No such model."), "404: No such model. Check PAUSEPOINT_MODEL"),
         (Reply([b'[{"error": {"message": "Bad\\n\\u001bfield"}}]'], 400), "400: Bad field. Check"),
+        (failure(400, "request exceeds the available context size"), "Start a new thread"),
         (Reply([b"<html>Nope</html>"], 405), "405. Check OPENAI_BASE_URL"),
         (Reply([b"x" * 10**6], 400), "400: x{300}…"),
         (failure(307, headers={"Location": "/elsewhere"}), "Redirects are not followed"),

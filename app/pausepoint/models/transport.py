@@ -2,10 +2,12 @@
 
 import asyncio
 import email.utils
+import io
 import ipaddress
 import itertools
 import os
 import random
+import re
 import time
 import urllib.request
 from collections.abc import AsyncGenerator, Callable
@@ -22,14 +24,18 @@ CONNECT_SECONDS = 10
 FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 30
 _ERROR_BODY_BYTES = 64 * 1024
+_ONE_WRITE_BYTES = 1024 * 1024
 
 _CHECK_URL = "Check OPENAI_BASE_URL."
+_TOO_LONG = re.compile(r"context (size|length|window)", re.IGNORECASE)
+_SHORTEN = "Start a new thread, or use a model with a longer context."
 _ADVICE = {
     400: "Check PAUSEPOINT_MODEL and PAUSEPOINT_MODEL_SETTINGS.",
     401: "Check OPENAI_API_KEY.",
     403: "Check OPENAI_API_KEY, and that it may use this model.",
     404: "Check PAUSEPOINT_MODEL, and OPENAI_BASE_URL, which usually ends in /v1.",
     405: _CHECK_URL,
+    413: _SHORTEN,
     429: "Try again later, or check the account's limits.",
     # Following a redirect would send the conversation somewhere that nobody configured.
     **dict.fromkeys((301, 302, 303, 307, 308), f"Redirects are not followed. {_CHECK_URL}"),
@@ -41,7 +47,8 @@ class Refused(ModelError):
 
     def __init__(self, status: int, reason: str, retry_after: float | None) -> None:
         said = f": {reason}" if reason else ""
-        super().__init__(f"The model server answered {status}{said}. {_ADVICE.get(status, '')}".rstrip())
+        advice = _SHORTEN if _TOO_LONG.search(reason) else _ADVICE.get(status, "")
+        super().__init__(f"The model server answered {status}{said}. {advice}".rstrip())
         self.provider_status = status
         self.reason = reason
         self.retry_after = retry_after
@@ -118,9 +125,13 @@ class Transport:
 
     async def _send(self, session: aiohttp.ClientSession, body: bytes) -> aiohttp.ClientResponse:
         async def post() -> aiohttp.ClientResponse:
-            url, headers = self._endpoint.url, self._endpoint.headers
             return await session.post(
-                url, data=body, headers=headers, proxy=self._proxy, allow_redirects=False
+                self._endpoint.url,
+                # aiohttp writes a file in pieces, which lets other streams run in between.
+                data=io.BytesIO(body) if len(body) > _ONE_WRITE_BYTES else body,
+                headers=self._endpoint.headers,
+                proxy=self._proxy,
+                allow_redirects=False,
             )
 
         try:
