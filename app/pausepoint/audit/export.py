@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, TextIO
 
 from pausepoint import jsonvalue
@@ -42,20 +42,25 @@ class Export:
         self._header: JsonObject = {}
 
     def verify(self, chain: AgentChain) -> None:
-        chain.follow(self.entries())
-        chain.finish(Head(self._header["count"], self._header["head"]))
-        if chain.workspace not in (None, self._header["workspace"]):
-            raise BrokenLog("the file's header names another workspace than its entries do")
+        self._verify(chain, self._entries())
 
     def records(self) -> Iterator[Record]:
-        """Newest first. Unlike the rest, this holds the whole log in memory."""
+        """Newest first, and only from an unbroken chain. This alone holds the whole log in memory."""
+        entries = list(self._entries())
+        self._verify(AgentChain(), entries)
         by_call: dict[str, list[JsonObject]] = {}
-        for entry in self.entries():
+        for entry in entries:
             if call_id := records.call_id(entry):
                 by_call.setdefault(call_id, []).append(entry)
         return map(records.fold, reversed(by_call.values()))
 
-    def entries(self) -> Iterator[Json]:
+    def _verify(self, chain: AgentChain, entries: Iterable[Json]) -> None:
+        chain.follow(entries)
+        chain.finish(Head(self._header["count"], self._header["head"]))
+        if chain.workspace not in (None, self._header["workspace"]):
+            raise BrokenLog("the file's header names another workspace than its entries do")
+
+    def _entries(self) -> Iterator[Json]:
         seen = set()
         place = "the file is not an export from `pausepoint audit export`"
         try:

@@ -1,0 +1,273 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+import pytest
+from chap_coordinator import apply_json_patch, content_hash
+from sqlalchemy import event
+
+from pausepoint.audit import names
+from pausepoint.audit.ledger import Ledger, RecordRefused
+from pausepoint.pauses.call import Call, CancelReason, Decision, Finding, Kind, Rules, Verdict
+from pausepoint.pauses.lifecycle import Event, Status
+from pausepoint.pauses.thread import ThreadKey, Transition
+from tests.audit.desk import FINANCE, Desk
+from tests.support.replay import replay, replayed
+
+AGENT, ADA, SERVICE = "agent:support", "human:ada", "service:pausepoint"
+OPENED = [("task.create", AGENT), ("review.request", AGENT)]
+RAN = [("task.create", SERVICE), ("task.complete", SERVICE)]
+
+
+def params(desk, call_id, method):
+    return [envelope["params"] for envelope in desk.envelopes(call_id) if envelope["method"] == method]
+
+
+def test_an_approval_binds_what_was_shown_to_what_ran(desk):
+    call = desk.open(member_path=("billing",), message="Refund this?")
+    desk.decide(call, note="fine", tags=("routine",))
+    desk.run(call, result="card 4242 refunded")
+
+    assert desk.steps(call) == [*OPENED, ("decide.approve", ADA), *RAN]
+    review, request, approval, execution, outcome = (e["params"] for e in desk.envelopes(call))
+    assert request["artefact"] == {
+        "tool": "refund",
+        "arguments": {"order": "A-1", "amount": "19.99"},
+        "numbers": ["/arguments/amount"],
+    }
+    digest = content_hash(request["artefact"])
+    assert approval["approved_artefact_digest"] == digest
+    assert execution["input"] == {"review": review["new_task_id"], "digest": digest}
+    assert outcome["task_id"] == execution["new_task_id"]
+    assert "4242" not in str(desk.entries)
+    record = desk.latest
+    assert (record.status, record.outcome, record.arguments["amount"]) == ("approved", "succeeded", 19.99)
+    assert (record.member_path, record.message) == (["billing"], "Refund this?")
+    assert [(d.by, d.note, d.tags) for d in record.decisions] == [("ada", "fine", ["routine"])]
+
+
+def test_an_edit_is_a_diff_whose_result_is_what_ran(desk):
+    call = desk.open()
+    desk.decide(call, Verdict.OVERRIDE, edited={"order": "A-1", "amount": 9.5}, intent_preserved=False)
+
+    _, request, override, execution = (e["params"] for e in desk.envelopes(call))
+    assert override["diff"] == [{"op": "replace", "path": "/arguments/amount", "value": "9.5"}]
+    assert (override["rationale"], override["intent_preserved"]) == ("", False)
+    edited = apply_json_patch(request["artefact"], override["diff"])
+    assert execution["input"]["digest"] == content_hash(edited)
+    assert [(c.path, c.before, c.after) for c in desk.latest.changes] == [("/amount", 19.99, 9.5)]
+
+
+def test_an_edit_that_changes_nothing_is_an_approval(desk):
+    call = desk.open({"a": 1, "b": 2})
+    desk.decide(call, Verdict.OVERRIDE, edited={"b": 2, "a": 1})
+    assert ("decide.approve", ADA) in desk.steps(call)
+
+
+def test_a_rejection_keeps_its_note_and_claims_nothing(desk):
+    call = desk.open()
+    desk.decide(call, Verdict.REJECT, event=Event.DECLINE, note="too much")
+    assert desk.steps(call) == [*OPENED, ("decide.reject", ADA)]
+    assert params(desk, call, "decide.reject")[0]["comment"] == "too much"
+
+
+@pytest.mark.parametrize("kind", [Kind.CONFIRMATION, Kind.USER_INPUT, Kind.USER_FEEDBACK])
+@pytest.mark.parametrize(
+    ("event", "changes", "sender", "reason"),
+    [
+        (Event.EXPIRE, {}, SERVICE, "expired"),
+        (Event.CANCEL, {"by": "ada", "cancel_reason": CancelReason.CANCELLED}, ADA, "cancelled"),
+        (Event.CANCEL, {"cancel_reason": CancelReason.TOOL_CHANGED}, SERVICE, "tool_changed"),
+    ],
+)
+def test_no_cancellation_is_a_rejection(desk, kind, event, changes, sender, reason):
+    call = desk.open(kind=kind, rules=FINANCE)
+    desk.apply(call, event, **changes)
+    assert desk.steps(call)[-1] == ("control.cancel", sender)
+    assert params(desk, call, "control.cancel")[0]["reason"] == reason
+    assert desk.verify().pauses == 1
+
+
+def test_a_quorum_is_addressed_to_each_person_as_they_decide(desk):
+    call = desk.open(rules=Rules(approvers=("finance",), quorum=2, expires_in=60))
+    desk.decide(call, by="grace", event=Event.ENDORSE)
+    assert (desk.latest.status, desk.latest.outcome) == ("open", None)
+    desk.decide(call, by="alan")
+
+    requests = params(desk, call, "review.request")
+    assert [request["to"] for request in requests] == [SERVICE, "human:grace", "human:alan"]
+    task = replayed(desk.entries).get_workspace("wsp_support").tasks[requests[0]["task_id"]]
+    assert (task.state, task.review.rule) == ("completed", "quorum:2")
+    assert task.review.deadline > task.created_at
+    assert (desk.latest.status, desk.latest.outcome) == ("approved", "running")
+
+
+def test_a_form_is_completed_by_the_person_and_its_values_are_part_of_what_runs(desk):
+    call = desk.open({"account": "a"}, kind=Kind.USER_INPUT, name="unlock")
+    desk.decide(call, Verdict.ANSWER, values={"code": "1234"})
+    desk.run(call, Event.FAIL)
+
+    assert desk.steps(call) == [("task.create", AGENT), ("task.complete", ADA), *RAN]
+    ran = {"tool": "unlock", "arguments": {"account": "a"}, "values": {"code": "1234"}}
+    assert params(desk, call, "task.create")[1]["input"]["digest"] == content_hash(ran)
+    assert (desk.latest.values, desk.latest.outcome) == ({"code": "1234"}, "failed")
+
+
+def test_a_choice_runs_nothing(desk):
+    call = desk.open({"questions": []}, kind=Kind.USER_FEEDBACK, name="ask_user")
+    desk.decide(call, Verdict.ANSWER, event=Event.ANSWER, values={"Colour?": ["red"]})
+    assert desk.steps(call) == [("task.create", AGENT), ("task.complete", ADA)]
+    assert desk.latest.values == {"Colour?": ["red"]}
+
+
+@pytest.mark.parametrize(
+    ("verdict", "fields", "rest"),
+    [
+        (Verdict.APPROVE, {"values": ""}, [("decide.approve", ADA), *RAN]),
+        (Verdict.OVERRIDE, {"values": "Hi", "edited": {"message": "Hi"}}, [("decide.override", ADA), *RAN]),
+        (Verdict.REJECT, {"values": "Too curt"}, [("decide.reject", ADA)]),
+    ],
+)
+def test_a_turn_is_reviewed_at_the_moment_of_its_decision(desk, verdict, fields, rest):
+    call = desk.open({"message": "Yo"}, kind=Kind.TURN)
+    assert desk.entries == []
+    desk.decide(call, verdict, **fields)
+    desk.run(call)
+
+    assert desk.steps(call) == [
+        ("task.create", AGENT),
+        ("task.complete", AGENT),
+        ("review.request", AGENT),
+        *rest,
+    ]
+    assert params(desk, call, "review.request")[0]["artefact"] == "Yo"
+    assert desk.latest.edited == fields.get("edited")
+    assert desk.latest.decisions[0].note == ("Too curt" if verdict is Verdict.REJECT else None)
+    assert desk.verify().pauses == 1
+
+
+def test_what_no_person_decided_leaves_no_record(desk):
+    dialogue = desk.open({"message": "Yo"}, kind=Kind.TURN)
+    desk.decide(dialogue, Verdict.DIALOGUE, values="exit")
+    desk.run(dialogue)
+    desk.apply(desk.open({"message": "Yo"}, kind=Kind.TURN), Event.EXPIRE)
+    desk.decide(desk.open(kind=Kind.EXTERNAL), Verdict.ANSWER, event=Event.ANSWER)
+    desk.apply(desk.open(kind=Kind.EXTERNAL), Event.CANCEL)
+    desk.run(desk.open(kind=None))
+    assert desk.entries == []
+    assert desk.verify().ok
+
+
+def test_recording_nothing_needs_no_database():
+    call = Call(id="call_1", message_id="m", name="look", arguments={}, status=Status.SUCCEEDED)
+    assert Ledger().record(None, ThreadKey("a", "u", "t"), [Transition(Event.SUCCEED, call)], 0) is None
+
+
+def test_a_retried_call_has_one_execution_that_counts_its_attempts(desk):
+    call = desk.open()
+    desk.decide(call)
+    desk.run(call, Event.RETRY)
+    desk.apply(call, Event.START, attempts=2)
+    desk.apply(call, Event.SUCCEED)
+    assert desk.steps(call)[3:] == RAN
+    assert desk.latest.attempts == 2
+
+
+@pytest.mark.parametrize("kind", [Kind.CONFIRMATION, None])
+def test_an_unknown_outcome_stays_and_findings_follow_it(desk, kind):
+    call = desk.open(kind=kind)
+    if kind:
+        desk.decide(call)
+    desk.run(call, Event.LOSE, **({} if kind else {"pause_id": "pause_01"}))
+    settled = Finding(outcome="failed", at=0, by="grace", detail="not in the bank")
+    desk.apply(call, Event.SETTLE_FAILED, by="grace", findings=(settled,))
+    late = Finding(outcome="succeeded", at=0, detail="card 4242 refunded")
+    desk.apply(call, Event.REPORT_LATE, findings=(settled, late))
+
+    record = desk.latest
+    assert (record.status, record.outcome) == ("approved" if kind else "unasked", "unknown")
+    assert [(f.by, f.outcome, f.note) for f in record.findings] == [
+        ("grace", "failed", "not in the bank"),
+        (None, "succeeded", None),
+    ]
+    execution, *findings = params(desk, call, "task.create")[-3:]
+    assert [finding["input"] for finding in findings] == [{"execution": execution["new_task_id"]}] * 2
+    assert "4242" not in str(desk.entries)
+    assert desk.verify().ok
+
+
+def test_a_refusal_rolls_back_the_whole_transaction(desk):
+    call = desk.open()
+    before = desk.entries
+    approval = Decision(by="ada", verdict=Verdict.APPROVE, fingerprint="", at=0)
+    with pytest.raises(RecordRefused, match="does not match the artefact"):
+        desk.apply(call, Event.APPROVE, arguments={"amount": 1_000_000}, decisions=(approval,))
+    assert desk.entries == before
+    desk.decide(call)
+    assert desk.verify().ok
+
+
+@pytest.mark.parametrize("signed", [False, True])
+def test_a_stock_coordinator_replays_the_log_to_the_same_head(database, signing_key, signed):
+    desk = Desk(database, signing_key if signed else None).start().tell_every_story()
+    result = desk.verify()
+    assert (result.problem, result.pauses) == (None, 7)
+    assert result.signed == (result.count if signed else 0)
+    assert replay(desk.entries) == result.head
+
+
+def test_writers_that_start_a_workspace_together_make_one_chain(database):
+    together = Barrier(5)
+
+    def approve(owner):
+        desk = Desk(database, owner=owner)
+        together.wait()
+        for _ in range(3):
+            desk.decide(desk.open())
+
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(approve, "aabbc"))
+    desk = Desk(database)
+    assert desk.verify().pauses == 15
+    assert replay(desk.entries) == desk.log.head.hash
+    times = [entry["arrived"] for entry in desk.entries]
+    assert times == sorted(times)
+
+
+def test_a_record_takes_the_same_few_statements_however_long_the_log(desk):
+    def statements():
+        seen = []
+        call = desk.open()
+
+        def note(connection, cursor, statement, *_):
+            seen.append(statement)
+
+        event.listen(desk.database._engine, "before_cursor_execute", note)
+        desk.decide(call)
+        event.remove(desk.database._engine, "before_cursor_execute", note)
+        return [statement for statement in seen if "chap_" in statement]
+
+    first = statements()
+    desk.tell_every_story()
+    assert statements() == first
+    assert len(first) == 5
+
+
+AWKWARD = ["ada", "Ada", "a b", "a_b", "a%20b", "a--b", "", "é", "a\n", "\0", "x" * 5000, "x" * 5001]
+
+
+def test_any_name_gives_a_valid_chap_name_of_its_own():
+    workspaces = {names.workspace(name) for name in AWKWARD}
+    people = {names.human(name) for name in AWKWARD}
+    assert len(workspaces) == len(people) == len(AWKWARD)
+    assert all(re.fullmatch(r"wsp_[A-Za-z0-9_-]{1,500}", name) for name in workspaces)
+    assert all(re.fullmatch(r"human:[!-~]{1,500}", name) for name in people)
+    assert names.human("auth0|ada@example.com") == "human:auth0|ada@example.com"
+
+
+def test_awkward_names_are_recorded_and_read_back(database):
+    desk = Desk(database, agent="Café desk", owner="Ada Lovelace 100%").start()
+    desk.decide(desk.open())
+    record = desk.latest
+    assert (record.agent, record.owner, record.decisions[0].by) == (desk.agent, desk.owner, desk.owner)
+    assert desk.verify().pauses == 1
