@@ -119,7 +119,7 @@ def parse(seq: int, text: str) -> JsonObject:
 
 
 def index(connection: Connection, workspace: str, call_ids: Sequence[str]) -> dict[str, list[int]]:
-    rows = chap.objects(connection, workspace, [chap.INDEX], call_ids)
+    rows = chap.objects(connection, workspace, (chap.INDEX,), call_ids)
     try:
         return {key.id: [int(seq) for seq in jsonvalue.loads(data)] for key, data in rows.items()}
     except MALFORMED:

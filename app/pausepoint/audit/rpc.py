@@ -86,7 +86,7 @@ def _read(database: Database, envelope: JsonObject) -> Json:
         raise _refusal(f"Unknown method: {method}", E.METHOD)
     with database.reading() as connection:
         meta = chap.meta(connection, workspace_id) or _NO_WORKSPACE
-        members = chap.all_objects(connection, workspace_id, ["members"])
+        members = chap.all_objects(connection, workspace_id, ("members",))
         # With no stored entries, the slice is an empty chain to the coordinator.
         workspace = Slice(workspace_id, meta, members, chap.now(connection))
         if workspace.state:
@@ -123,7 +123,7 @@ def _matches(log: Log, entry: JsonObject, wanted: JsonObject) -> bool:
     if method == "whisper.answer" and wanted.get("task_id"):
         with log.database.reading() as connection:
             for whisper in chap.objects(
-                connection, log.workspace, ["whispers"], [params["whisper_id"]]
+                connection, log.workspace, ("whispers",), [params["whisper_id"]]
             ).values():
                 found["task_id"] = jsonvalue.loads(whisper)["task_id"]
     return all(wanted[name] == value for name, value in found.items() if wanted.get(name))
@@ -162,14 +162,14 @@ def _workspace_of(envelope: JsonObject) -> str:
 def _objects(connection: Connection, workspace_id: str, envelope: JsonObject) -> dict[ObjectKey, str]:
     """The members, whatever the request names, and whatever those objects name: a handoff's tasks, say."""
     if envelope["method"] == "control.snapshot":
-        return chap.all_objects(connection, workspace_id, ["members", "tasks"])
+        return chap.all_objects(connection, workspace_id, ("members", "tasks"))
 
     def named_in(values: Iterable[Json]) -> dict[ObjectKey, str]:
         ids = {text for value in values for text in _strings(value, levels=3) if _is_storable_id(text)}
         return chap.objects(connection, workspace_id, CHAP_COLLECTIONS, list(ids))
 
     named = named_in([envelope["params"]])
-    members = chap.all_objects(connection, workspace_id, ["members"])
+    members = chap.all_objects(connection, workspace_id, ("members",))
     return members | named | named_in(map(jsonvalue.loads, named.values()))
 
 

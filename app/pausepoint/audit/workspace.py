@@ -51,6 +51,14 @@ class _Coordinator(Coordinator):
         self.ids = _Ids()
         self.now = now
 
+    def dispatch(self, envelope: JsonObject) -> JsonObject:
+        if envelope["method"] not in self._handlers:
+            super()._register_profile_handlers()
+        return super().dispatch(envelope)
+
+    def _register_profile_handlers(self) -> None:
+        """Left to `dispatch`: it is most of the cost of a new coordinator, and an approval needs none."""
+
     def _advance_clock(self) -> str:
         return self.now
 

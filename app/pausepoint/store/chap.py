@@ -1,9 +1,22 @@
 """The SQL for CHAP workspaces. Rows hold JSON text, which this module does not read."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, inspect, select, text, update
+from sqlalchemy import (
+    Connection,
+    Executable,
+    bindparam,
+    delete,
+    func,
+    insert,
+    inspect,
+    literal,
+    select,
+    text,
+    update,
+)
 
 from pausepoint.store.database import Now
 from pausepoint.store.tables import calls, chap_entries, chap_meta, chap_objects, threads, workspace_creators
@@ -60,10 +73,8 @@ _RESERVE = text(
 )
 
 _OBJECTS = select(chap_objects.c.collection, chap_objects.c.id, chap_objects.c.data).where(
-    chap_objects.c.workspace == bindparam("of"),
-    chap_objects.c.collection.in_(bindparam("collections", expanding=True)),
+    chap_objects.c.workspace == bindparam("of")
 )
-_NAMED_OBJECTS = _OBJECTS.where(chap_objects.c.id.in_(bindparam("ids", expanding=True)))
 _ENTRIES = select(chap_entries.c.seq, chap_entries.c.data).where(chap_entries.c.workspace == bindparam("of"))
 
 
@@ -122,20 +133,28 @@ def remove_object(connection: Connection, workspace: str, key: ObjectKey) -> Non
 
 
 def objects(
-    connection: Connection, workspace: str, collections: Sequence[str], ids: Sequence[str]
+    connection: Connection, workspace: str, collections: tuple[str, ...], ids: Sequence[str]
 ) -> dict[ObjectKey, str]:
     """The objects that have one of these ids, in any of these collections."""
-    return {
-        ObjectKey(collection, id_): data
-        for start in range(0, len(ids), _BATCH)
-        for collection, id_, data in connection.execute(
-            _NAMED_OBJECTS, {"of": workspace, "collections": collections, "ids": ids[start : start + _BATCH]}
-        ).all()
-    }
+    found = {}
+    for start in range(0, len(ids), _BATCH):
+        named = {f"id{position}": id_ for position, id_ in enumerate(ids[start : start + _BATCH])}
+        rows = connection.execute(_named_objects(collections, len(named)), {"of": workspace, **named})
+        found |= {ObjectKey(collection, id_): data for collection, id_, data in rows.all()}
+    return found
 
 
-def all_objects(connection: Connection, workspace: str, collections: Sequence[str]) -> dict[ObjectKey, str]:
-    rows = connection.execute(_OBJECTS, {"of": workspace, "collections": collections})
+@lru_cache(maxsize=64)
+def _named_objects(collections: tuple[str, ...], ids: int) -> Executable:
+    # IN with a list is rewritten at every execution, which costs more than running it.
+    return _OBJECTS.where(
+        chap_objects.c.collection.in_([literal(collection) for collection in collections]),
+        chap_objects.c.id.in_([bindparam(f"id{position}") for position in range(ids)]),
+    )
+
+
+def all_objects(connection: Connection, workspace: str, collections: tuple[str, ...]) -> dict[ObjectKey, str]:
+    rows = connection.execute(_OBJECTS.where(chap_objects.c.collection.in_(collections)), {"of": workspace})
     return {ObjectKey(collection, id_): data for collection, id_, data in rows}
 
 
