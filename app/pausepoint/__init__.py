@@ -1,1 +1,72 @@
 """An AG-UI server for agents whose actions need a person's say."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pausepoint.agents.agent import Agent, BaseAgent, PredictState
+    from pausepoint.agents.ask_user import ask_user
+    from pausepoint.agents.context import RunContext
+    from pausepoint.agents.function import tool
+    from pausepoint.agents.providers import ContextProvider
+    from pausepoint.agents.results import Media
+    from pausepoint.agents.stock_providers import FileProvider, TimeProvider
+    from pausepoint.client import AsyncClient, Client, ClientError
+    from pausepoint.errors import ConfigurationError, ModelError, OutcomeUnknown, PausepointError, ToolError
+    from pausepoint.http.app import create_app
+    from pausepoint.models.openai import OpenAIModel
+    from pausepoint.pauses.call import User
+    from pausepoint.settings import Settings
+
+# Imported on first use, so that a client or a command does not pay for the server, nor anyone for an extra.
+_EXPORTS = {
+    "agents.agent": ["Agent", "BaseAgent", "PredictState"],
+    "agents.ask_user": ["ask_user"],
+    "agents.context": ["RunContext"],
+    "agents.function": ["tool"],
+    "agents.providers": ["ContextProvider"],
+    "agents.results": ["Media"],
+    "agents.stock_providers": ["FileProvider", "TimeProvider"],
+    "client": ["AsyncClient", "Client", "ClientError"],
+    "errors": ["ConfigurationError", "ModelError", "OutcomeUnknown", "PausepointError", "ToolError"],
+    "http.app": ["create_app"],
+    "models.openai": ["OpenAIModel"],
+    "pauses.call": ["User"],
+    "settings": ["Settings"],
+}
+
+__all__ = [
+    "Agent",
+    "AsyncClient",
+    "BaseAgent",
+    "Client",
+    "ClientError",
+    "ConfigurationError",
+    "ContextProvider",
+    "FileProvider",
+    "Media",
+    "ModelError",
+    "OpenAIModel",
+    "OutcomeUnknown",
+    "PausepointError",
+    "PredictState",
+    "RunContext",
+    "Settings",
+    "TimeProvider",
+    "ToolError",
+    "User",
+    "ask_user",
+    "create_app",
+    "tool",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _EXPORTS.items():
+            if name in names:
+                return getattr(import_module(f"pausepoint.{module}"), name)
+        raise AttributeError(f"module 'pausepoint' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -118,6 +118,10 @@ class Call:
     executor: Executor = Executor.SERVER
     # Names from the leader's member down to the agent that made the call.
     member_path: tuple[str, ...] = ()
+    # The ids of the `delegate` calls that led there, one for each name.
+    delegations: tuple[str, ...] = ()
+    # Such calls share the state, so they run one after another.
+    takes_context: bool = False
     # The arguments' text, if it was streamed as the model wrote it.
     streamed: str | None = None
     # Whether clients have been told of the call.
@@ -152,6 +156,11 @@ class Call:
     @property
     def finished(self) -> bool:
         return self.status not in UNFINISHED
+
+    @property
+    def visible(self) -> bool:
+        """A call that was held back appears once it is finished, unless it was never fit to show."""
+        return self.shown or (self.finished and self.status is not Status.INVALID)
 
     @property
     def decision(self) -> Decision | None:

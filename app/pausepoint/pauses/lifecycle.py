@@ -60,6 +60,8 @@ TRANSITIONS: dict[Status, dict[Event, Status]] = {
     },
     Status.CLAIMED: {
         Event.START: Status.RUNNING,
+        # Only for a call that needed nobody: an approval is not taken back.
+        Event.CANCEL: Status.CANCELLED,
         Event.FAIL: Status.FAILED,
     },
     Status.RUNNING: {

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import lifecycle
-from pausepoint.pauses.call import Call, User
+from pausepoint.pauses.call import Call, Kind, Style, User
 from pausepoint.pauses.lifecycle import CLOSING, Event, Status
 
 # An AG-UI message in its wire form. Messages are replaced, never changed in place.
@@ -40,6 +40,16 @@ class Inputs:
     context: list[JsonObject] = field(default_factory=list)
     forwarded_props: Json = None
 
+    def prop(self, name: str) -> Json:
+        return self.forwarded_props.get(name) if isinstance(self.forwarded_props, dict) else None
+
+    def style_for(self, tool: str, kind: Kind) -> Style:
+        """A client that declares a tool has a handler waiting for the call, and none for an interrupt."""
+        declared = any(candidate["name"] == tool for candidate in self.tools)
+        if declared or kind is Kind.EXTERNAL or self.prop("pauseStyle") == "message":
+            return Style.MESSAGE
+        return Style.INTERRUPT
+
 
 @dataclass(slots=True, kw_only=True)
 class Progress:
@@ -70,6 +80,7 @@ class Thread:
     revision: str | None = None
     lease: str | None = None
     lease_expired: bool = False
+    stop_lease: str | None = None
     progress: Progress = field(default_factory=Progress)
     messages: list[Message] = field(default_factory=list)
     calls: dict[str, Call] = field(default_factory=dict)
@@ -81,13 +92,17 @@ class Thread:
         return User(self.key.owner, self.progress.owner_roles)
 
     @property
-    def held(self) -> bool:
-        return self.lease is not None and not self.lease_expired
+    def stop_requested(self) -> bool:
+        return self.lease is not None and self.stop_lease == self.lease
+
+    @property
+    def pending_calls(self) -> list[Call]:
+        return [self.calls[call_id] for call_id in self.progress.pending]
 
     def draft(self, now: float) -> Self:
         return replace(
             self,
-            now=now,
+            now=max(now, self.now),
             progress=replace(self.progress),
             messages=list(self.messages),
             calls=dict(self.calls),

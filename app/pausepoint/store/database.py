@@ -116,6 +116,10 @@ class Database:
         return connection
 
 
+def ping(connection: Connection) -> None:
+    connection.exec_driver_sql("SELECT 1 FROM threads LIMIT 1").all()
+
+
 def _within(
     transaction: Callable[[], AbstractContextManager[Connection]], work: Callable[[Connection], T]
 ) -> T:

@@ -1,0 +1,57 @@
+"""What a tool, a predicate or a context provider is told about its run."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from pausepoint import jsonvalue
+from pausepoint.jsonvalue import Json
+from pausepoint.pauses.call import User
+
+
+class Channel(Protocol):
+    """A running tool's line to the client. It may be used from any thread."""
+
+    def state(self, state: Json) -> None: ...
+
+    def custom(self, name: str, value: Json) -> None: ...
+
+
+@dataclass(kw_only=True)
+class RunContext:
+    """`state` and `forwarded_props` come from the client, and must not be trusted."""
+
+    # The thread's owner, who need not be the person who approved.
+    user: User
+    thread_id: str
+    tool_call_id: str | None = None
+    state: Json = field(default_factory=dict)
+    forwarded_props: Json = field(default_factory=dict)
+    channel: Channel | None = field(default=None, repr=False)
+
+    @property
+    def idempotency_key(self) -> str | None:
+        """The same for every attempt at one call, and for no other call."""
+        return self.tool_call_id
+
+    def publish_state(self) -> None:
+        """Show the client `state` as it is now. If the tool then raises, the change is taken back."""
+        state = jsonvalue.plain(self.state)
+        if self.channel:
+            self.channel.state(state)
+
+    def emit(self, name: str, value: Json = None) -> None:
+        """Send the client a `CUSTOM` event."""
+        value = jsonvalue.plain(value)
+        if self.channel:
+            self.channel.custom(jsonvalue.well_formed(name), value)
+
+    def isolated(self, tool_call_id: str | None = None, channel: Channel | None = None) -> "RunContext":
+        """A copy whose changes reach nobody else."""
+        return RunContext(
+            user=self.user,
+            thread_id=self.thread_id,
+            tool_call_id=tool_call_id,
+            state=jsonvalue.copy(self.state),
+            forwarded_props=jsonvalue.copy(self.forwarded_props),
+            channel=channel,
+        )

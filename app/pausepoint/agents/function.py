@@ -1,0 +1,205 @@
+"""`@tool`: a Python function as a tool."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_origin, get_type_hints, overload
+
+from pydantic import PydanticUserError, SecretStr
+
+from pausepoint import jsonvalue
+from pausepoint.agents import calling
+from pausepoint.agents.context import RunContext
+from pausepoint.agents.parameters import Parameters
+from pausepoint.agents.tool import Policy, Predicate, Tool, make_rules
+from pausepoint.errors import ConfigurationError, InvalidValue, ToolError
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses.answers import MASK
+from pausepoint.pauses.call import Call, Kind
+from pausepoint.pauses.resolver import Filled, Secrets
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class FunctionTool(Tool, Generic[P, R]):
+    """Calling one directly calls the function, with no pause: that is how to unit-test it."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        policy: Policy,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        user_input_fields: Sequence[str] = (),
+    ) -> None:
+        self.function = function
+        parameters = _parameters(function)
+        self._context_names = [p.name for p in parameters.values() if _is(p.annotation, RunContext)]
+        for context_name in self._context_names:
+            del parameters[context_name]
+        if unknown := [field for field in user_input_fields if field not in parameters]:
+            raise ConfigurationError(f"user_input_fields names {unknown[0]!r}, which is not a parameter")
+        asked = [p for p in parameters.values() if p.name in user_input_fields]
+        self.secret_fields = tuple(p.name for p in asked if _is(p.annotation, SecretStr))
+        self._arguments = Parameters([p for p in parameters.values() if p.name not in user_input_fields])
+        self._form = Parameters(asked, self.secret_fields)
+        self.takes_context = bool(self._context_names)
+        self.form_schema = self._form.schema if asked else None
+        self._check_fields(parameters, policy)
+        description = description or inspect.getdoc(function) or ""
+        super().__init__(
+            name or getattr(function, "__name__", ""), description, self._arguments.schema, policy
+        )
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def validate(self, arguments: JsonObject) -> JsonObject:
+        return self._arguments.to_json(self._arguments.validate(arguments))
+
+    def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
+        return self._arguments.edit(shown, edited)
+
+    def fill(self, values: Json) -> Filled:
+        validated = self._form.validate(values)
+        secrets = {name: validated.pop(name) for name in self.secret_fields if validated[name] is not None}
+        return Filled(self._form.to_json(validated) | dict.fromkeys(secrets, MASK), secrets)
+
+    def accepts(self, call: Call) -> bool:
+        try:
+            self._arguments.from_json(call.final_arguments)
+        except InvalidValue:
+            return False
+        return super().accepts(call)
+
+    async def invoke(self, call: Call, ctx: RunContext, secrets: Secrets) -> object:
+        kwargs = self._arguments.from_json(call.final_arguments)
+        if self.form_schema and call.decision:
+            values = dict(call.decision.values)
+            for name in self.secret_fields:
+                if values.pop(name) is not None and name not in secrets:
+                    raise ToolError(
+                        f"It did not run: {name} is never stored, and was lost in a restart. Ask again."
+                    )
+                kwargs[name] = secrets.get(name)
+            kwargs |= self._form.from_json(values)
+        return await calling.call(self.function, **kwargs, **dict.fromkeys(self._context_names, ctx))
+
+    def _check_fields(self, parameters: dict[str, inspect.Parameter], policy: Policy) -> None:
+        fields = self._arguments.schema["properties"] | self._form.schema["properties"]
+        if fields.keys() != parameters.keys():
+            raise ConfigurationError("a parameter cannot have an alias")
+        public = {name: schema for name, schema in fields.items() if name not in self.secret_fields}
+        definitions = [schema.get("$defs") for schema in (self._arguments.schema, self._form.schema)]
+        if '"format":"password"' in jsonvalue.dumps([public, definitions]):
+            raise ConfigurationError("SecretStr is allowed only as the type of one of user_input_fields")
+        if self.secret_fields and policy.idempotent:
+            raise ConfigurationError(
+                "a tool with a SecretStr cannot be idempotent: the secret is never stored"
+            )
+
+
+@overload
+def tool(function: Callable[P, R], /) -> FunctionTool[P, R]: ...
+
+
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    requires_confirmation: bool | Predicate = False,
+    user_input_fields: Sequence[str] = (),
+    external_execution: bool = False,
+    message: str | None = None,
+    idempotent: bool = False,
+    timeout: float | None = None,
+    expires_in: float | None = None,
+    approvers: Sequence[str] = (),
+    quorum: int = 1,
+) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+
+
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    requires_confirmation: bool | Predicate = False,
+    user_input_fields: Sequence[str] = (),
+    external_execution: bool = False,
+    message: str | None = None,
+    idempotent: bool = False,
+    timeout: float | None = None,
+    expires_in: float | None = None,
+    approvers: Sequence[str] = (),
+    quorum: int = 1,
+) -> Any:
+    """Declare a function as a tool. docs/agents.md describes each option."""
+    fields = [user_input_fields] if isinstance(user_input_fields, str) else list(user_input_fields)
+
+    def declare(function: Callable[P, R]) -> FunctionTool[P, R]:
+        try:
+            policy = Policy(
+                kind=_kind(requires_confirmation, fields, external_execution),
+                predicate=requires_confirmation if callable(requires_confirmation) else None,
+                message=message,
+                rules=make_rules(approvers, quorum, expires_in),
+                idempotent=idempotent,
+                timeout=timeout,
+            )
+            return FunctionTool(
+                function, policy, name=name, description=description, user_input_fields=fields
+            )
+        except (ConfigurationError, PydanticUserError, NameError) as error:
+            reason = str(error).partition("\n")[0]
+            raise ConfigurationError(
+                f"Tool {name or getattr(function, '__name__', function)}: {reason}"
+            ) from None
+
+    return declare if function is None else declare(function)
+
+
+def _kind(requires_confirmation: object, fields: list[str], external_execution: bool) -> Kind | None:
+    if not isinstance(requires_confirmation, bool) and not callable(requires_confirmation):
+        raise ConfigurationError("requires_confirmation must be True, False or a function (ctx, args)")
+    options = {
+        Kind.CONFIRMATION: requires_confirmation,
+        Kind.USER_INPUT: fields,
+        Kind.EXTERNAL: external_execution,
+    }
+    kinds = [kind for kind, chosen in options.items() if chosen]
+    if len(kinds) > 1:
+        raise ConfigurationError(
+            "choose one of requires_confirmation, user_input_fields and external_execution"
+        )
+    return kinds[0] if kinds else None
+
+
+def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    if isinstance(function, Tool):
+        raise ConfigurationError("it is a tool already")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ConfigurationError("a generator would never run; use ctx.publish_state() to report progress")
+    hints = get_type_hints(function, include_extras=True) if inspect.isroutine(function) else {}
+    parameters = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise ConfigurationError(f"the parameter {parameter} cannot be passed by name")
+        annotation = hints.get(name, parameter.annotation)
+        if annotation is parameter.empty:
+            annotation = RunContext if name == "ctx" else Any
+        parameters[name] = parameter.replace(annotation=annotation)
+    return parameters
+
+
+def _is(annotation: Any, wanted: type) -> bool:
+    """Whether the annotation is `wanted`, perhaps annotated or optional."""
+    args = get_args(annotation)
+    if get_origin(annotation) is Annotated:
+        return _is(args[0], wanted)
+    if len(args) == 2 and type(None) in args:
+        return any(_is(arg, wanted) for arg in args)
+    return annotation is wanted

@@ -1,0 +1,108 @@
+"""Turning validated JSON back into the Python values that a function expects, without validating it again.
+
+A validator need not be idempotent: one that turns euros into cents would multiply twice. So this walks the
+annotation itself, builds models without their validators, and leaves only bare leaf types to pydantic.
+"""
+
+import dataclasses
+import types
+import typing
+from collections import abc
+from functools import cache
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+from pydantic import BaseModel, RootModel, TypeAdapter
+from typing_extensions import is_typeddict
+
+from pausepoint import jsonvalue
+from pausepoint.jsonvalue import Json, JsonObject
+
+_COLLECTIONS: dict[Any, type] = {
+    list: list,
+    set: set,
+    frozenset: frozenset,
+    abc.Sequence: list,
+    abc.MutableSequence: list,
+    abc.Set: frozenset,
+}
+
+
+def restore(annotation: Any, value: Json) -> Any:
+    """May raise anything when `value` does not fit; the caller checks the result by dumping it."""
+    annotation = _bare(annotation)
+    origin, args = get_origin(annotation), get_args(annotation)
+    if value is None or type(value) is annotation or annotation is Any:
+        return value
+    if origin in (typing.Union, types.UnionType):
+        return _restore_union(args, value)
+    if origin in _COLLECTIONS and args:
+        return _COLLECTIONS[origin](restore(args[0], item) for item in value)
+    if origin is tuple and args:
+        kinds = [args[0]] * len(value) if args[-1] is ... else args
+        return tuple(restore(kind, item) for kind, item in zip(kinds, value, strict=True))
+    if origin in (dict, abc.Mapping, abc.MutableMapping) and args:
+        return {restore(args[0], key): restore(args[1], item) for key, item in value.items()}
+    if isinstance(annotation, type) and origin is None:
+        if issubclass(annotation, BaseModel):
+            return _restore_model(annotation, value)
+        if dataclasses.is_dataclass(annotation):
+            return _restore_dataclass(annotation, value)
+        if is_typeddict(annotation):
+            hints = get_type_hints(annotation)
+            return {name: restore(hints.get(name, Any), item) for name, item in value.items()}
+    return _adapter(annotation).validate_json(jsonvalue.encode(value))
+
+
+def dump(adapter: TypeAdapter[Any], value: Any) -> Json:
+    return adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
+
+
+def _bare(annotation: Any) -> Any:
+    while True:
+        if get_origin(annotation) is Annotated:
+            annotation = get_args(annotation)[0]
+        elif isinstance(annotation, typing.NewType):
+            annotation = annotation.__supertype__
+        elif type(annotation).__name__ == "TypeAliasType":
+            annotation = annotation.__value__
+        else:
+            return annotation
+
+
+def _restore_union(options: tuple[Any, ...], value: Json) -> Any:
+    options = tuple(option for option in options if option is not types.NoneType)
+    if len(options) == 1:
+        return restore(options[0], value)
+    for option in sorted(options, key=lambda option: _bare(option) is not type(value)):
+        try:
+            candidate = restore(option, value)
+            if jsonvalue.same(dump(TypeAdapter(option), candidate), value):
+                return candidate
+        except Exception:
+            continue
+    raise ValueError("no member of the union fits")
+
+
+def _restore_model(model: type[BaseModel], value: Json) -> BaseModel:
+    if issubclass(model, RootModel):
+        return model.model_construct(restore(model.model_fields["root"].annotation, value))
+    rest = dict(value)
+    fields = {
+        name: restore(field.annotation, rest.pop(field.serialization_alias or field.alias or name))
+        for name, field in model.model_fields.items()
+        if not field.exclude
+    }
+    return model.model_construct(**rest, **fields)
+
+
+def _restore_dataclass(kind: Any, value: JsonObject) -> Any:
+    instance = object.__new__(kind)
+    hints = get_type_hints(kind)
+    for field in dataclasses.fields(kind):
+        object.__setattr__(instance, field.name, restore(hints[field.name], value[field.name]))
+    return instance
+
+
+@cache
+def _adapter(leaf: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(leaf)

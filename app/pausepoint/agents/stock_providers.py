@@ -1,0 +1,49 @@
+"""The context providers that ship with Pausepoint."""
+
+import asyncio
+import codecs
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pausepoint.agents.context import RunContext
+from pausepoint.errors import ConfigurationError
+from pausepoint.pauses.thread import Message
+
+
+class FileProvider:
+    """A text file, read again whenever it has changed."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = Path(path).absolute()
+        self._last: tuple[object, str] = (None, "")
+
+    async def provide(self, ctx: RunContext, messages: Sequence[Message]) -> str:
+        return await asyncio.to_thread(self._read)
+
+    def _read(self) -> str:
+        stat = self._path.stat()
+        version = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        seen, text = self._last
+        if version != seen:
+            utf16 = self._path.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            text = self._path.read_text("utf-16" if utf16 else "utf-8-sig")
+            self._last = (version, text)
+        return text
+
+
+class TimeProvider:
+    """The current date and time, to the minute. Register it with `placement="end"`."""
+
+    def __init__(self, timezone: str = "UTC") -> None:
+        try:
+            self._zone = UTC if timezone == "UTC" else ZoneInfo(timezone)
+        except (ZoneInfoNotFoundError, ValueError):
+            raise ConfigurationError(
+                f"{timezone!r} is not an IANA time zone, such as Europe/Paris."
+            ) from None
+
+    async def provide(self, ctx: RunContext, messages: Sequence[Message]) -> str:
+        return f"The current time is {datetime.now(self._zone):%A %Y-%m-%d %H:%M} ({self._zone})."

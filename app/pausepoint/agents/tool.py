@@ -1,0 +1,142 @@
+"""What the server needs of any tool, wherever its code is."""
+
+import logging
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol, TypeAlias, runtime_checkable
+
+from pausepoint import jsonvalue
+from pausepoint.agents import calling
+from pausepoint.agents.context import RunContext
+from pausepoint.errors import ConfigurationError, InvalidValue
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses import answers
+from pausepoint.pauses.call import Call, Kind, Rules
+from pausepoint.pauses.resolver import Filled, Secrets
+
+log = logging.getLogger(__name__)
+
+Predicate: TypeAlias = Callable[[RunContext, JsonObject], bool | Awaitable[bool]]
+
+# What every provider accepts as a function's name.
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_PROSE = ("description", "title", "examples")
+_SCHEMAS_BY_NAME = ("properties", "$defs")
+
+
+def make_rules(approvers: Sequence[str] = (), quorum: int = 1, expires_in: float | None = None) -> Rules:
+    return Rules((approvers,) if isinstance(approvers, str) else tuple(approvers), quorum, expires_in)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policy:
+    """When a tool pauses, and how it runs."""
+
+    kind: Kind | None = None
+    # For a confirmation: ask only if this does not return False.
+    predicate: Predicate | None = None
+    message: str | None = None
+    rules: Rules = field(default_factory=Rules)
+    idempotent: bool = False
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind is None and (self.rules != Rules() or self.message):
+            raise ConfigurationError(
+                "approvers, quorum, expires_in and message need a pause: add requires_confirmation=True"
+            )
+        if self.rules.quorum > 1 and self.kind is not Kind.CONFIRMATION:
+            raise ConfigurationError("only a confirmation can have a quorum")
+        if self.kind is Kind.EXTERNAL and (self.rules.approvers or self.idempotent or self.timeout):
+            raise ConfigurationError(
+                "the client runs an external tool: approvers, idempotent and timeout cannot apply"
+            )
+        if self.timeout is not None and not self.timeout > 0:
+            raise ConfigurationError("timeout must be a positive number of seconds")
+
+
+class Tool(ABC):
+    takes_context = False
+    form_schema: JsonObject | None = None
+    secret_fields: tuple[str, ...] = ()
+
+    def __init__(self, name: str, description: str, parameters: JsonObject, policy: Policy) -> None:
+        if not _NAME.fullmatch(name):
+            raise ConfigurationError(f"the name {name!r} must be 1 to 64 letters, digits, _ or -")
+        self.name = name
+        self.description = description
+        self.parameters = parameters
+        self.policy = policy
+
+    @abstractmethod
+    def validate(self, arguments: JsonObject) -> JsonObject:
+        """The model's arguments as they will be shown, recorded and run. Raises `InvalidValue`."""
+
+    @abstractmethod
+    async def invoke(self, call: Call, ctx: RunContext, secrets: Secrets) -> object:
+        """Run with `call.final_arguments`, which must not be validated again."""
+
+    def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
+        return self.validate(edited)
+
+    def fill(self, values: Json) -> Filled:
+        raise InvalidValue("this tool has no form")
+
+    def accepts(self, call: Call) -> bool:
+        """Whether this is still the tool that the call was made for."""
+        return call.tool_fingerprint == self.fingerprint
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Covers what the tool takes and where it runs; rewording it, or its approvers, changes nothing."""
+        external = self.policy.kind is Kind.EXTERNAL
+        return jsonvalue.fingerprint([_shape(self.parameters), _shape(self.form_schema), external])
+
+    def response_schema(self, arguments: JsonObject) -> JsonObject | None:
+        match self.policy.kind:
+            case Kind.CONFIRMATION:
+                return answers.confirmation_schema(self.parameters, self.policy.rules)
+            case Kind.USER_FEEDBACK:
+                return answers.choice_schema(arguments["questions"])
+            case _:
+                return self.form_schema
+
+    async def pause_kind(self, ctx: RunContext, call_id: str, arguments: JsonObject) -> Kind | None:
+        if self.policy.predicate is None:
+            return self.policy.kind
+        try:
+            asks = await calling.call(self.policy.predicate, ctx.isolated(call_id), jsonvalue.copy(arguments))
+        except Exception:
+            log.exception("the predicate of %s raised, so a person is asked", self.name)
+            asks = True
+        return None if asks is False else self.policy.kind
+
+
+@runtime_checkable
+class Toolset(Protocol):
+    """Tools that are known only once the server runs, such as an MCP server's."""
+
+    async def tools(self) -> Sequence[Tool]:
+        """The tools as they are now. Called at start and before every use, so it must be quick."""
+        ...
+
+    async def aclose(self) -> None: ...
+
+
+def _shape(schema: Json) -> Json:
+    if isinstance(schema, list):
+        return [_shape(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    shape: JsonObject = {}
+    for key, value in schema.items():
+        if key in _SCHEMAS_BY_NAME and isinstance(value, dict):
+            shape[key] = {name: _shape(item) for name, item in value.items()}
+        elif key == "required" and isinstance(value, list):
+            shape[key] = sorted(value, key=str)
+        elif key not in _PROSE:
+            shape[key] = _shape(value)
+    return shape

@@ -1,0 +1,284 @@
+"""Writing one run's events. The emitter tracks what is open, so it cannot produce a bad sequence."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from pydantic_core import to_json
+
+from pausepoint import jsonvalue
+from pausepoint.agui.messages import for_older_client
+from pausepoint.agui.request import RunRequest
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses import conversation
+from pausepoint.pauses.thread import Message
+from pausepoint.pauses.views import present
+
+PROTOCOL_VERSION = "1.0"
+# Clients give up on a frame of 10 MB.
+MAX_FRAME_BYTES = 9_500_000
+
+
+class Sink(Protocol):
+    def write(self, frame: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def frame(event: JsonObject) -> bytes:
+    return b"data: " + jsonvalue.encode(event) + b"\n\n"
+
+
+class Emitter:
+    def __init__(self, request: RunRequest, sink: Sink) -> None:
+        self._request = request
+        self._sink = sink
+        self._ended = False
+        # What the client holds, as far as the request and this stream tell.
+        self._held_messages = {message["id"] for message in request.messages}
+        self._held_calls = conversation.call_ids(request.messages)
+        self._held_state: Json = None
+        self._state_sent = False
+        self._state_patched = False
+        # By id, each with the function that writes one more delta of it.
+        self._texts: dict[str, Callable[[str], None]] = {}
+        self._reasonings: dict[str, Callable[[str], None]] = {}
+        self._calls: dict[str, Callable[[str], None]] = {}
+        self._unanswered: dict[str, None] = {}
+        # Team members at work, outermost first, as (delegate call's id, name).
+        self._members: list[tuple[str, str]] = []
+        self._usage: list[JsonObject] = []
+        self._warned: set[str] = set()
+        self._run_event("RUN_STARTED", protocolVersion=PROTOCOL_VERSION, parentRunId=request.parent_run_id)
+
+    def holds_call(self, call_id: str) -> bool:
+        return call_id in self._held_calls
+
+    def lacks_any(self, messages: Sequence[Message]) -> bool:
+        return any(message["id"] not in self._held_messages for message in messages)
+
+    def text(self, message_id: str, delta: str) -> None:
+        if not delta:
+            return
+        if message_id not in self._texts:
+            self._end_reasoning()
+            self._held_messages.add(message_id)
+            self._event("TEXT_MESSAGE_START", messageId=message_id, role="assistant")
+            self._texts[message_id] = self._delta_writer("TEXT_MESSAGE_CONTENT", messageId=message_id)
+        self._texts[message_id](delta)
+
+    def reasoning(self, message_id: str, delta: str) -> None:
+        if not delta:
+            return
+        if message_id not in self._reasonings:
+            self._held_messages.add(message_id)
+            self._event("REASONING_START", messageId=message_id)
+            self._event("REASONING_MESSAGE_START", messageId=message_id, role="reasoning")
+            self._reasonings[message_id] = self._delta_writer(
+                "REASONING_MESSAGE_CONTENT", messageId=message_id
+            )
+        self._reasonings[message_id](delta)
+
+    def start_call(self, call_id: str, name: str, message_id: str) -> None:
+        """Does nothing for a call that the client holds: streaming one twice corrupts its arguments."""
+        if call_id in self._held_calls:
+            return
+        self._end_reasoning()
+        self._held_calls.add(call_id)
+        self._held_messages.add(message_id)
+        self._unanswered[call_id] = None
+        self._event("TOOL_CALL_START", toolCallId=call_id, toolCallName=name, parentMessageId=message_id)
+        self._calls[call_id] = self._delta_writer("TOOL_CALL_ARGS", toolCallId=call_id)
+
+    def call_arguments(self, call_id: str, delta: str) -> None:
+        if delta and call_id in self._calls:
+            self._calls[call_id](delta)
+
+    def end_response(self) -> None:
+        """Close the messages and calls that are open."""
+        self._end_reasoning()
+        for message_id in self._texts:
+            self._event("TEXT_MESSAGE_END", messageId=message_id)
+        for call_id in self._calls:
+            self._event("TOOL_CALL_END", toolCallId=call_id)
+        self._texts.clear()
+        self._calls.clear()
+
+    def result(self, message: Message) -> None:
+        self.end_response()
+        self._held_messages.add(message["id"])
+        self._unanswered.pop(message["toolCallId"], None)
+        self._event(
+            "TOOL_CALL_RESULT",
+            messageId=message["id"],
+            toolCallId=message["toolCallId"],
+            content=(message if self._request.modern else for_older_client(message))["content"],
+            role="tool",
+        )
+
+    def messages(self, messages: Sequence[Message]) -> None:
+        self.end_response()
+        wire = messages if self._request.modern else [for_older_client(message) for message in messages]
+        snapshot = frame({"type": "MESSAGES_SNAPSHOT", "messages": wire})
+        if not self._fits(snapshot, "conversation"):
+            return
+        # Clients keep the messages they know in place and append the rest, so any other order needs a reset.
+        known = [message["id"] in self._held_messages for message in messages]
+        if known != sorted(known, reverse=True):
+            self._write(frame({"type": "MESSAGES_SNAPSHOT", "messages": []}))
+        self._write(snapshot)
+        self._held_messages = {message["id"] for message in messages}
+        self._held_calls = conversation.call_ids(messages)
+
+    def state(self, state: Json) -> None:
+        """Announce the state that the run begins with."""
+        self._held_state = {} if state is None else state
+        if self._held_state != {}:
+            self._snapshot_state()
+
+    def change_state(self, state: Json) -> None:
+        patch = jsonvalue.diff(self._held_state, state)
+        if not patch:
+            return
+        if not self._state_sent:
+            self._snapshot_state()
+        self._held_state, self._state_patched = state, True
+        delta = frame({"type": "STATE_DELTA", "delta": patch})
+        # Browsers refuse to patch through these keys, which guards against prototype pollution.
+        if not self._state_sent or any(key in delta for key in (b"/__proto__", b"/constructor/prototype")):
+            self._snapshot_state()
+        elif self._fits(delta, "state"):
+            self._write(delta)
+        else:
+            self._state_sent = False
+
+    def custom(self, name: str, value: Json) -> None:
+        event = frame({"type": "CUSTOM", "name": name, "value": value, **self._attribution()})
+        if self._fits(event, f"event {name}"):
+            self._write(event)
+
+    def warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self.custom("pausepoint.warning", {"message": message})
+
+    def count(self, tokens: JsonObject) -> None:
+        """Add one response's usage to its model's."""
+        for total in self._usage:
+            if all(total.get(key) == tokens.get(key) for key in ("provider", "model")):
+                total |= {key: total.get(key, 0) + n for key, n in tokens.items() if isinstance(n, int)}
+                return
+        self._usage.append(dict(tokens))
+
+    def enter(self, delegations: Sequence[str], names: Sequence[str]) -> None:
+        """Attribute what follows to the last of this chain of members, announcing any not yet at work."""
+        for depth in range(len(self._members), len(delegations)):
+            self.end_response()
+            call_id, name = delegations[depth], names[depth]
+            if self._request.modern:
+                parent = delegations[depth - 1] if depth else None
+                started = present(name=name, parentToolCallId=call_id, parentSubagentRunId=parent)
+                self._write(frame({"type": "SUBAGENT_STARTED", "subagentRunId": call_id, **started}))
+            else:
+                self._event("STEP_STARTED", stepName="/".join(names[: depth + 1]))
+            self._members.append((call_id, name))
+
+    def leave(self, delegation: str, *, result: Json = None, error: str | None = None) -> None:
+        if self._members and self._members[-1][0] == delegation:
+            if error is None:
+                self._close_member("SUBAGENT_FINISHED", result=result)
+            else:
+                self._close_member("SUBAGENT_ERROR", message=error)
+
+    def finish(self, interrupts: Sequence[JsonObject] = (), result: Json = None) -> None:
+        self._close_all(interrupts)
+        self._run_event(
+            "RUN_FINISHED", outcome=self._outcome(interrupts), result=result, usage=self._usage or None
+        )
+        self._end()
+
+    def cancel(self) -> None:
+        if not self._request.modern:
+            self.fail("cancelled", "The run was stopped.")
+            return
+        self._close_all(error="The run was stopped.")
+        self._run_event("RUN_FINISHED", outcome={"type": "cancelled"}, usage=self._usage or None)
+        self._end()
+
+    def fail(self, code: str, message: str, interrupts: Sequence[JsonObject] = ()) -> None:
+        self._close_all(error=message)
+        # Only RUN_FINISHED updates a client's pending interrupts. Without it, the card is lost for good.
+        if self._request.resume:
+            self._run_event("RUN_FINISHED", outcome=self._outcome(interrupts) if interrupts else None)
+        self._event("RUN_ERROR", message=message, code=code, usage=self._usage or None)
+        self._end()
+
+    def _outcome(self, interrupts: Sequence[JsonObject]) -> JsonObject:
+        if interrupts and self._request.modern:
+            return {"type": "interrupt", "interrupts": interrupts}
+        if interrupts:
+            return {"type": "interrupt", "interrupts": [for_older_client(entry) for entry in interrupts]}
+        pending = list(self._unanswered) if self._request.modern else []
+        return present(type="success", pendingToolCallIds=pending or None)
+
+    def _close_all(self, interrupts: Sequence[JsonObject] = (), error: str | None = None) -> None:
+        self.end_response()
+        while self._members:
+            delegation = self._members[-1][0]
+            if error is None:
+                raised = [entry["id"] for entry in interrupts if entry.get("subagentRunId") == delegation]
+                self._close_member(
+                    "SUBAGENT_FINISHED", outcome=present(type="suspended", interruptIds=raised or None)
+                )
+            else:
+                self.leave(delegation, error=error)
+        if self._state_patched:
+            self._snapshot_state()
+
+    def _close_member(self, event_type: str, **fields: Json) -> None:
+        self.end_response()
+        if self._request.modern:
+            self._event(event_type, **fields)
+        else:
+            self._event("STEP_FINISHED", stepName="/".join(name for _, name in self._members))
+        self._members.pop()
+
+    def _end_reasoning(self) -> None:
+        for message_id in self._reasonings:
+            self._event("REASONING_MESSAGE_END", messageId=message_id)
+            self._event("REASONING_END", messageId=message_id)
+        self._reasonings.clear()
+
+    def _snapshot_state(self) -> None:
+        snapshot = frame({"type": "STATE_SNAPSHOT", "snapshot": self._held_state})
+        self._state_sent = self._fits(snapshot, "state")
+        if self._state_sent:
+            self._write(snapshot)
+
+    def _fits(self, event: bytes, what: str) -> bool:
+        if len(event) > MAX_FRAME_BYTES:
+            self.warn(
+                f"The {what} is too large for one event, and was not sent. The thread route has it all."
+            )
+        return len(event) <= MAX_FRAME_BYTES
+
+    def _delta_writer(self, event_type: str, **fields: str) -> Callable[[str], None]:
+        """Tokens are the hot path: all of the event but its delta is encoded once."""
+        head = frame({"type": event_type, **self._attribution(), **fields})[:-3] + b',"delta":'
+        return lambda delta: self._write(head + to_json(delta) + b"}\n\n")
+
+    def _attribution(self) -> JsonObject:
+        return {"subagentRunId": self._members[-1][0]} if self._members and self._request.modern else {}
+
+    def _run_event(self, event_type: str, **fields: Json) -> None:
+        self._event(event_type, threadId=self._request.thread_id, runId=self._request.run_id, **fields)
+
+    def _event(self, event_type: str, **fields: Json) -> None:
+        self._write(frame({"type": event_type, **self._attribution(), **present(**fields)}))
+
+    def _write(self, event: bytes) -> None:
+        if not self._ended:
+            self._sink.write(event)
+
+    def _end(self) -> None:
+        self._ended = True
+        self._sink.close()

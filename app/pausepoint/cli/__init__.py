@@ -1,0 +1,32 @@
+"""The `pausepoint` command. Each module registers its commands, and imports what they need only when run."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from pausepoint.cli import audit, keygen, migrate, serve, token
+from pausepoint.errors import PausepointError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="pausepoint", description="An AG-UI server for agents whose actions need a person's say."
+    )
+    parser.add_argument("--version", action="version", version=version("pausepoint"))
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (serve, audit, token, keygen, migrate):
+        module.register(commands)
+    args = parser.parse_args(argv)
+    try:
+        return int(args.run(args))
+    except PausepointError as error:
+        print(f"pausepoint: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

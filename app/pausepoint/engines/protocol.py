@@ -1,0 +1,168 @@
+"""What a run asks of an engine.
+
+    step(Step) -> deltas…, then Calls(calls, checkpoint) or Done(result, checkpoint)
+
+The checkpoint commits with the calls, and the next step may happen days later in another process. An engine
+object lives for one run, so it may cache what holds for a run but must keep nothing that a pause needs.
+
+An engine may be the executor of its own pause. The decision is then claimed like any other, and the call
+arrives in `Step.outcomes` as RUNNING in exactly one step: only then may the engine act on it. It reports the
+end with `Outcome`. A RUNNING call left unreported succeeded if the step ends well, and is unknown if the step
+raises or its process dies; later steps see it with that status, and must not act on it again.
+"""
+
+from abc import abstractmethod
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+from pausepoint.agents.agent import BaseAgent
+from pausepoint.agents.context import RunContext
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.models.protocol import Notice, Usage
+from pausepoint.pauses.call import Call, Content
+from pausepoint.pauses.thread import Inputs, Message
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    """Nothing in it may be changed in place."""
+
+    # Each call is directly followed by one result.
+    messages: Sequence[Message]
+    # The calls of the last `Calls`, as they ended. They come again until a step ends well.
+    outcomes: Sequence[Call]
+    # Every call on record, by id. Any other call in `messages` is the client's word alone.
+    calls: Mapping[str, Call]
+    # Versioned JSON, from the last `Calls` or `Done`.
+    checkpoint: Json
+    # The person has spoken, or asked to regenerate, since that checkpoint.
+    fresh: bool
+    ctx: RunContext
+    inputs: Inputs
+
+
+@dataclass(slots=True)
+class Text:
+    message_id: str
+    text: str
+
+
+@dataclass(slots=True)
+class Reasoning:
+    message_id: str
+    text: str
+
+
+@dataclass(slots=True)
+class CallStart:
+    """Stream a call live. Only for one that cannot need a person: the run shows the others once stored."""
+
+    call_id: str
+    name: str
+    message_id: str
+
+
+@dataclass(slots=True)
+class CallArguments:
+    call_id: str
+    text: str
+
+
+@dataclass(slots=True)
+class ResponseEnd:
+    """The messages and calls streamed so far are complete, though the step goes on."""
+
+
+@dataclass(slots=True)
+class Finished:
+    """A call that needed nobody and that the engine has seen through itself, with its status and result."""
+
+    call: Call
+
+
+@dataclass(slots=True)
+class Outcome:
+    """How a RUNNING call of the engine's ended. It is stored at once."""
+
+    call_id: str
+    result: Content
+    failed: bool = False
+
+
+@dataclass(slots=True)
+class State:
+    state: Json
+
+
+@dataclass(slots=True)
+class Custom:
+    name: str
+    value: Json
+
+
+@dataclass(slots=True)
+class ContextReport:
+    providers: list[JsonObject]
+
+
+@dataclass(slots=True)
+class Enter:
+    """What follows is the work of the last of these members; the ids are those of their `delegate` calls."""
+
+    delegations: tuple[str, ...]
+    names: tuple[str, ...]
+
+
+@dataclass(slots=True)
+class Leave:
+    delegation: str
+    result: Json = None
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class Calls:
+    """Each is OPEN (a pause), CLAIMED (needs nobody) or INVALID. With none, the next step follows at once."""
+
+    calls: Sequence[Call]
+    checkpoint: Json
+
+
+@dataclass(slots=True)
+class Done:
+    result: Json = None
+    checkpoint: Json = None
+
+
+Delta: TypeAlias = (
+    Text
+    | Reasoning
+    | CallStart
+    | CallArguments
+    | ResponseEnd
+    | Finished
+    | Outcome
+    | State
+    | Custom
+    | ContextReport
+    | Enter
+    | Leave
+    | Usage
+    | Notice
+)
+Output: TypeAlias = Delta | Calls | Done
+
+
+class Engine(Protocol):
+    def step(self, step: Step) -> AsyncGenerator[Output, None]:
+        """The message of a `PausepointError` that this raises goes to the client."""
+        ...
+
+
+class EngineAgent(BaseAgent):
+    """An agent that brings an engine of its own."""
+
+    @abstractmethod
+    def engine(self) -> Engine:
+        """A new engine, for one run."""

@@ -1,0 +1,213 @@
+"""Teams: a leader that delegates to members, who may lead teams of their own.
+
+One agent works at a time, so the checkpoint is a chain: each level holds its own loop's checkpoint, the
+delegations that it is waiting for, and the conversation and checkpoint of the member at work.
+"""
+
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+from pausepoint import jsonvalue
+from pausepoint.agents.agent import DELEGATE, Agent
+from pausepoint.agents.function import FunctionTool
+from pausepoint.agents.tool import Policy, Tool
+from pausepoint.engines import protocol as out
+from pausepoint.engines.loop import ModelLoop
+from pausepoint.engines.protocol import Engine, Output, Step
+from pausepoint.errors import StepLimit
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import Json
+from pausepoint.models.protocol import Model
+from pausepoint.pauses import conversation, outcomes
+from pausepoint.pauses.call import Call, CancelReason, Executor
+from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.thread import Message
+
+# Older clients echo a member's messages without `subagentRunId`, so the id has to tell whose they are.
+_MEMBER_PREFIX = "member"
+
+
+@dataclass(slots=True)
+class _Checkpoint:
+    version: Literal[1] = 1
+    leader: Json = None
+    # The first is being worked on.
+    waiting: list[Call] = field(default_factory=list)
+    member_messages: list[Message] = field(default_factory=list)
+    member: Json = None
+    # The leader has yet to take a step since the person spoke.
+    fresh: bool = False
+
+
+_CHECKPOINT = TypeAdapter(_Checkpoint)
+
+
+def engine_for(agent: Agent, model_of: Callable[[Agent], Model], id_prefix: str = "msg") -> Engine:
+    if agent.members:
+        return Team(agent, model_of, id_prefix)
+    return ModelLoop(agent, model_of(agent), id_prefix=id_prefix)
+
+
+class Team:
+    def __init__(self, agent: Agent, model_of: Callable[[Agent], Model], id_prefix: str) -> None:
+        self._leader = ModelLoop(
+            agent, model_of(agent), extra_tools=[_delegate_tool(agent)], id_prefix=id_prefix
+        )
+        self._members = {
+            name: engine_for(member, model_of, _MEMBER_PREFIX) for name, member in agent.members.items()
+        }
+        self._is_member = id_prefix == _MEMBER_PREFIX
+
+    async def step(self, step: Step) -> AsyncGenerator[Output, None]:
+        saved = _CHECKPOINT.validate_python(jsonvalue.copy(step.checkpoint or {}))
+        saved.fresh |= step.fresh
+        if not saved.waiting:
+            work = self._lead(step, saved)
+        elif _moved_on(step, saved.waiting[0]):
+            work = _abandon(saved)
+        else:
+            work = self._delegate(step, saved)
+        async with aclosing(work):
+            async for output in work:
+                yield output
+
+    async def _lead(self, step: Step, saved: _Checkpoint) -> AsyncGenerator[Output, None]:
+        messages = step.messages if self._is_member else _leaders_own(step.messages)
+        own = replace(step, messages=messages, checkpoint=saved.leader, fresh=saved.fresh)
+        async with aclosing(self._leader.step(own)) as outputs:
+            async for output in outputs:
+                if isinstance(output, out.Calls):
+                    waiting = [c for c in output.calls if c.name == DELEGATE and c.status is Status.CLAIMED]
+                    others = [call for call in output.calls if call not in waiting]
+                    output = out.Calls(others, _dump(_Checkpoint(leader=output.checkpoint, waiting=waiting)))
+                yield output
+
+    async def _delegate(self, step: Step, saved: _Checkpoint) -> AsyncGenerator[Output, None]:
+        order = saved.waiting[0]
+        name = order.arguments["member"]
+        messages = saved.member_messages or [
+            {"id": new_id("msg"), "role": "user", "content": order.arguments["task"]}
+        ]
+        prompt = conversation.for_model(messages, step.calls)
+        own = replace(step, messages=prompt, checkpoint=saved.member, fresh=False)
+        said = _Said()
+        yield out.Enter((order.id,), (name,))
+        try:
+            if name not in self._members:
+                raise StepLimit(f"{name} is no longer a member of the team.")
+            async with aclosing(self._members[name].step(own)) as outputs:
+                async for output in outputs:
+                    said.note(output)
+                    if isinstance(output, out.Done):
+                        ending = output.result
+                    elif isinstance(output, out.Calls):
+                        saved.member_messages, saved.member = [*messages, *said.messages()], output.checkpoint
+                        yield out.Calls([_under(order, call) for call in output.calls], _dump(saved))
+                        return
+                    else:
+                        yield _attributed(order, output)
+        except StepLimit as error:
+            yield out.Leave(order.id, error=str(error))
+            yield _finished(order, Status.FAILED, outcomes.failed(str(error)))
+        else:
+            yield out.Leave(order.id, result=said.text if ending is None else ending)
+            yield _finished(order, Status.SUCCEEDED, said.text if ending is None else jsonvalue.dumps(ending))
+        yield out.Calls(
+            [], _dump(_Checkpoint(leader=saved.leader, waiting=saved.waiting[1:], fresh=saved.fresh))
+        )
+
+
+class _Said:
+    """A member's own response in one step, leaving out the work of the members under it."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self._calls: dict[str, Json] = {}
+        self._nested = False
+
+    def note(self, output: Output) -> None:
+        self._nested |= isinstance(output, out.Enter)
+        if self._nested:
+            return
+        if isinstance(output, out.Text):
+            self.text += output.text
+        elif isinstance(output, out.Calls):
+            waiting = (
+                _CHECKPOINT.validate_python(output.checkpoint).waiting
+                if "waiting" in output.checkpoint
+                else []
+            )
+            for call in (*output.calls, *waiting):
+                self._calls[call.id] = conversation.wire_call(
+                    call.id, call.name, conversation.arguments_text(call)
+                )
+
+    def messages(self) -> list[Message]:
+        said = {
+            "id": new_id("msg"),
+            "role": "assistant",
+            "content": self.text,
+            "toolCalls": [*self._calls.values()],
+        }
+        return [said] if self._calls else []
+
+
+def _moved_on(step: Step, order: Call) -> bool:
+    """The person spoke without answering the member, or took the delegation out of the conversation."""
+    unanswered = step.fresh and not any(call.decisions for call in step.outcomes)
+    return unanswered or order.id not in conversation.call_ids(step.messages)
+
+
+async def _abandon(saved: _Checkpoint) -> AsyncGenerator[Output, None]:
+    for order in saved.waiting:
+        yield _finished(order, Status.CANCELLED, outcomes.cancelled(CancelReason.SUPERSEDED))
+    yield out.Calls([], _dump(_Checkpoint(fresh=True)))
+
+
+def _finished(order: Call, status: Status, result: str) -> out.Finished:
+    return out.Finished(replace(order, status=status, result=result, executor=Executor.ENGINE))
+
+
+def _under(order: Call, call: Call) -> Call:
+    path = (order.arguments["member"], *call.member_path)
+    return replace(call, member_path=path, delegations=(order.id, *call.delegations))
+
+
+def _attributed(order: Call, output: Output) -> Output:
+    match output:
+        case out.Enter():
+            return out.Enter((order.id, *output.delegations), (order.arguments["member"], *output.names))
+        case out.Finished():
+            return out.Finished(_under(order, output.call))
+        case out.ContextReport():
+            member = order.arguments["member"]
+            return out.ContextReport([row | {"name": f"{member}/{row['name']}"} for row in output.providers])
+        case _:
+            return output
+
+
+def _leaders_own(messages: Sequence[Message]) -> list[Message]:
+    """The leader reads its members' answers, not their work."""
+    own = [m for m in messages if "subagentRunId" not in m and not m["id"].startswith(f"{_MEMBER_PREFIX}_")]
+    calls = conversation.call_ids(own)
+    return [message for message in own if message["role"] != "tool" or message["toolCallId"] in calls]
+
+
+def _dump(checkpoint: _Checkpoint) -> Json:
+    return _CHECKPOINT.dump_python(checkpoint, mode="json")
+
+
+def _delegate_tool(agent: Agent) -> Tool:
+    def delegate(member: Any, task: Annotated[str, Field(min_length=1)]) -> None:
+        """Never called: the team engine takes these calls for itself."""
+
+    delegate.__annotations__["member"] = Literal[tuple(agent.members)]
+    roster = "\n".join(f"- {member.name}: {member.description}" for member in agent.members.values())
+    description = (
+        f"Give a task to a member of your team, who sees nothing but the task. The members:\n{roster}"
+    )
+    return FunctionTool(delegate, Policy(), description=description)

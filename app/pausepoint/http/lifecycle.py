@@ -1,0 +1,46 @@
+"""Tying the runtime to the server that hosts it."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from types import FrameType
+
+from pausepoint.runs.runtime import Runtime
+
+
+class Lifecycle:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    async def start(self) -> None:
+        await self._runtime.start()
+        loop = asyncio.get_running_loop()
+        if loop is not self._loop:
+            self._loop = loop
+            if threading.current_thread() is threading.main_thread():
+                for number in (signal.SIGTERM, signal.SIGINT):
+                    self._drain_on(number, loop)
+
+    @asynccontextmanager
+    async def lifespan(self, app: object) -> AsyncIterator[None]:
+        try:
+            await self.start()
+            yield
+        finally:
+            await self._runtime.aclose()
+
+    def _drain_on(self, number: signal.Signals, loop: asyncio.AbstractEventLoop) -> None:
+        """A server waits for its streams to end before it tells the app to shut down, which is too late."""
+        theirs = signal.getsignal(number)
+        if not callable(theirs):
+            return
+
+        def handler(received: int, frame: FrameType | None) -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(self._runtime.begin_drain)
+            theirs(received, frame)
+
+        signal.signal(number, handler)

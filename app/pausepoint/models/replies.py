@@ -1,0 +1,37 @@
+"""Model responses written by hand, for the models that are not language models."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from pausepoint import jsonvalue
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.models.protocol import CallArguments, CallStart, Chunk, Text
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    # Text is sent as it is, so that it can be malformed.
+    arguments: JsonObject | str = field(default_factory=dict)
+
+
+Part: TypeAlias = str | ToolCall | Chunk
+Reply: TypeAlias = Part | Sequence[Part]
+
+
+def call(name: str, /, **arguments: object) -> ToolCall:
+    return ToolCall(name, arguments)
+
+
+def chunks_of(reply: Reply) -> Iterator[Chunk]:
+    calls = 0
+    for part in reply if isinstance(reply, Sequence) and not isinstance(reply, str) else [reply]:
+        if isinstance(part, ToolCall):
+            yield CallStart(calls, part.name)
+            yield CallArguments(
+                calls, part.arguments if isinstance(part.arguments, str) else jsonvalue.dumps(part.arguments)
+            )
+            calls += 1
+        else:
+            yield Text(part) if isinstance(part, str) else part

@@ -1,0 +1,239 @@
+"""The shape of each kind's answer. One model both advertises a shape and validates it."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model, model_validator
+from pydantic.alias_generators import to_camel
+
+from pausepoint import jsonvalue
+from pausepoint.errors import InvalidValue
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses.call import Call, Content, Kind, Rules, Verdict
+from pausepoint.pauses.schemas import explain, schema_of
+
+MASK = "**********"
+MAX_NOTE_CHARACTERS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A resume entry's `payload`, or a ToolMessage's `content` and `error`."""
+
+    payload: Json = None
+    cancelled: bool = False
+    content: Content | None = None
+    error: str | None = None
+
+    def cancels(self, call: Call) -> bool:
+        return self.cancelled or (self.error is not None and call.kind is not Kind.EXTERNAL)
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """An answer of the right shape, the same in either dialect. The tool has not checked it yet."""
+
+    verdict: Verdict
+    note: str | None = None
+    tags: tuple[str, ...] = ()
+    intent_preserved: bool = True
+    edited: JsonObject | None = None
+    values: Json = None
+
+    def fingerprint(self, call: Call) -> str:
+        # The hash of a short secret would give it away.
+        values = masked(self.values, call.secret_fields)
+        return jsonvalue.fingerprint(
+            [self.verdict, self.note, self.tags, self.intent_preserved, self.edited, values]
+        )
+
+
+class Unanswered(Exception):
+    """A choice that leaves a question without a selection."""
+
+
+class _Strict(BaseModel):
+    # Strict, so that only the boolean `true` approves: "yes", "false" and 1 are refused, not coerced.
+    model_config = ConfigDict(strict=True, extra="forbid", alias_generator=to_camel)
+
+
+class _Remarks(_Strict):
+    note: Annotated[str, Field(max_length=MAX_NOTE_CHARACTERS)] | None = None
+    intent_preserved: bool | None = None
+    tags: Annotated[list[Annotated[str, Field(max_length=100)]], Field(max_length=32)] | None = None
+
+    def reading(self, verdict: Verdict) -> Reading:
+        return Reading(verdict, self.note or None, tuple(self.tags or ()), self.intent_preserved is not False)
+
+
+class Confirmation(_Remarks):
+    approved: bool
+    edited_args: dict[str, Any] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _other_spellings(cls, answer: object) -> object:
+        if isinstance(answer, bool):
+            return {"approved": answer}
+        if not isinstance(answer, dict):
+            raise ValueError("the answer must be an object or a boolean")
+        answer = dict(answer)
+        for other, name in (("accepted", "approved"), ("reason", "note")):
+            if other in answer:
+                value = answer.pop(other)
+                if not jsonvalue.same(answer.setdefault(name, value), value):
+                    raise ValueError(f"{other} and {name} disagree")
+        return answer
+
+
+class Turn(_Remarks):
+    reply: str
+    decision: Literal["approve", "override", "reject"] | None = None
+
+
+class _Selections(_Strict):
+    selections: dict[str, list[str]] = {}
+
+
+class _FormMessage(_Strict):
+    values: Any
+
+
+_Shape = TypeVar("_Shape", bound=BaseModel)
+_CONFIRMATION_SCHEMA = schema_of(TypeAdapter(Confirmation))
+
+
+def shape_wanted(call: Call, answer: Answer) -> str:
+    match call.kind:
+        case Kind.CONFIRMATION:
+            return '{"approved": true or false}, with optional "note" and "editedArgs"'
+        case Kind.USER_INPUT:
+            fields = ", ".join(f'"{name}": …' for name in (call.response_schema or {}).get("properties", ()))
+            return f"{{{fields}}}" if answer.content is None else f'{{"values": {{{fields}}}}}'
+        case Kind.USER_FEEDBACK:
+            return '{"selections": {"<question>": ["<label>"]}}'
+        case _:
+            return '{"reply": "…"}, with optional "decision" and "note"'
+
+
+def confirmation_schema(parameters: JsonObject | None, rules: Rules) -> JsonObject:
+    """`parameters` is the schema of an edit, or None where an edit would be refused."""
+    properties = dict(_CONFIRMATION_SCHEMA["properties"])
+    schema = {**_CONFIRMATION_SCHEMA, "properties": {"approved": properties.pop("approved"), **properties}}
+    if parameters is None or rules.quorum > 1:
+        del schema["properties"]["editedArgs"]
+        return schema
+    edit = schema["properties"]["editedArgs"] = dict(parameters)
+    if "$defs" in edit:
+        schema["$defs"] = edit.pop("$defs")
+    return schema
+
+
+def turn_schema() -> JsonObject:
+    return schema_of(TypeAdapter(Turn))
+
+
+def choice_schema(questions: list[JsonObject]) -> JsonObject:
+    schema = schema_of(TypeAdapter(_choice_model(questions)))
+    return {
+        "type": "object",
+        "properties": {"selections": schema},
+        "required": ["selections"],
+        "additionalProperties": False,
+    }
+
+
+def text_of(content: Content) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(part["text"] if part["type"] == "text" else f"[{part['type']}]" for part in content)
+
+
+def masked(values: Json, secret_fields: tuple[str, ...]) -> Json:
+    if not secret_fields or not isinstance(values, dict):
+        return values
+    return {name: MASK if name in secret_fields else value for name, value in values.items()}
+
+
+def read(call: Call, answer: Answer) -> Reading:
+    """Raises `InvalidValue` or `Unanswered`."""
+    match call.kind:
+        case Kind.CONFIRMATION:
+            return _read_confirmation(call, _validate(Confirmation, _payload(answer)))
+        case Kind.USER_INPUT:
+            payload = _payload(answer)
+            values = payload if answer.content is None else _validate(_FormMessage, payload).values
+            return Reading(Verdict.ANSWER, values=values)
+        case Kind.USER_FEEDBACK:
+            return _read_choice(call, _validate(_Selections, _payload(answer)).selections)
+        case Kind.TURN:
+            return _read_turn(answer)
+        case _:
+            content = answer.content
+            if content is None:
+                content = (
+                    answer.payload if isinstance(answer.payload, str) else jsonvalue.dumps(answer.payload)
+                )
+            return Reading(Verdict.ANSWER, note=answer.error, values=content)
+
+
+def _payload(answer: Answer) -> Json:
+    if answer.content is None:
+        return answer.payload
+    try:
+        return jsonvalue.loads(text_of(answer.content))
+    except ValueError:
+        raise InvalidValue("content is not JSON") from None
+
+
+def _validate(model: type[_Shape], payload: Json) -> _Shape:
+    if model is not Confirmation and not isinstance(payload, dict):
+        raise InvalidValue("the answer must be an object")
+    try:
+        return model.model_validate(payload)
+    except ValidationError as error:
+        raise InvalidValue(explain(error).removeprefix("Value error, ")) from None
+
+
+def _read_confirmation(call: Call, answer: Confirmation) -> Reading:
+    if not answer.approved:
+        return answer.reading(Verdict.REJECT)
+    if answer.edited_args is None or jsonvalue.same(answer.edited_args, call.arguments):
+        return answer.reading(Verdict.APPROVE)
+    return replace(answer.reading(Verdict.OVERRIDE), edited=answer.edited_args)
+
+
+def _choice_model(questions: list[JsonObject]) -> type[BaseModel]:
+    fields: dict[str, Any] = {}
+    for number, question in enumerate(questions):
+        labels = tuple(option["label"] for option in question["options"])
+        most = len(labels) if question.get("multi_select") else 1
+        fields[f"question_{number}"] = (
+            list[Literal[labels]],  # type: ignore[valid-type]
+            Field(alias=question["question"], min_length=1, max_length=most),
+        )
+    return create_model("Selections", __config__=ConfigDict(strict=True, extra="forbid"), **fields)
+
+
+def _read_choice(call: Call, selections: dict[str, list[str]]) -> Reading:
+    questions = call.arguments["questions"]
+    if selections.keys() != {question["question"] for question in questions} or not all(selections.values()):
+        raise Unanswered
+    _validate(_choice_model(questions), selections)
+    for question, labels in selections.items():
+        if len(set(labels)) < len(labels):
+            raise InvalidValue(f"{question}: a label is given twice")
+    return Reading(Verdict.ANSWER, values=selections)
+
+
+def _read_turn(answer: Answer) -> Reading:
+    try:
+        payload = _payload(answer)
+    except InvalidValue:
+        payload = None
+    structured = isinstance(payload, dict) and not payload.keys().isdisjoint({"reply", "decision"})
+    if answer.content is not None and not structured:
+        payload = {"reply": text_of(answer.content)}
+    turn = _validate(Turn, payload)
+    verdict = Verdict(turn.decision or (Verdict.DIALOGUE if turn.reply else Verdict.APPROVE))
+    return replace(turn.reading(verdict), values=turn.reply)

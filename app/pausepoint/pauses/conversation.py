@@ -1,0 +1,159 @@
+"""One conversation in three forms: as stored, as a client sees it, and as a model reads it.
+
+Messages may come from a client. For a call on record, only the record is believed.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from pausepoint import jsonvalue
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.pauses import outcomes
+from pausepoint.pauses.call import Call, Content
+from pausepoint.pauses.thread import Message
+
+
+def arguments_text(call: Call) -> str:
+    return jsonvalue.dumps(call.final_arguments) if call.streamed is None else call.streamed
+
+
+def wire_call(call_id: str, name: str, arguments: str) -> JsonObject:
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def result_message(call: Call, message_id: str | None = None) -> Message:
+    message = {
+        "id": message_id or call.result_id,
+        "role": "tool",
+        "toolCallId": call.id,
+        "content": call.result,
+    }
+    if call.error is not None:
+        message["error"] = call.error
+    if call.delegations:
+        message["subagentRunId"] = call.delegations[-1]
+    return message
+
+
+def call_ids(messages: Iterable[Message]) -> set[str]:
+    return {call["id"] for message in messages if "toolCalls" in message for call in message["toolCalls"]}
+
+
+def tool_messages(messages: Iterable[Message]) -> dict[str, Message]:
+    """By call id; the last one wins."""
+    return {message["toolCallId"]: message for message in messages if message["role"] == "tool"}
+
+
+def reconcile(
+    messages: Sequence[Message], calls: Mapping[str, Call], reply_ids: Mapping[str, str] | None = None
+) -> list[Message]:
+    """Put the record's arguments and results in place of the client's, each result right after its call.
+
+    A result takes the id of the ToolMessage that it replaces, or one from `reply_ids`. The ToolMessage of an
+    unfinished call is dropped, and with it any secret in it.
+    """
+    if not calls:
+        return list(messages)
+    replaced = tool_messages(messages)
+    unplaced: dict[str, list[Call]] = defaultdict(list)
+    for call in calls.values():
+        unplaced[call.message_id].append(call)
+
+    reconciled: list[Message] = []
+    for message in messages:
+        role = message["role"]
+        if role == "tool" and message["toolCallId"] in calls:
+            continue
+        if role != "assistant" or ("toolCalls" not in message and message["id"] not in unplaced):
+            reconciled.append(message)
+            continue
+        echoed = {entry["id"]: entry for entry in message.get("toolCalls", ())}
+        origins = [message["id"], *(calls[call_id].message_id for call_id in echoed if call_id in calls)]
+        own = [call for origin in origins for call in unplaced.pop(origin, ())]
+        entries = [
+            {**echoed.get(call.id, {}), **wire_call(call.id, call.name, arguments_text(call))} for call in own
+        ]
+        reconciled += _with_calls(message, entries + [e for e in echoed.values() if e["id"] not in calls])
+        for call in own:
+            if call.finished:
+                held = replaced.get(call.id, {})
+                kept: JsonObject = {key: held[key] for key in ("encryptedValue", "metadata") if key in held}
+                reply_id = (reply_ids or {}).get(call.id) or held.get("id")
+                reconciled.append({**kept, **result_message(call, reply_id)})
+    return reconciled
+
+
+def for_client(messages: Sequence[Message], calls: Mapping[str, Call]) -> list[Message]:
+    """A reconciled conversation without the calls that are held back or were never fit to show."""
+    hidden = {call.id for call in calls.values() if not call.visible}
+    if not hidden:
+        return list(messages)
+    shown: list[Message] = []
+    for message in messages:
+        if "toolCalls" in message:
+            shown += _with_calls(
+                message, [entry for entry in message["toolCalls"] if entry["id"] not in hidden]
+            )
+        elif message.get("toolCallId") not in hidden:
+            shown.append(message)
+    return shown
+
+
+def for_model(messages: Sequence[Message], calls: Mapping[str, Call]) -> list[Message]:
+    """A reconciled conversation that any provider accepts: each call is directly followed by one result."""
+    prompt: list[Message] = []
+    # Where the stand-in result of each call not on record is, until its ToolMessage turns up.
+    slots: dict[str, int] = {}
+    for message in messages:
+        role = message["role"]
+        if role == "tool":
+            if (slot := slots.get(message["toolCallId"])) is not None:
+                prompt[slot] = message
+        elif "toolCalls" in message:
+            entries = message["toolCalls"]
+            prompt.append({**message, "toolCalls": [_model_call(e, calls.get(e["id"])) for e in entries]})
+            for entry in entries:
+                call = calls.get(entry["id"])
+                if call is None:
+                    slots[entry["id"]] = len(prompt)
+                prompt.append(_model_result(entry["id"], call))
+        elif role != "activity" and (role != "assistant" or message.get("content")):
+            prompt.append(message)
+    return prompt
+
+
+def _with_calls(message: Message, entries: list[JsonObject]) -> list[Message]:
+    if entries:
+        return [{**message, "toolCalls": entries}]
+    rest = {key: value for key, value in message.items() if key != "toolCalls"}
+    return [rest] if rest.get("content") else []
+
+
+def _model_call(entry: JsonObject, call: Call | None) -> JsonObject:
+    text = entry["function"]["arguments"]
+    try:
+        usable = isinstance(jsonvalue.loads(text), dict)
+    except ValueError:
+        usable = False
+    # Providers refuse a whole request over one cut-off call in its history.
+    model_call = wire_call(entry["id"], entry["function"]["name"], text if usable else "{}")
+    if call is not None and call.provider_fields:
+        model_call["providerFields"] = call.provider_fields
+    return model_call
+
+
+def _model_result(call_id: str, call: Call | None) -> Message:
+    if call is None or call.result is None:
+        return {
+            "id": f"{call_id}_result",
+            "role": "tool",
+            "toolCallId": call_id,
+            "content": outcomes.NO_RESULT,
+        }
+    return {**result_message(call), "content": _prefixed(outcomes.preface(call), call.result)}
+
+
+def _prefixed(preface: str, content: Content) -> Content:
+    if isinstance(content, str):
+        return preface + content
+    return [{"type": "text", "text": preface}, *content] if preface else content

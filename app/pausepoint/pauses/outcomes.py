@@ -1,0 +1,62 @@
+"""What the model and the client are told when a call has no result of its own."""
+
+from pausepoint import jsonvalue
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.pauses.call import Call, CancelReason, Finding
+
+EXPIRED = "Expired: nobody answered in time, so this call did not run."
+UNKNOWN = (
+    "Outcome unknown: this call started, but no result came back. It may or may not have taken effect. "
+    "Do not repeat it until someone has checked."
+)
+NO_RESULT = "No result: the server has no record that this call ran."
+
+_CANCELLED = {
+    CancelReason.CANCELLED: "Cancelled: the request was withdrawn, so this call did not run.",
+    CancelReason.SUPERSEDED: "Cancelled: the user sent a new message instead, so this call did not run.",
+    CancelReason.TOOL_CHANGED: (
+        "Cancelled (tool_changed): the tool was changed or removed while it waited, so this call did not run."
+    ),
+    CancelReason.THREAD_DELETED: "Cancelled: the thread was deleted, so this call did not run.",
+}
+
+
+def cancelled(reason: CancelReason) -> str:
+    return _CANCELLED[reason]
+
+
+def declined(note: str | None) -> str:
+    return "Declined: a person declined this call, so it did not run." + _noted(note)
+
+
+def failed(cause: str) -> str:
+    return f"Error: the call failed. {cause}"
+
+
+def invalid(cause: str) -> str:
+    return f"Error: invalid call, so nothing ran. {cause}"
+
+
+def chosen(selections: JsonObject) -> str:
+    return f"The user chose: {jsonvalue.dumps(selections)}"
+
+
+def settled(finding: Finding) -> str:
+    return f"No result came back, but a person checked: this call {finding.outcome}." + _noted(finding.detail)
+
+
+def preface(call: Call) -> str:
+    """What only the model is told, ahead of an approved call's result."""
+    decision = call.decision
+    if decision is None or call.attempts == 0:
+        return ""
+    if decision.edited is not None:
+        return (
+            f"A person edited the arguments before approving. You proposed {jsonvalue.dumps(call.arguments)}; "
+            f"it ran with {jsonvalue.dumps(decision.edited)}.{_noted(decision.note)}\nResult: "
+        )
+    return f"A person approved this call.{_noted(decision.note)}\nResult: " if decision.note else ""
+
+
+def _noted(note: str | None) -> str:
+    return f" Their note: {note}" if note else ""

@@ -1,0 +1,154 @@
+"""What a run request asks of its thread. Pure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from pausepoint.agui.request import RunRequest
+from pausepoint.jsonvalue import Json
+from pausepoint.pauses import conversation, resolver
+from pausepoint.pauses.answers import Answer
+from pausepoint.pauses.call import User
+from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.resolver import Ruling
+from pausepoint.pauses.thread import Inputs, Message, Thread
+from pausepoint.runs import history
+
+
+class Intent(Enum):
+    # Close pauses, or begin a turn: take the thread and go on.
+    PROCEED = auto()
+    # A repeated answer whose model call failed: only that call is made again.
+    RETRY = auto()
+    # Send snapshots and the open pauses, and call no model.
+    REPORT = auto()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Admission:
+    request: RunRequest
+    user: User
+    # By call id. ToolMessages that are mere history are left out.
+    answers: Mapping[str, Answer]
+    # The ids of the client's own ToolMessages, by call id.
+    reply_ids: Mapping[str, str]
+    unknown_ids: Sequence[str]
+    spoke: bool
+    # The request did not repeat the turn that it meets, so what is stored stands in for it.
+    stands_in: bool
+    # Not reconciled yet, so it may hold secrets.
+    messages: list[Message]
+
+    def intent(self, thread: Thread, rulings: Sequence[Ruling], *, waited: bool) -> Intent:
+        if rulings:
+            return Intent.PROCEED
+        if thread.having(Status.OPEN):
+            return Intent.REPORT
+        if self.spoke:
+            return Intent.PROCEED
+        if self.answers:
+            repeated = any(
+                not answer.cancels(thread.calls[call_id]) for call_id, answer in self.answers.items()
+            )
+            return Intent.RETRY if repeated and thread.progress.due else Intent.REPORT
+        if self.request.resume or not self.request.messages:
+            return Intent.REPORT
+        # Nothing new: a regeneration, unless the client has yet to see the answer that it would replace.
+        behind = waited or self.stands_in or self._ends_in_missed_turn()
+        return Intent.REPORT if behind and not thread.progress.due else Intent.PROCEED
+
+    def take(self, thread: Thread, initial_state: Json) -> None:
+        """Make the request's conversation, inputs and state the thread's."""
+        progress, request = thread.progress, self.request
+        continues = progress.due and conversation.call_ids(self.messages).issuperset(
+            call.id for call in thread.pending_calls if call.visible
+        )
+        progress.fresh |= self.spoke or not (continues or self.answers)
+        progress.state = self._state(progress.state, initial_state)
+        progress.inputs = self._inputs(progress.inputs) if self.stands_in else request.inputs
+        progress.owner_roles = self.user.roles
+        progress.due, progress.result, progress.unseen = True, None, ()
+        thread.messages = self.messages
+
+    def _ends_in_missed_turn(self) -> bool:
+        sent = {message["id"] for message in self.request.messages}
+        return next((m["id"] not in sent for m in reversed(self.messages) if m["role"] != "tool"), False)
+
+    def _state(self, stored: Json, initial: Json) -> Json:
+        sent = self.request.state
+        if self.stands_in and stored is not None:
+            return stored
+        if sent is not None and sent != {}:
+            return sent
+        # Clients send `{}` when they hold no state, and scripts send it out of habit.
+        keeps = sent is None or self.answers or _asks_for_stored(self.request)
+        if keeps and stored is not None:
+            return stored
+        return {} if initial is None else initial
+
+    def _inputs(self, stored: Inputs) -> Inputs:
+        sent = self.request.inputs
+        props = sent.forwarded_props or stored.forwarded_props
+        if isinstance(sent.forwarded_props, dict) and isinstance(stored.forwarded_props, dict):
+            props = stored.forwarded_props | sent.forwarded_props
+        return replace(
+            sent,
+            tools=sent.tools or stored.tools,
+            context=sent.context or stored.context,
+            forwarded_props=props,
+        )
+
+
+def admit(thread: Thread, request: RunRequest, user: User) -> Admission:
+    answers, unknown_ids = _answers(thread, request, user)
+    at_stake = {*answers, *(call.id for call in thread.having(Status.OPEN) if call.shown)}
+    stands_in = not request.messages or bool(at_stake and at_stake - conversation.call_ids(request.messages))
+    if stands_in or _asks_for_stored(request):
+        messages = history.onto_stored(thread, request.messages)
+    else:
+        messages = history.with_missed_turns(thread, request.messages, repeated=answers)
+    replies = conversation.tool_messages(request.messages) if thread.calls else {}
+    return Admission(
+        request=request,
+        user=user,
+        answers=answers,
+        reply_ids={call_id: reply["id"] for call_id, reply in replies.items() if call_id in thread.calls},
+        unknown_ids=unknown_ids,
+        spoke=history.has_new_user_message(thread, request.messages),
+        stands_in=stands_in,
+        messages=messages,
+    )
+
+
+def _asks_for_stored(request: RunRequest) -> bool:
+    return bool(request.inputs.prop("history") == "stored")
+
+
+def _answers(thread: Thread, request: RunRequest, user: User) -> tuple[dict[str, Answer], list[str]]:
+    pauses = {call.id: call for call in thread.calls.values() if call.kind is not None}
+    answers: dict[str, Answer] = {}
+    unknown_ids: list[str] = []
+    seen: set[str] = set()
+    followed = False
+    for message in reversed(request.messages):
+        followed |= message["role"] == "user" or "toolCalls" in message
+        if message["role"] != "tool" or (call_id := message["toolCallId"]) in seen:
+            continue
+        seen.add(call_id)
+        answer = Answer(content=message["content"], error=message.get("error"))
+        if (call := pauses.get(call_id)) is None:
+            if not followed and call_id not in thread.calls:
+                unknown_ids.append(call_id)
+        elif call.status is Status.OPEN or (
+            not followed
+            and (resolver.repeats(call, answer, user) or not history.is_own_result(call, message))
+        ):
+            answers[call_id] = answer
+    by_pause_id = {call.pause_id: call.id for call in pauses.values()}
+    for pause_id, answer in request.resume.items():
+        if pause_id in by_pause_id:
+            answers[by_pause_id[pause_id]] = answer
+        else:
+            unknown_ids.append(pause_id)
+    # In the order of the calls, whatever the order of their answers.
+    return {call_id: answers[call_id] for call_id in pauses if call_id in answers}, unknown_ids

@@ -1,0 +1,111 @@
+"""Joining a request's messages with the stored conversation. Pure."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from pausepoint.ids import new_id
+from pausepoint.pauses import conversation
+from pausepoint.pauses.answers import text_of
+from pausepoint.pauses.call import Call
+from pausepoint.pauses.thread import Message, Thread
+
+
+def has_new_user_message(thread: Thread, messages: Sequence[Message]) -> bool:
+    """Whether the last user message is new or edited. One that a call on record follows is neither."""
+    for message in reversed(messages):
+        if message["role"] == "user":
+            return not any(_same_words(message, stored) for stored in reversed(thread.messages))
+        if any(entry["id"] in thread.calls for entry in message.get("toolCalls", ())):
+            return False
+    return False
+
+
+def is_own_result(call: Call, message: Message) -> bool:
+    """Whether a ToolMessage is the result that the server gave, as a newer or an older client holds it."""
+    if message["id"] == call.result_id:
+        return True
+    return call.result is not None and text_of(message["content"]) == text_of(call.result)
+
+
+def onto_stored(thread: Thread, messages: Sequence[Message]) -> list[Message]:
+    """The stored conversation, with whatever the request has besides."""
+    positions = {stored["id"]: position for position, stored in enumerate(thread.messages)}
+    holders = {e["id"]: n for n, stored in enumerate(thread.messages) for e in stored.get("toolCalls", ())}
+    joined = list(thread.messages)
+    before: dict[int, list[Message]] = defaultdict(list)
+    unknown: list[Message] = []
+    for message in messages:
+        position = positions.get(message["id"])
+        if position is None:
+            position = next(
+                (holders[e["id"]] for e in message.get("toolCalls", ()) if e["id"] in holders), None
+            )
+        if position is None:
+            unknown.append(message)
+        elif message["role"] != joined[position]["role"] or (
+            message["role"] == "user" and not _same_words(message, joined[position])
+        ):
+            # An id that was used before, as scripts do.
+            unknown.append({**message, "id": new_id("msg")})
+        else:
+            joined[position] = {**message, **joined[position]}
+            before[position] += unknown
+            unknown = []
+    return [
+        m for position, stored in enumerate(joined) for m in (*before.get(position, ()), stored)
+    ] + unknown
+
+
+def with_missed_turns(
+    thread: Thread, messages: Sequence[Message], repeated: Collection[str]
+) -> list[Message]:
+    """The request's conversation, with the stored messages that its client cannot have seen.
+
+    Any other message that it leaves out was dropped on purpose, by an edit or a regeneration. A client has not
+    seen what was made with nobody attached, nor what followed a call whose result it lacks or whose answer it
+    repeats.
+    """
+    if not thread.calls and not thread.progress.unseen:
+        return list(messages)
+    by_id = {message["id"]: message for message in messages}
+    holders = {entry["id"]: message for message in messages for entry in message.get("toolCalls", ())}
+    results = conversation.tool_messages(messages)
+    unseen = set(thread.progress.unseen)
+    after: dict[str, list[Message]] = defaultdict(list)
+    anchor: str | None = None
+    behind = False
+    for stored in thread.messages:
+        if stored["role"] == "tool":
+            call = thread.calls.get(stored["toolCallId"])
+            if call is not None and call.id in holders:
+                held = results.get(call.id)
+                behind |= call.id in repeated or held is None or not is_own_result(call, held)
+            continue
+        mine = by_id.get(stored["id"]) or next(
+            (holders[entry["id"]] for entry in stored.get("toolCalls", ()) if entry["id"] in holders), None
+        )
+        is_user = stored["role"] == "user"
+        if mine is not None:
+            anchor = None if is_user and not _same_words(mine, stored) else mine["id"]
+            behind &= not is_user
+        elif anchor and (
+            stored["id"] in unseen or (behind and not is_user and not _retyped(stored, messages))
+        ):
+            after[anchor].append(stored)
+        elif is_user:
+            anchor, behind = None, False
+    if not after:
+        return list(messages)
+    return [merged for message in messages for merged in (message, *after.pop(message["id"], ()))]
+
+
+def _same_words(message: Message, stored: Message) -> bool:
+    return bool(message["id"] == stored["id"] and message["content"] == stored.get("content"))
+
+
+def _retyped(stored: Message, messages: Sequence[Message]) -> bool:
+    """A script that builds its history by hand gives the assistant's words ids of its own."""
+    text = stored.get("content")
+    return "toolCalls" not in stored and any(
+        m["role"] == stored["role"] and m.get("content") == text for m in messages
+    )

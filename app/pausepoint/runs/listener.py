@@ -1,0 +1,75 @@
+"""The buffer between a run and its connection. The run never waits for it, and outlives it."""
+
+import asyncio
+
+from pausepoint.agui.emitter import frame
+
+KEEP_ALIVE_SECONDS = 10.0
+_KEEP_ALIVE = b": keep-alive\n\n"
+
+
+class Listener:
+    def __init__(self, max_unread_bytes: int) -> None:
+        self.attached = True
+        self._limit = max_unread_bytes
+        self._frames: list[bytes] = []
+        self._unread = 0
+        self._closed = False
+        self._waiter: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+
+    @classmethod
+    def nobody(cls) -> "Listener":
+        listener = cls(0)
+        listener.detach()
+        return listener
+
+    @property
+    def exhausted(self) -> bool:
+        return self._closed and not self._frames
+
+    def write(self, event: bytes) -> None:
+        if self._closed:
+            return
+        if self._unread > self._limit:
+            message = (
+                "The client fell too far behind. The run goes on; send empty messages to restore the thread."
+            )
+            self.detach()
+            self._frames = [frame({"type": "RUN_ERROR", "code": "overloaded", "message": message})]
+            return
+        self._frames.append(event)
+        self._unread += len(event)
+        self._wake()
+
+    def close(self) -> None:
+        self._closed = True
+        if self._timer:
+            self._timer.cancel()
+        self._wake()
+
+    def detach(self) -> None:
+        """The client has gone. What it had not read is dropped."""
+        self.attached = False
+        self._frames.clear()
+        self.close()
+
+    async def read(self) -> bytes:
+        """All that has been written since the last read, so that it leaves in one piece."""
+        if not self._frames and not self._closed:
+            loop = asyncio.get_running_loop()
+            self._timer = self._timer or loop.call_later(KEEP_ALIVE_SECONDS, self._keep_alive)
+            self._waiter = loop.create_future()
+            await self._waiter
+        data = b"".join(self._frames)
+        self._frames.clear()
+        self._unread = 0
+        return data
+
+    def _keep_alive(self) -> None:
+        self._timer = None
+        self.write(_KEEP_ALIVE)
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)

@@ -1,0 +1,96 @@
+"""Finding pauses across threads."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Select, exists, func, select, tuple_
+
+from pausepoint.pauses.call import Call, User
+from pausepoint.pauses.lifecycle import UNFINISHED, Status
+from pausepoint.pauses.thread import ThreadKey
+from pausepoint.store.tables import audiences, calls, threads
+from pausepoint.store.threads import CALL
+
+# However long the server has run, few pauses are in these.
+_FEW = UNFINISHED | {Status.UNKNOWN}
+_listed = calls.c.pause_id.is_not(None)
+_ROWS = select(threads.c.agent, threads.c.owner, threads.c.thread_id, calls.c.data)
+
+
+class Listed(NamedTuple):
+    key: ThreadKey
+    call: Call
+
+    @property
+    def position(self) -> tuple[float, str]:
+        return self.call.created_at, self.call.id
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Query:
+    agents: Collection[str]
+    statuses: Collection[Status] = ()
+    tool: str | None = None
+    thread_id: str | None = None
+    # The `position` of the last pause on the page before.
+    before: tuple[float, str] | None = None
+    limit: int = 50
+
+
+def find(connection: Connection, pause_id: str) -> Listed | None:
+    found = _fetch(connection, _ROWS.join_from(calls, threads).where(calls.c.pause_id == pause_id))
+    return found[0] if found else None
+
+
+def page(connection: Connection, user: User, query: Query) -> list[Listed]:
+    """The pauses that `user` owns or may decide, newest first.
+
+    Each statement walks one index in the page's order and stops at the limit; their rows are merged here.
+    """
+    names = [f"user:{user.id}", *(f"role:{role}" for role in user.roles)]
+    # The no-op concatenations keep SQLite's planner off every index but the one meant.
+    filters: list[ColumnElement[bool]] = [threads.c.agent.concat("").in_(query.agents)]
+    if query.tool is not None:
+        filters.append(calls.c.tool == query.tool)
+    if query.thread_id is not None:
+        filters.append(threads.c.thread_id == query.thread_id)
+
+    def newest(rows: Select[Any], created_at: ColumnElement[Any], call_id: ColumnElement[Any]) -> Select[Any]:
+        if query.before:
+            rows = rows.where(tuple_(created_at, call_id) < query.before)
+        return rows.where(*filters).order_by(created_at.desc(), call_id.desc()).limit(query.limit)
+
+    if query.statuses and _FEW.issuperset(query.statuses):
+        mine = exists().where(audiences.c.call == calls.c.id, audiences.c.audience.concat("").in_(names))
+        rows = _ROWS.join_from(calls, threads).where(_listed, mine)
+        statements = [
+            newest(rows.where(calls.c.status == s), calls.c.created_at, calls.c.id) for s in query.statuses
+        ]
+    else:
+        rows = _ROWS.join_from(audiences, calls).join(threads)
+        if query.statuses:
+            rows = rows.where(calls.c.status.in_(query.statuses))
+        statements = [
+            newest(rows.where(audiences.c.audience == name), audiences.c.created_at, audiences.c.call)
+            for name in names
+        ]
+    found = {listed.call.id: listed for statement in statements for listed in _fetch(connection, statement)}
+    return sorted(found.values(), key=lambda listed: listed.position, reverse=True)[: query.limit]
+
+
+def count_open(connection: Connection) -> dict[str, int]:
+    """By agent."""
+    rows = (
+        select(calls.c.agent, func.count())
+        .where(_listed, calls.c.status == Status.OPEN)
+        .group_by(calls.c.agent)
+    )
+    return dict(connection.execute(rows).tuples().all())
+
+
+def _fetch(connection: Connection, statement: Select[Any]) -> list[Listed]:
+    rows = connection.execute(statement)
+    return [
+        Listed(ThreadKey(row.agent, row.owner, row.thread_id), CALL.validate_json(row.data)) for row in rows
+    ]

@@ -1,0 +1,64 @@
+"""Keeping leases alive, and finding the threads that need the sweeper."""
+
+from collections.abc import Collection, Mapping
+
+from sqlalchemy import Connection, delete, exists, select, union, update
+
+from pausepoint.pauses.lifecycle import UNFINISHED, Status
+from pausepoint.pauses.thread import ThreadKey
+from pausepoint.store.database import Now
+from pausepoint.store.tables import calls, threads
+
+_BATCH = 500
+_leased = threads.c.lease.is_not(None)
+_key = (threads.c.agent, threads.c.owner, threads.c.thread_id)
+
+
+def renew(connection: Connection, held: Mapping[str, ThreadKey], seconds: float) -> None:
+    """Extend the leases in `held` that still stand. The revision stays, so that no commit is made stale."""
+    leases = list(held)
+    for start in range(0, len(leases), _BATCH):
+        batch = leases[start : start + _BATCH]
+        # A row that is locked is passed over until the next beat, so that one cannot hold up the rest.
+        ours = (
+            select(threads.c.id)
+            .where(threads.c.id.in_([held[lease].id for lease in batch]), threads.c.lease.in_(batch))
+            .with_for_update(skip_locked=True, key_share=True)
+        )
+        connection.execute(update(threads).where(threads.c.id.in_(ours)).values(lease_until=Now() + seconds))
+
+
+def asked_to_stop(connection: Connection) -> set[str]:
+    return set(
+        connection.scalars(
+            select(threads.c.stop_lease).where(_leased, threads.c.stop_lease == threads.c.lease)
+        )
+    )
+
+
+def is_held(connection: Connection, key: ThreadKey, lease: str) -> bool:
+    live = (threads.c.id == key.id, threads.c.lease == lease, threads.c.lease_until >= Now())
+    return connection.scalar(select(threads.c.id).where(*live)) is not None
+
+
+def neglected(connection: Connection, agents: Collection[str]) -> list[ThreadKey]:
+    """Threads whose run lost its process, or that have a pause past its time."""
+    ours = threads.c.agent.in_(agents)
+    lost = select(*_key).where(ours, _leased, threads.c.lease_until < Now())
+    overdue = select(*_key).join_from(calls, threads).where(ours, calls.c.expires_at <= Now())
+    return [ThreadKey(*row) for row in connection.execute(union(lost, overdue).limit(_BATCH))]
+
+
+def prune(connection: Connection, agents: Collection[str], seconds: float) -> bool:
+    """Delete a batch of idle threads, and tell whether more may remain.
+
+    A thread that waits for a person stays: one with an open pause, or with an outcome still unknown.
+    """
+    idle = (threads.c.agent.in_(agents), ~_leased, threads.c.updated_at < Now() - seconds)
+    waiting = exists().where(
+        calls.c.thread == threads.c.id, calls.c.status.in_([*UNFINISHED, Status.UNKNOWN])
+    )
+    batch = list(connection.scalars(select(threads.c.id).where(*idle, ~waiting).limit(_BATCH)))
+    # `idle` is checked again under each row's lock, in case a run has begun since.
+    connection.execute(delete(threads).where(threads.c.id.in_(batch), *idle))
+    return len(batch) == _BATCH

@@ -1,0 +1,167 @@
+"""Loading and saving threads.
+
+A save names the revision that it was made from, and its first statement both locks the thread's row and
+checks that revision. So whatever was decided from a loaded thread is decided again, from the new facts,
+whenever anyone else got there first. That one check is the claim on a call and the fence around a lease.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+from pydantic_core import from_json
+from sqlalchemy import Connection, Double, bindparam, delete, exc, insert, select, update
+
+from pausepoint import jsonvalue
+from pausepoint.pauses.call import Call
+from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.thread import Message, Progress, Thread, ThreadKey
+from pausepoint.store.database import Now
+from pausepoint.store.tables import audiences, calls, messages, threads
+
+CALL = TypeAdapter(Call)
+_PROGRESS = TypeAdapter(Progress)
+
+
+class Stale(Exception):
+    """The thread has changed since it was loaded. Nothing was written."""
+
+
+class Summary(NamedTuple):
+    thread_id: str
+    created_at: float
+    updated_at: float
+
+
+_clock = select(Now().label("now")).subquery()
+_unchanged = (threads.c.id == bindparam("key"), threads.c.revision == bindparam("loaded"))
+# Null seconds give a null end, as a released lease needs.
+_lease_until = Now() + bindparam("lease_seconds", type_=Double)
+
+_LOAD = select(
+    _clock.c.now,
+    threads.c.revision,
+    threads.c.lease,
+    threads.c.lease_until,
+    threads.c.stop_lease,
+    threads.c.progress,
+).select_from(_clock.outerjoin(threads, threads.c.id == bindparam("key")))
+_LOAD_MESSAGES = (
+    select(messages.c.data).where(messages.c.thread == bindparam("key")).order_by(messages.c.position)
+)
+_LOAD_CALLS = select(calls.c.data).where(calls.c.thread == bindparam("key")).order_by(calls.c.position)
+_INSERT = insert(threads).values(lease_until=_lease_until, created_at=Now(), updated_at=Now())
+_UPDATE = update(threads).where(*_unchanged).values(updated_at=Now())
+_UPDATE_LEASE = _UPDATE.values(lease_until=_lease_until)
+_DELETE = delete(threads).where(*_unchanged)
+_INSERT_MESSAGE = insert(messages)
+_this_thread = messages.c.thread == bindparam("key")
+_UPDATE_MESSAGE = update(messages).where(_this_thread, messages.c.position == bindparam("at"))
+_CUT_MESSAGES = delete(messages).where(_this_thread, messages.c.position >= bindparam("at"))
+_INSERT_CALL = insert(calls)
+_UPDATE_CALL = update(calls).where(calls.c.id == bindparam("call"))
+_INSERT_AUDIENCE = insert(audiences)
+
+
+def load(connection: Connection, key: ThreadKey) -> Thread:
+    """A thread that does not exist yet is empty, and has no revision."""
+    where = {"key": key.id}
+    now, revision, lease, lease_until, stop_lease, progress = connection.execute(_LOAD, where).one()
+    if revision is None:
+        return Thread(key=key, now=now)
+    stored_calls = map(CALL.validate_json, connection.scalars(_LOAD_CALLS, where).all())
+    return Thread(
+        key=key,
+        now=now,
+        revision=revision,
+        lease=lease,
+        lease_expired=lease is not None and lease_until < now,
+        stop_lease=stop_lease,
+        progress=_PROGRESS.validate_json(progress),
+        messages=from_json(f"[{','.join(connection.scalars(_LOAD_MESSAGES, where).all())}]"),
+        calls={call.id: call for call in stored_calls},
+    )
+
+
+def save(connection: Connection, before: Thread, after: Thread, lease_seconds: float) -> None:
+    """Write what differs. A lease that was taken gets `lease_seconds`; one that was kept is left alone."""
+    key = after.key
+    row: dict[str, Any] = {
+        "revision": after.revision,
+        "lease": after.lease,
+        "stop_lease": after.stop_lease,
+        "progress": _PROGRESS.dump_json(after.progress).decode(),
+    }
+    term = {"lease_seconds": lease_seconds if after.lease else None}
+    if before.revision is None:
+        try:
+            connection.execute(_INSERT, row | term | key._asdict() | {"id": key.id})
+        except exc.IntegrityError:
+            raise Stale from None
+    else:
+        row |= {"key": key.id, "loaded": before.revision}
+        statement, row = (_UPDATE, row) if after.lease == before.lease else (_UPDATE_LEASE, row | term)
+        if connection.execute(statement, row).rowcount != 1:
+            raise Stale
+    _save_messages(connection, key.id, before.messages, after.messages)
+    _save_calls(connection, before, after)
+
+
+def remove(connection: Connection, thread: Thread) -> None:
+    if connection.execute(_DELETE, {"key": thread.key.id, "loaded": thread.revision}).rowcount != 1:
+        raise Stale
+
+
+def summaries(connection: Connection, agent: str, owner: str, limit: int, offset: int) -> list[Summary]:
+    """Most recently changed first."""
+    rows = connection.execute(
+        select(threads.c.thread_id, threads.c.created_at, threads.c.updated_at)
+        .where(threads.c.agent == agent, threads.c.owner == owner)
+        .order_by(threads.c.updated_at.desc(), threads.c.id)
+        .limit(limit)
+        .offset(offset)
+    )
+    return [Summary(*row) for row in rows]
+
+
+def _save_messages(
+    connection: Connection, key: str, before: Sequence[Message], after: Sequence[Message]
+) -> None:
+    changed = [
+        {"key": key, "at": position, "data": jsonvalue.dumps(new)}
+        for position, (old, new) in enumerate(zip(before, after, strict=False))
+        if old is not new and old != new
+    ]
+    if changed:
+        connection.execute(_UPDATE_MESSAGE, changed)
+    if len(after) < len(before):
+        connection.execute(_CUT_MESSAGES, {"key": key, "at": len(after)})
+    added = [
+        {"thread": key, "position": position, "data": jsonvalue.dumps(after[position])}
+        for position in range(len(before), len(after))
+    ]
+    if added:
+        connection.execute(_INSERT_MESSAGE, added)
+
+
+def _save_calls(connection: Connection, before: Thread, after: Thread) -> None:
+    key = after.key
+    for position, call in enumerate(after.calls.values()):
+        old = before.calls.get(call.id)
+        if old is call:
+            continue
+        row = {
+            "status": call.status.value,
+            "pause_id": call.pause_id,
+            "expires_at": call.expires_at if call.status is Status.OPEN else None,
+            "data": CALL.dump_json(call).decode(),
+        }
+        if old is None:
+            place = {"id": call.id, "thread": key.id, "position": position, "agent": key.agent}
+            connection.execute(_INSERT_CALL, row | place | {"tool": call.name, "created_at": call.created_at})
+        else:
+            connection.execute(_UPDATE_CALL, row | {"call": call.id})
+        if call.pause_id and not (old and old.pause_id):
+            names = {f"user:{key.owner}", *(f"role:{role}" for role in call.rules.approvers)}
+            listed = [{"call": call.id, "audience": name, "created_at": call.created_at} for name in names]
+            connection.execute(_INSERT_AUDIENCE, listed)

@@ -1,0 +1,69 @@
+"""Logs and spans. They carry ids, never the text of a conversation."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+# The agent, thread and run that the current task works for.
+log_fields: ContextVar[Mapping[str, object] | None] = ContextVar("pausepoint_log_fields", default=None)
+
+
+def _fields(record: logging.LogRecord) -> dict[str, object]:
+    return {**(log_fields.get() or {}), **getattr(record, "fields", {})}
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+            **_fields(record),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line, default=str)
+
+
+class TextFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        # Values are quoted as JSON, so that a thread id cannot forge a line or move the cursor.
+        fields = "".join(
+            f" {name}={json.dumps(value, default=str)}" for name, value in _fields(record).items()
+        )
+        return f"{self.formatTime(record, '%H:%M:%S')} {record.levelname.lower():<7} {record.message}{fields}"
+
+
+def configure_logging(style: str | None, level: str) -> None:
+    """For `pausepoint serve`, which owns its process. Unless told, text at a terminal and JSON elsewhere."""
+    handler = logging.StreamHandler()
+    as_text = style == "text" or (style is None and sys.stderr.isatty())
+    handler.setFormatter(TextFormatter() if as_text else JsonFormatter())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("pausepoint").setLevel(level.upper())
+
+
+@contextmanager
+def span(name: str, attributes: Mapping[str, str]) -> Iterator[None]:
+    """An OpenTelemetry span. No SDK can be configured without importing the API, so until then this is free."""
+    if "opentelemetry.trace" not in sys.modules:
+        yield
+        return
+    from opentelemetry import trace
+
+    tracer = trace.get_tracer("pausepoint")
+    # An exception's message may quote a conversation, so only its type is kept.
+    with tracer.start_as_current_span(
+        name, attributes=attributes, record_exception=False, set_status_on_exception=False
+    ) as current:
+        try:
+            yield
+        except Exception as error:
+            current.set_attribute("error.type", type(error).__name__)
+            current.set_status(trace.StatusCode.ERROR)
+            raise

@@ -1,0 +1,83 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from pausepoint import testing  # noqa: E402
+from tests.support.postgres import Postgres  # noqa: E402
+from tests.support.process import ServerProcess  # noqa: E402
+from tests.support.server import Server  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    return _no_skips_in_ci(report)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    return _no_skips_in_ci(report)
+
+
+def _no_skips_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"A skip is a failure in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch, tmp_path):
+    """Neither the developer's settings nor their .env may reach a test."""
+    for name in list(os.environ):
+        if name.startswith(("PAUSEPOINT_", "OPENAI_")):
+            monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if Postgres.programs() is None:
+        pytest.skip("PostgreSQL is not installed")
+    with Postgres() as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        yield f"sqlite:///{tmp_path}/pausepoint.db"
+        return
+    with request.getfixturevalue("postgres").database() as url:
+        yield url
+
+
+@pytest.fixture
+def serve(database_url):
+    """Starts a server in this process. Each one in a test is a replica on the same database."""
+    with ExitStack() as servers:
+
+        def start(*agents, **options):
+            own = servers.enter_context(ExitStack())
+            client = own.enter_context(testing.serve(*agents, **{"database_url": database_url, **options}))
+            return own.enter_context(Server(client.url, agents[0].name, options.get("jwt_secret"), own.close))
+
+        yield start
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Starts `pausepoint serve` as a process of its own, in the test's folder."""
+    with ExitStack() as processes:
+        yield lambda *args, **env: processes.enter_context(ServerProcess(args, tmp_path, env))

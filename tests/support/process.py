@@ -1,0 +1,88 @@
+"""`pausepoint` as a process."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+
+from tests.support.server import Server
+from tests.support.waiting import eventually
+
+ROOT = Path(__file__).parents[2]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def pausepoint(*args, stdin=None, **env):
+    """Run a command to its end, in the current folder."""
+    command = [sys.executable, "-m", "pausepoint", *map(str, args)]
+    return subprocess.run(
+        command, input=stdin or "", env=os.environ | env, capture_output=True, text=True, timeout=120
+    )
+
+
+class ServerProcess(Server):
+    def __init__(self, args, folder, env):
+        self.port = free_port()
+        self._command = [
+            sys.executable,
+            "-m",
+            "pausepoint",
+            "serve",
+            *map(str, args),
+            "--port",
+            str(self.port),
+        ]
+        self._folder = folder
+        self._env = {name: str(value) for name, value in env.items()}
+        self._log = Path(folder) / f"server-{self.port}.log"
+        super().__init__(f"http://127.0.0.1:{self.port}", None, env.get("PAUSEPOINT_JWT_SECRET"), self.kill)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        super().__exit__()
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def start(self):
+        """Also restarts, on the same port."""
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(
+                self._command,
+                cwd=self._folder,
+                env=os.environ | self._env,
+                stdout=log,
+                stderr=log,
+                process_group=0,
+            )
+        try:
+            eventually(self._ready)
+        except BaseException:
+            self.kill()
+            raise
+
+    def kill(self):
+        """Its workers and other children too."""
+        if self.process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def _ready(self):
+        assert self.process.poll() is None, self.log
+        with suppress(httpx.TransportError):
+            return self.http.get("/health").is_success
