@@ -1,5 +1,6 @@
-"""CHAP's JSON-RPC for other programs' records, on the same tables as the agents'. Every function blocks."""
+"""CHAP's JSON-RPC for other programs' records, on the same tables as the agents'."""
 
+import asyncio
 import re
 from collections.abc import Iterable, Iterator
 
@@ -17,7 +18,9 @@ from pausepoint.store import chap
 from pausepoint.store.chap import Creator, Meta, ObjectKey
 from pausepoint.store.database import Database
 
-READS = frozenset(
+PARSE_ERROR = make_response(None, error=rpc_error(E.PARSE, "The body is not JSON, or repeats a key"))
+
+_READS = frozenset(
     {
         "workspace.describe",
         "audit.read",
@@ -41,17 +44,23 @@ class _Refused(Exception):
         self.error = error
 
 
-def call(database: Database, envelope: Json, user_id: str | None) -> JsonObject:
+def is_read(envelope: Json) -> bool:
+    method = envelope.get("method") if isinstance(envelope, dict) else None
+    return isinstance(method, str) and method in _READS
+
+
+async def call(database: Database, envelope: Json, user_id: str | None) -> JsonObject:
     """Answer one request. `user_id` is None when nobody is authenticated, so that anybody may write."""
     request_id = envelope.get("id") if isinstance(envelope, dict) else None
+    if not isinstance(request_id, str | int):
+        request_id = None
     try:
         if not is_valid_envelope(envelope) or not isinstance(envelope.get("method"), str):
             raise _refusal("Invalid JSON-RPC 2.0 request", E.REQUEST)
-        if envelope["method"] in READS:
-            result = _read(database, envelope)
+        if is_read(envelope):
+            result = await asyncio.to_thread(_read, database, envelope)
         else:
-            with database.writing() as connection:
-                result = _write(connection, envelope, user_id)
+            result = await database.write(lambda connection: _write(connection, envelope, user_id))
     except _Refused as refused:
         return make_response(request_id, error=refused.error)
     except BrokenLog as error:
@@ -87,10 +96,7 @@ def _read(database: Database, envelope: JsonObject) -> Json:
     with database.reading() as connection:
         meta = chap.meta(connection, workspace_id) or _NO_WORKSPACE
         members = chap.all_objects(connection, workspace_id, ("members",))
-        # With no stored entries, the slice is an empty chain to the coordinator.
         workspace = Slice(workspace_id, meta, members, chap.now(connection))
-        if workspace.state:
-            workspace.state.audit = []
         if method == "workspace.describe":
             return _dispatch(workspace, envelope) | {
                 "audit_count": meta.entry_count,
@@ -98,7 +104,8 @@ def _read(database: Database, envelope: JsonObject) -> Json:
                 "override_count": chap.count_objects(connection, workspace_id, "overrides"),
             }
     if method == "audit.verify_chain" and workspace.state:
-        workspace.state.chain_head = None
+        # A chain with no entries passes, which leaves the coordinator only the request to judge.
+        workspace.state.audit, workspace.state.chain_head = [], None
     result = _dispatch(workspace, envelope)
     if method == "audit.read":
         return _entries(Log(database, workspace_id), envelope["params"])

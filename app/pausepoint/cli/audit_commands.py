@@ -78,7 +78,7 @@ def _print_records(newest_first: Iterable[Record], args: Namespace) -> None:
     shown = latest[: args.limit][::-1]
     if args.json:
         for record in shown:
-            print(record.model_dump_json(by_alias=True, ensure_ascii=True).replace("\x7f", "\\u007f"))
+            print(record.model_dump_json(ensure_ascii=True).replace("\x7f", "\\u007f"))
         return
     if len(latest) > args.limit:
         print(f"The latest {args.limit} records; a larger --limit shows more.\n")
