@@ -5,12 +5,7 @@ import pytest
 from pausepoint.audit import keys
 from pausepoint.store.database import Database
 from pausepoint.store.migrate import migrate
-from tests.audit.desk import Desk
-
-
-@pytest.fixture
-def database_url(tmp_path):
-    return f"sqlite:///{tmp_path}/pausepoint.db"
+from tests.audit.scribe import Scribe
 
 
 @pytest.fixture
@@ -21,8 +16,8 @@ def database(database_url):
 
 
 @pytest.fixture
-def desk(database):
-    return Desk(database).start()
+def scribe(database):
+    return Scribe(database).start()
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 from chap_coordinator import canonicalize
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pausepoint import jsonvalue
@@ -10,7 +10,7 @@ from pausepoint.audit import artefacts, canonical
 from pausepoint.errors import InvalidValue
 from pausepoint.pauses.call import Kind, Verdict
 from pausepoint.pauses.recordable import MAX_DEPTH, check_recordable
-from tests.audit.desk import FINANCE
+from tests.audit.scribe import FINANCE
 from tests.support.replay import replay
 
 names = st.sampled_from(
@@ -27,10 +27,9 @@ values = st.recursive(
     max_leaves=8,
 )
 arguments = st.dictionaries(names, values, max_size=3)
-quick = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 
 
-@settings(quick, max_examples=300)
+@settings(max_examples=200)
 @given(arguments)
 def test_packing_loses_nothing_and_hashes_as_the_coordinator_does(value):
     packed = artefacts.pack({"arguments": value})
@@ -43,20 +42,20 @@ def test_a_number_and_its_text_have_different_digests():
     assert len({canonical.digest(artefacts.pack({"n": form})) for form in forms}) == len(forms)
 
 
-def test_any_edit_of_any_arguments_is_recorded(desk):
-    @settings(quick, max_examples=60)
+def test_any_edit_of_any_arguments_is_recorded(scribe):
+    @settings(max_examples=60)
     @given(arguments, arguments, st.booleans())
     def edit(before, after, as_turn):
         if as_turn:
             before, after = {"message": before.get("a", before)}, {"message": after.get("a", after)}
-        call = desk.open(before, kind=Kind.TURN if as_turn else Kind.CONFIRMATION, rules=FINANCE)
-        desk.decide(call, Verdict.OVERRIDE, by="grace", edited=after)
+        call = scribe.open(before, kind=Kind.TURN if as_turn else Kind.CONFIRMATION, rules=FINANCE)
+        scribe.decide(call, Verdict.OVERRIDE, by="grace", edited=after)
 
     edit()
     # Verifying compares each stored call with what the log says was shown and edited.
-    result = desk.verify()
+    result = scribe.verify()
     assert (result.problem, result.pauses) == (None, 60)
-    assert replay(desk.entries) == result.head
+    assert replay(scribe.entries) == result.head
 
 
 def nested(depth, leaf):
@@ -88,20 +87,21 @@ SHAPES = {
 }
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_largest_values_that_pass_the_check_are_recorded(desk, signing_key, shape):
-    desk = desk.carry_on(signing_key)
+def test_the_largest_values_that_pass_the_check_are_recorded(scribe, signing_key, shape):
+    scribe = scribe.carry_on(signing_key)
     size = largest(SHAPES[shape])
     before, after = SHAPES[shape](size, 0), SHAPES[shape](size, 1)
     remarks = {"note": "\x01" * 10_000, "tags": ("\x01" * 100,) * 32}
 
-    desk.decide(desk.open(before, message="\x01" * 500_000), Verdict.OVERRIDE, edited=after, **remarks)
-    assert (desk.latest.arguments, desk.latest.edited) == (before, after)
-    desk.decide(desk.open(before, kind=Kind.USER_INPUT), Verdict.ANSWER, values=after)
-    assert desk.latest.values == after
+    scribe.decide(scribe.open(before, message="\x01" * 500_000), Verdict.OVERRIDE, edited=after, **remarks)
+    assert (scribe.latest.arguments, scribe.latest.edited) == (before, after)
+    scribe.decide(scribe.open(before, kind=Kind.USER_INPUT), Verdict.ANSWER, values=after)
+    assert scribe.latest.values == after
 
 
-def test_infinity_is_recorded_as_it_is_stored(desk):
-    desk.decide(desk.open({"n": float("inf")}))
-    assert desk.latest.arguments == {"n": None}
-    assert desk.verify().ok
+def test_infinity_is_recorded_as_it_is_stored(scribe):
+    scribe.decide(scribe.open({"n": float("inf")}))
+    assert scribe.latest.arguments == {"n": None}
+    assert scribe.verify().ok

@@ -16,7 +16,7 @@ from pausepoint.audit.chain import AgentChain, BrokenLog, Head
 from pausepoint.audit.keys import SigningKey
 from pausepoint.store.database import Database
 from pausepoint.store.migrate import migrate
-from tests.audit.desk import Desk
+from tests.audit.scribe import Scribe
 
 KEY, FORGER = keys.generate(), SigningKey(keys.generate())
 TRUSTED = [SigningKey(KEY).public]
@@ -30,7 +30,7 @@ def files(tmp_path_factory):
         texts = {}
         for agent, key in (("unsigned", None), ("signed", KEY)):
             file = io.BytesIO()
-            export.write(Desk(database, key, agent=agent).tell_every_story().log, file)
+            export.write(Scribe(database, key, agent=agent).tell_every_story().log, file)
             texts[agent] = file.getvalue().decode()
         return texts
 

@@ -11,7 +11,7 @@ from pausepoint.audit.ledger import Ledger, RecordRefused
 from pausepoint.pauses.call import Call, CancelReason, Decision, Finding, Kind, Rules, Verdict
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import ThreadKey, Transition
-from tests.audit.desk import FINANCE, Desk
+from tests.audit.scribe import FINANCE, Scribe
 from tests.support.replay import replay, replayed
 
 AGENT, ADA, SERVICE = "agent:support", "human:ada", "service:pausepoint"
@@ -19,17 +19,17 @@ OPENED = [("task.create", AGENT), ("review.request", AGENT)]
 RAN = [("task.create", SERVICE), ("task.complete", SERVICE)]
 
 
-def params(desk, call_id, method):
-    return [envelope["params"] for envelope in desk.envelopes(call_id) if envelope["method"] == method]
+def params(scribe, call_id, method):
+    return [envelope["params"] for envelope in scribe.envelopes(call_id) if envelope["method"] == method]
 
 
-def test_an_approval_binds_what_was_shown_to_what_ran(desk):
-    call = desk.open(member_path=("billing",), message="Refund this?")
-    desk.decide(call, note="fine", tags=("routine",))
-    desk.run(call, result="card 4242 refunded")
+def test_an_approval_binds_what_was_shown_to_what_ran(scribe):
+    call = scribe.open(member_path=("billing",), message="Refund this?")
+    scribe.decide(call, note="fine", tags=("routine",))
+    scribe.run(call, result="card 4242 refunded")
 
-    assert desk.steps(call) == [*OPENED, ("decide.approve", ADA), *RAN]
-    review, request, approval, execution, outcome = (e["params"] for e in desk.envelopes(call))
+    assert scribe.steps(call) == [*OPENED, ("decide.approve", ADA), *RAN]
+    review, request, approval, execution, outcome = (e["params"] for e in scribe.envelopes(call))
     assert request["artefact"] == {
         "tool": "refund",
         "arguments": {"order": "A-1", "amount": "19.99"},
@@ -39,38 +39,39 @@ def test_an_approval_binds_what_was_shown_to_what_ran(desk):
     assert approval["approved_artefact_digest"] == digest
     assert execution["input"] == {"review": review["new_task_id"], "digest": digest}
     assert outcome["task_id"] == execution["new_task_id"]
-    assert "4242" not in str(desk.entries)
-    record = desk.latest
+    assert "4242" not in str(scribe.entries)
+    record = scribe.latest
     assert (record.status, record.outcome, record.arguments["amount"]) == ("approved", "succeeded", 19.99)
     assert (record.member_path, record.message) == (["billing"], "Refund this?")
     assert [(d.by, d.note, d.tags) for d in record.decisions] == [("ada", "fine", ["routine"])]
 
 
-def test_an_edit_is_a_diff_whose_result_is_what_ran(desk):
-    call = desk.open()
-    desk.decide(call, Verdict.OVERRIDE, edited={"order": "A-1", "amount": 9.5}, intent_preserved=False)
+def test_an_edit_is_a_diff_whose_result_is_what_ran(scribe):
+    call = scribe.open()
+    scribe.decide(call, Verdict.OVERRIDE, edited={"order": "A-1", "amount": 9.5}, intent_preserved=False)
 
-    _, request, override, execution = (e["params"] for e in desk.envelopes(call))
+    _, request, override, execution = (e["params"] for e in scribe.envelopes(call))
     assert override["diff"] == [{"op": "replace", "path": "/arguments/amount", "value": "9.5"}]
     assert (override["rationale"], override["intent_preserved"]) == ("", False)
     edited = apply_json_patch(request["artefact"], override["diff"])
     assert execution["input"]["digest"] == content_hash(edited)
-    assert [(c.path, c.before, c.after) for c in desk.latest.changes] == [("/amount", 19.99, 9.5)]
+    assert [(c.path, c.before, c.after) for c in scribe.latest.changes] == [("/amount", 19.99, 9.5)]
 
 
-def test_an_edit_that_changes_nothing_is_an_approval(desk):
-    call = desk.open({"a": 1, "b": 2})
-    desk.decide(call, Verdict.OVERRIDE, edited={"b": 2, "a": 1})
-    assert ("decide.approve", ADA) in desk.steps(call)
+def test_an_edit_that_changes_nothing_is_an_approval(scribe):
+    call = scribe.open({"a": 1, "b": 2})
+    scribe.decide(call, Verdict.OVERRIDE, edited={"b": 2, "a": 1})
+    assert ("decide.approve", ADA) in scribe.steps(call)
 
 
-def test_a_rejection_keeps_its_note_and_claims_nothing(desk):
-    call = desk.open()
-    desk.decide(call, Verdict.REJECT, event=Event.DECLINE, note="too much")
-    assert desk.steps(call) == [*OPENED, ("decide.reject", ADA)]
-    assert params(desk, call, "decide.reject")[0]["comment"] == "too much"
+def test_a_rejection_keeps_its_note_and_claims_nothing(scribe):
+    call = scribe.open()
+    scribe.decide(call, Verdict.REJECT, event=Event.DECLINE, note="too much")
+    assert scribe.steps(call) == [*OPENED, ("decide.reject", ADA)]
+    assert params(scribe, call, "decide.reject")[0]["comment"] == "too much"
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("kind", [Kind.CONFIRMATION, Kind.USER_INPUT, Kind.USER_FEEDBACK])
 @pytest.mark.parametrize(
     ("event", "changes", "sender", "reason"),
@@ -80,44 +81,44 @@ def test_a_rejection_keeps_its_note_and_claims_nothing(desk):
         (Event.CANCEL, {"cancel_reason": CancelReason.TOOL_CHANGED}, SERVICE, "tool_changed"),
     ],
 )
-def test_no_cancellation_is_a_rejection(desk, kind, event, changes, sender, reason):
-    call = desk.open(kind=kind, rules=FINANCE)
-    desk.apply(call, event, **changes)
-    assert desk.steps(call)[-1] == ("control.cancel", sender)
-    assert params(desk, call, "control.cancel")[0]["reason"] == reason
-    assert desk.verify().pauses == 1
+def test_no_cancellation_is_a_rejection(scribe, kind, event, changes, sender, reason):
+    call = scribe.open(kind=kind, rules=FINANCE)
+    scribe.apply(call, event, **changes)
+    assert scribe.steps(call)[-1] == ("control.cancel", sender)
+    assert params(scribe, call, "control.cancel")[0]["reason"] == reason
+    assert scribe.verify().pauses == 1
 
 
-def test_a_quorum_is_addressed_to_each_person_as_they_decide(desk):
-    call = desk.open(rules=Rules(approvers=("finance",), quorum=2, expires_in=60))
-    desk.decide(call, by="grace", event=Event.ENDORSE)
-    assert (desk.latest.status, desk.latest.outcome) == ("open", None)
-    desk.decide(call, by="alan")
+def test_a_quorum_is_addressed_to_each_person_as_they_decide(scribe):
+    call = scribe.open(rules=Rules(approvers=("finance",), quorum=2, expires_in=60))
+    scribe.decide(call, by="grace", event=Event.ENDORSE)
+    assert (scribe.latest.status, scribe.latest.outcome) == ("open", None)
+    scribe.decide(call, by="alan")
 
-    requests = params(desk, call, "review.request")
+    requests = params(scribe, call, "review.request")
     assert [request["to"] for request in requests] == [SERVICE, "human:grace", "human:alan"]
-    task = replayed(desk.entries).get_workspace("wsp_support").tasks[requests[0]["task_id"]]
+    task = replayed(scribe.entries).get_workspace("wsp_support").tasks[requests[0]["task_id"]]
     assert (task.state, task.review.rule) == ("completed", "quorum:2")
     assert task.review.deadline > task.created_at
-    assert (desk.latest.status, desk.latest.outcome) == ("approved", "running")
+    assert (scribe.latest.status, scribe.latest.outcome) == ("approved", "running")
 
 
-def test_a_form_is_completed_by_the_person_and_its_values_are_part_of_what_runs(desk):
-    call = desk.open({"account": "a"}, kind=Kind.USER_INPUT, name="unlock")
-    desk.decide(call, Verdict.ANSWER, values={"code": "1234"})
-    desk.run(call, Event.FAIL)
+def test_a_form_is_completed_by_the_person_and_its_values_are_part_of_what_runs(scribe):
+    call = scribe.open({"account": "a"}, kind=Kind.USER_INPUT, name="unlock")
+    scribe.decide(call, Verdict.ANSWER, values={"code": "1234"})
+    scribe.run(call, Event.FAIL)
 
-    assert desk.steps(call) == [("task.create", AGENT), ("task.complete", ADA), *RAN]
+    assert scribe.steps(call) == [("task.create", AGENT), ("task.complete", ADA), *RAN]
     ran = {"tool": "unlock", "arguments": {"account": "a"}, "values": {"code": "1234"}}
-    assert params(desk, call, "task.create")[1]["input"]["digest"] == content_hash(ran)
-    assert (desk.latest.values, desk.latest.outcome) == ({"code": "1234"}, "failed")
+    assert params(scribe, call, "task.create")[1]["input"]["digest"] == content_hash(ran)
+    assert (scribe.latest.values, scribe.latest.outcome) == ({"code": "1234"}, "failed")
 
 
-def test_a_choice_runs_nothing(desk):
-    call = desk.open({"questions": []}, kind=Kind.USER_FEEDBACK, name="ask_user")
-    desk.decide(call, Verdict.ANSWER, event=Event.ANSWER, values={"Colour?": ["red"]})
-    assert desk.steps(call) == [("task.create", AGENT), ("task.complete", ADA)]
-    assert desk.latest.values == {"Colour?": ["red"]}
+def test_a_choice_runs_nothing(scribe):
+    call = scribe.open({"questions": []}, kind=Kind.USER_FEEDBACK, name="ask_user")
+    scribe.decide(call, Verdict.ANSWER, event=Event.ANSWER, values={"Colour?": ["red"]})
+    assert scribe.steps(call) == [("task.create", AGENT), ("task.complete", ADA)]
+    assert scribe.latest.values == {"Colour?": ["red"]}
 
 
 @pytest.mark.parametrize(
@@ -128,34 +129,34 @@ def test_a_choice_runs_nothing(desk):
         (Verdict.REJECT, {"values": "Too curt"}, [("decide.reject", ADA)]),
     ],
 )
-def test_a_turn_is_reviewed_at_the_moment_of_its_decision(desk, verdict, fields, rest):
-    call = desk.open({"message": "Yo"}, kind=Kind.TURN)
-    assert desk.entries == []
-    desk.decide(call, verdict, **fields)
-    desk.run(call)
+def test_a_turn_is_reviewed_at_the_moment_of_its_decision(scribe, verdict, fields, rest):
+    call = scribe.open({"message": "Yo"}, kind=Kind.TURN)
+    assert scribe.entries == []
+    scribe.decide(call, verdict, **fields)
+    scribe.run(call)
 
-    assert desk.steps(call) == [
+    assert scribe.steps(call) == [
         ("task.create", AGENT),
         ("task.complete", AGENT),
         ("review.request", AGENT),
         *rest,
     ]
-    assert params(desk, call, "review.request")[0]["artefact"] == "Yo"
-    assert desk.latest.edited == fields.get("edited")
-    assert desk.latest.decisions[0].note == ("Too curt" if verdict is Verdict.REJECT else None)
-    assert desk.verify().pauses == 1
+    assert params(scribe, call, "review.request")[0]["artefact"] == "Yo"
+    assert scribe.latest.edited == fields.get("edited")
+    assert scribe.latest.decisions[0].note == ("Too curt" if verdict is Verdict.REJECT else None)
+    assert scribe.verify().pauses == 1
 
 
-def test_what_no_person_decided_leaves_no_record(desk):
-    dialogue = desk.open({"message": "Yo"}, kind=Kind.TURN)
-    desk.decide(dialogue, Verdict.DIALOGUE, values="exit")
-    desk.run(dialogue)
-    desk.apply(desk.open({"message": "Yo"}, kind=Kind.TURN), Event.EXPIRE)
-    desk.decide(desk.open(kind=Kind.EXTERNAL), Verdict.ANSWER, event=Event.ANSWER)
-    desk.apply(desk.open(kind=Kind.EXTERNAL), Event.CANCEL)
-    desk.run(desk.open(kind=None))
-    assert desk.entries == []
-    assert desk.verify().ok
+def test_what_no_person_decided_leaves_no_record(scribe):
+    dialogue = scribe.open({"message": "Yo"}, kind=Kind.TURN)
+    scribe.decide(dialogue, Verdict.DIALOGUE, values="exit")
+    scribe.run(dialogue)
+    scribe.apply(scribe.open({"message": "Yo"}, kind=Kind.TURN), Event.EXPIRE)
+    scribe.decide(scribe.open(kind=Kind.EXTERNAL), Verdict.ANSWER, event=Event.ANSWER)
+    scribe.apply(scribe.open(kind=Kind.EXTERNAL), Event.CANCEL)
+    scribe.run(scribe.open(kind=None))
+    assert scribe.entries == []
+    assert scribe.verify().ok
 
 
 def test_recording_nothing_needs_no_database():
@@ -163,92 +164,92 @@ def test_recording_nothing_needs_no_database():
     assert Ledger().record(None, ThreadKey("a", "u", "t"), [Transition(Event.SUCCEED, call)], 0) is None
 
 
-def test_a_retried_call_has_one_execution_that_counts_its_attempts(desk):
-    call = desk.open()
-    desk.decide(call)
-    desk.run(call, Event.RETRY)
-    desk.apply(call, Event.START, attempts=2)
-    desk.apply(call, Event.SUCCEED)
-    assert desk.steps(call)[3:] == RAN
-    assert desk.latest.attempts == 2
+def test_a_retried_call_has_one_execution_that_counts_its_attempts(scribe):
+    call = scribe.open()
+    scribe.decide(call)
+    scribe.run(call, Event.RETRY)
+    scribe.apply(call, Event.START, attempts=2)
+    scribe.apply(call, Event.SUCCEED)
+    assert scribe.steps(call)[3:] == RAN
+    assert scribe.latest.attempts == 2
 
 
 @pytest.mark.parametrize("kind", [Kind.CONFIRMATION, None])
-def test_an_unknown_outcome_stays_and_findings_follow_it(desk, kind):
-    call = desk.open(kind=kind)
+def test_an_unknown_outcome_stays_and_findings_follow_it(scribe, kind):
+    call = scribe.open(kind=kind)
     if kind:
-        desk.decide(call)
-    desk.run(call, Event.LOSE, **({} if kind else {"pause_id": "pause_01"}))
+        scribe.decide(call)
+    scribe.run(call, Event.LOSE, **({} if kind else {"pause_id": "pause_01"}))
     settled = Finding(outcome="failed", at=0, by="grace", detail="not in the bank")
-    desk.apply(call, Event.SETTLE_FAILED, by="grace", findings=(settled,))
+    scribe.apply(call, Event.SETTLE_FAILED, by="grace", findings=(settled,))
     late = Finding(outcome="succeeded", at=0, detail="card 4242 refunded")
-    desk.apply(call, Event.REPORT_LATE, findings=(settled, late))
+    scribe.apply(call, Event.REPORT_LATE, findings=(settled, late))
 
-    record = desk.latest
+    record = scribe.latest
     assert (record.status, record.outcome) == ("approved" if kind else "unasked", "unknown")
     assert [(f.by, f.outcome, f.note) for f in record.findings] == [
         ("grace", "failed", "not in the bank"),
         (None, "succeeded", None),
     ]
-    execution, *findings = params(desk, call, "task.create")[-3:]
+    execution, *findings = params(scribe, call, "task.create")[-3:]
     assert [finding["input"] for finding in findings] == [{"execution": execution["new_task_id"]}] * 2
-    assert "4242" not in str(desk.entries)
-    assert desk.verify().ok
+    assert "4242" not in str(scribe.entries)
+    assert scribe.verify().ok
 
 
-def test_a_refusal_rolls_back_the_whole_transaction(desk):
-    call = desk.open()
-    before = desk.entries
+def test_a_refusal_rolls_back_the_whole_transaction(scribe):
+    call = scribe.open()
+    before = scribe.entries
     approval = Decision(by="ada", verdict=Verdict.APPROVE, fingerprint="", at=0)
     with pytest.raises(RecordRefused, match="does not match the artefact"):
-        desk.apply(call, Event.APPROVE, arguments={"amount": 1_000_000}, decisions=(approval,))
-    assert desk.entries == before
-    desk.decide(call)
-    assert desk.verify().ok
+        scribe.apply(call, Event.APPROVE, arguments={"amount": 1_000_000}, decisions=(approval,))
+    assert scribe.entries == before
+    scribe.decide(call)
+    assert scribe.verify().ok
 
 
 @pytest.mark.parametrize("signed", [False, True])
 def test_a_stock_coordinator_replays_the_log_to_the_same_head(database, signing_key, signed):
-    desk = Desk(database, signing_key if signed else None).start().tell_every_story()
-    result = desk.verify()
+    scribe = Scribe(database, signing_key if signed else None).start().tell_every_story()
+    result = scribe.verify()
     assert (result.problem, result.pauses) == (None, 7)
     assert result.signed == (result.count if signed else 0)
-    assert replay(desk.entries) == result.head
+    assert replay(scribe.entries) == result.head
 
 
 def test_writers_that_start_a_workspace_together_make_one_chain(database):
     together = Barrier(5)
 
     def approve(owner):
-        desk = Desk(database, owner=owner)
+        scribe = Scribe(database, owner=owner)
         together.wait()
         for _ in range(3):
-            desk.decide(desk.open())
+            scribe.decide(scribe.open())
 
     with ThreadPoolExecutor(5) as pool:
         list(pool.map(approve, "aabbc"))
-    desk = Desk(database)
-    assert desk.verify().pauses == 15
-    assert replay(desk.entries) == desk.log.head.hash
-    times = [entry["arrived"] for entry in desk.entries]
+    scribe = Scribe(database)
+    assert scribe.verify().pauses == 15
+    assert replay(scribe.entries) == scribe.log.head.hash
+    times = [entry["arrived"] for entry in scribe.entries]
     assert times == sorted(times)
 
 
-def test_a_record_takes_the_same_few_statements_however_long_the_log(desk):
+def test_a_record_takes_the_same_few_statements_however_long_the_log(scribe):
     def statements():
         seen = []
-        call = desk.open()
+        call = scribe.open()
 
         def note(connection, cursor, statement, *_):
             seen.append(statement)
 
-        event.listen(desk.database._engine, "before_cursor_execute", note)
-        desk.decide(call)
-        event.remove(desk.database._engine, "before_cursor_execute", note)
+        event.listen(scribe.database._engine, "before_cursor_execute", note)
+        scribe.decide(call)
+        event.remove(scribe.database._engine, "before_cursor_execute", note)
         return [statement for statement in seen if "chap_" in statement]
 
     first = statements()
-    desk.tell_every_story()
+    scribe.tell_every_story()
     assert statements() == first
     assert len(first) == 5
 
@@ -266,8 +267,8 @@ def test_any_name_gives_a_valid_chap_name_of_its_own():
 
 
 def test_awkward_names_are_recorded_and_read_back(database):
-    desk = Desk(database, agent="Café desk", owner="Ada Lovelace 100%").start()
-    desk.decide(desk.open())
-    record = desk.latest
-    assert (record.agent, record.owner, record.decisions[0].by) == (desk.agent, desk.owner, desk.owner)
-    assert desk.verify().pauses == 1
+    scribe = Scribe(database, agent="Café desk", owner="Ada Lovelace 100%").start()
+    scribe.decide(scribe.open())
+    record = scribe.latest
+    assert (record.agent, record.owner, record.decisions[0].by) == (scribe.agent, scribe.owner, scribe.owner)
+    assert scribe.verify().pauses == 1

@@ -5,7 +5,7 @@ from pausepoint.audit import keys
 from pausepoint.audit.keys import PublicKey, SigningKey
 from pausepoint.audit.ledger import Ledger
 from pausepoint.errors import ConfigurationError
-from tests.audit.desk import Desk
+from tests.audit.scribe import Scribe
 from tests.support.replay import replay, replayed
 
 
@@ -13,10 +13,10 @@ def public(signing_key):
     return SigningKey(signing_key).public
 
 
-def test_a_first_key_vouches_for_the_entries_before_it(desk, signing_key):
-    call = desk.open()
-    unsigned = desk.log.size
-    signed = desk.carry_on(signing_key).start()
+def test_a_first_key_vouches_for_the_entries_before_it(scribe, signing_key):
+    call = scribe.open()
+    unsigned = scribe.log.size
+    signed = scribe.carry_on(signing_key).start()
     assert signed.verify(trusted=[public(signing_key)]).ok
     signed.decide(call)
 
@@ -28,15 +28,15 @@ def test_a_first_key_vouches_for_the_entries_before_it(desk, signing_key):
 
 
 def test_starting_again_with_the_same_key_writes_nothing(database, signing_key):
-    desk = Desk(database, signing_key).start()
-    assert desk.entries == []
-    desk.open()
-    before = desk.entries
-    assert desk.start().entries == before
+    scribe = Scribe(database, signing_key).start()
+    assert scribe.entries == []
+    scribe.open()
+    before = scribe.entries
+    assert scribe.start().entries == before
 
 
 def test_a_new_key_takes_over_without_the_old_one(database, signing_key):
-    old = Desk(database, signing_key).start()
+    old = Scribe(database, signing_key).start()
     call = old.open()
     handover, new_key = old.log.size, keys.generate()
     new = old.carry_on(new_key).start()
@@ -50,7 +50,7 @@ def test_a_new_key_takes_over_without_the_old_one(database, signing_key):
 
 
 def test_a_replaced_key_can_neither_start_nor_record(database, signing_key):
-    old = Desk(database, signing_key).start()
+    old = Scribe(database, signing_key).start()
     call = old.open()
     for _ in range(2):
         old.carry_on(keys.generate()).start()
@@ -60,7 +60,7 @@ def test_a_replaced_key_can_neither_start_nor_record(database, signing_key):
 
 
 def test_a_signed_log_takes_no_unsigned_entry(database, signing_key):
-    signed = Desk(database, signing_key).start()
+    signed = Scribe(database, signing_key).start()
     call = signed.open()
     keyless = signed.carry_on(None)
     for attempt in (keyless.start, lambda: keyless.decide(call)):
@@ -69,9 +69,9 @@ def test_a_signed_log_takes_no_unsigned_entry(database, signing_key):
     assert signed.latest.status == "open"
 
 
-def test_an_unsigned_log_does_not_pass_for_a_signed_one(desk, signing_key):
-    desk.open()
-    assert "no entry is signed" in desk.verify(trusted=[public(signing_key)]).problem
+def test_an_unsigned_log_does_not_pass_for_a_signed_one(scribe, signing_key):
+    scribe.open()
+    assert "no entry is signed" in scribe.verify(trusted=[public(signing_key)]).problem
 
 
 def test_neither_half_of_a_key_is_taken_for_the_other_or_echoed(signing_key):

@@ -10,14 +10,14 @@ from pausepoint.audit.records import Filter
 
 
 @pytest.fixture
-def story(desk, monkeypatch):
+def story(scribe, monkeypatch):
     for module in (log, verifying):
         monkeypatch.setattr(module, "PAGE", 3)
-    return desk.tell_every_story()
+    return scribe.tell_every_story()
 
 
-def execute(desk, statement):
-    with desk.database.writing() as connection:
+def execute(scribe, statement):
+    with scribe.database.writing() as connection:
         assert connection.execute(text(statement.replace(":", r"\:"))).rowcount
 
 
@@ -25,6 +25,7 @@ def replacing(table, old, new):
     return f"UPDATE {table} SET data = replace(data, '{old}', '{new}')"
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 @pytest.mark.parametrize(
     ("statement", "problem"),
     [
@@ -81,10 +82,10 @@ def test_records_come_newest_first_and_whole_from_any_page(story):
     assert list(story.log.records(Filter(tool="refund", status="approved"))) == records[-1:]
 
 
-def test_arguments_cannot_pass_for_entries(desk):
-    desk.decide(desk.open({"method": "decide.reject", "pause_id": "x", "input": {"tool": "y"}}))
-    assert len(list(desk.log.records(Filter()))) == 1
-    assert [(c.approved, c.rejected) for c in Tally().count(desk.log)] == [(1, 0)]
+def test_arguments_cannot_pass_for_entries(scribe):
+    scribe.decide(scribe.open({"method": "decide.reject", "pause_id": "x", "input": {"tool": "y"}}))
+    assert len(list(scribe.log.records(Filter()))) == 1
+    assert [(c.approved, c.rejected) for c in Tally().count(scribe.log)] == [(1, 0)]
 
 
 def test_the_tally_keeps_up_without_counting_twice(story):

@@ -136,7 +136,7 @@ def objects(
     connection: Connection, workspace: str, collections: tuple[str, ...], ids: Sequence[str]
 ) -> dict[ObjectKey, str]:
     """The objects that have one of these ids, in any of these collections."""
-    found = {}
+    found: dict[ObjectKey, str] = {}
     for start in range(0, len(ids), _BATCH):
         named = {f"id{position}": id_ for position, id_ in enumerate(ids[start : start + _BATCH])}
         rows = connection.execute(_named_objects(collections, len(named)), {"of": workspace, **named})

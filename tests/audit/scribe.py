@@ -17,7 +17,7 @@ from pausepoint.store import threads
 FINANCE = Rules(approvers=("finance",))
 
 
-class Desk:
+class Scribe:
     def __init__(self, database, signing_key=None, *, agent="support", owner="ada"):
         self.database = database
         self.ledger = Ledger(signing_key and SecretStr(signing_key))
@@ -87,9 +87,9 @@ class Desk:
 
     def carry_on(self, signing_key):
         """The same database and threads, in a server with another key."""
-        desk = Desk(self.database, signing_key, agent=self.agent, owner=self.owner)
-        desk._threads = self._threads
-        return desk
+        scribe = Scribe(self.database, signing_key, agent=self.agent, owner=self.owner)
+        scribe._threads = self._threads
+        return scribe
 
     @property
     def log(self):

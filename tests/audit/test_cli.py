@@ -1,0 +1,157 @@
+import json
+import re
+import sys
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from pausepoint.audit.keys import SigningKey
+from pausepoint.audit.records import RecordStatus
+from pausepoint.cli import main
+from pausepoint.pauses.call import Verdict
+from pausepoint.settings import load_settings
+from tests.audit.scribe import Scribe
+
+on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*args, status=0):
+        assert main([str(arg) for arg in args]) == status
+        out, err = capsys.readouterr()
+        return re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\dZ", "TIME", out + err)
+
+    return run
+
+
+@pytest.fixture
+def scribe(database, database_url, signing_key, monkeypatch):
+    monkeypatch.setenv("PAUSEPOINT_DATABASE_URL", database_url)
+    return Scribe(database, signing_key).start()
+
+
+def test_a_record_says_who_changed_what(scribe, run):
+    record = scribe.tell_every_story().latest
+    assert run("audit", "--user", "grace").splitlines() == [
+        "TIME  support  refund  edited",
+        f'  for ada in thread "{record.thread_id}", entry {record.seq}',
+        '    order = "A-2"',
+        "    amount = 500",
+        "  needs 1 of: finance",
+        '  edited and approved by grace at TIME: "shipping is not refunded"',
+        "  - amount = 500",
+        "  + amount = 450",
+        "  ran and succeeded",
+    ]
+    everything = run("audit")
+    for line in [
+        'rejected by ada at TIME: "wrong address"',
+        "cancelled (superseded) by ada at TIME",
+        "expired at TIME",
+        '  code = "1234"',
+        'outcome unknown\n  ada found at TIME that it succeeded: "saw it in the bank"',
+    ]:
+        assert line in everything
+
+
+@on_sqlite
+def test_the_list_ends_with_the_latest_of_every_agent(scribe, database, run):
+    other = Scribe(database, agent="sales").start()
+    other.open(name="first")
+    scribe.tell_every_story()
+    other.open(name="last")
+
+    def tools(*options):
+        return [json.loads(line)["tool"] for line in run("audit", "--json", *options).splitlines()]
+
+    assert tools("--limit", 1) == ["last"]
+    assert tools("--agent", "sales") == ["first", "last"]
+    assert tools("--status", "rejected") == ["send_email"]
+    assert all(run("audit", "--status", status) for status in get_args(RecordStatus))
+    assert "a larger --limit" in run("audit", "--limit", 2)
+    assert "has: sales, support" in run("audit", "--agent", "nobody", status=1)
+    assert "--agent: sales, support" in run("audit", "export", status=1)
+    assert json.loads(run("audit", "--agent", "sales", "export"))["workspace"] == "wsp_sales"
+
+
+@on_sqlite
+def test_users_text_cannot_steer_the_terminal(scribe, run):
+    nasty = "\x1b[2J\r\n\x7f\x9b\u202e\u200b\u2028"
+    scribe.owner = f"ada{nasty}"
+    scribe.decide(scribe.open({nasty: nasty}), Verdict.OVERRIDE, edited={}, note=nasty, tags=(nasty,))
+    for options in ([], ["--json"]):
+        output = run("audit", *options)
+        assert all(line.isprintable() for line in output.split("\n"))
+        assert r"\u202e" in output
+    assert len(run("audit").splitlines()) == 6
+
+
+@on_sqlite
+def test_an_edit_deep_in_a_long_value_is_visible(scribe, run):
+    before, after = ({"body": f"{'a' * 5000} pay {who} {'b' * 5000}"} for who in ("ada", "eve"))
+    scribe.decide(scribe.open(before), Verdict.OVERRIDE, edited=after)
+    assert re.search(r"- body = …a+ pay ada b+…[^\n]*\n  \+ body = …a+ pay eve b+…", run("audit"))
+
+
+def test_an_export_alone_proves_who_changed_what(scribe, signing_key, run, monkeypatch):
+    key = SigningKey(signing_key).public
+    scribe.open()
+    earlier = re.search(r"--count \d+ --head \S+", run("audit", "verify"))[0].split()
+    scribe.tell_every_story()
+    assert "7 closed pauses matched" in run("audit", "verify", "--key", key, *earlier)
+    listed = run("audit")
+    run("audit", "export", "-o", "log.json")
+
+    monkeypatch.setenv("PAUSEPOINT_DATABASE_URL", "sqlite:///nowhere.db")
+    assert run("audit", "--file", "log.json") == listed
+    assert "has only grown since" in run("audit", "verify", "log.json", "--key", key, *earlier)
+    assert "the log's own claim" in run("audit", "verify", "log.json")
+    assert "another workspace" in run("audit", "verify", "log.json", "--agent", "sales", status=1)
+    text = Path("log.json").read_text()
+    Path("wide.json").write_text(text, encoding="utf-16")
+    run("audit", "verify", "wide.json", "--key", key)
+    Path("log.json").write_text(text.replace('"value":450', '"value":45'))
+    seq = scribe.latest.decisions[0].seq
+    assert f"BROKEN: entry {seq} does not match" in run("audit", "verify", "log.json", status=1)
+    assert f"entry {seq} does not match" in run("audit", "--file", "log.json", status=1)
+
+
+@on_sqlite
+def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(scribe, run, monkeypatch):
+    scribe.tell_every_story()
+    monkeypatch.setattr("pausepoint.audit.log.PAGE", 10)
+    assert "%" not in run("audit", "verify")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    for command in ("verify", "export"):
+        assert re.search(r"support \[#+ +\] \d+%", run("audit", command))
+
+
+@on_sqlite
+def test_mistakes_are_named_and_destroy_nothing(scribe, signing_key, run):
+    scribe.open()
+    assert "is the database" in run("audit", "export", "-o", "pausepoint.db", status=1)
+    assert "Cannot write" in run("audit", "export", "-o", "no/such/folder.json", status=1)
+    assert "Cannot write" in run("audit", "export", "-o", ".", status=1)
+    assert "Cannot read" in run("audit", "verify", "missing.json", status=1)
+    assert "BROKEN" in run("audit", "verify", "pausepoint.db", status=1)
+    assert "together" in run("audit", "verify", "--count", 3, status=1)
+    assert "A public key must be" in run("audit", "verify", "--key", signing_key, status=1)
+    assert "support: ok" in run("audit", "verify")
+
+
+def test_a_missing_database_is_named_and_not_made(run, tmp_path):
+    assert "There is no database at" in run("audit", status=1)
+    assert list(tmp_path.iterdir()) == []
+    Path("pausepoint.db").touch()
+    assert "not a Pausepoint database" in run("audit", "verify", status=1)
+    Path("pausepoint.db").write_text("Something else entirely. " * 20)
+    assert "Cannot open the database" in run("audit", "export", status=1)
+
+
+def test_keygen_prints_lines_for_a_dotenv_file(run):
+    output = run("keygen")
+    Path(".env").write_text(output)
+    assert str(SigningKey(load_settings().signing_key.get_secret_value()).public) in output
+    assert run("keygen") != output
