@@ -272,3 +272,8 @@ def test_awkward_names_are_recorded_and_read_back(database):
     record = scribe.latest
     assert (record.agent, record.owner, record.decisions[0].by) == (scribe.agent, scribe.owner, scribe.owner)
     assert scribe.verify().pauses == 1
+
+
+def test_a_name_too_long_for_a_key_still_matches_its_record(scribe):
+    scribe.decide(scribe.open(rules=FINANCE), by="語" * 255)
+    assert scribe.verify().pauses == 1

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pydantic import TypeAdapter, ValidationError
 
 from pausepoint import jsonvalue
-from pausepoint.audit import records
+from pausepoint.audit import names, records
 from pausepoint.audit.chain import AgentChain, BrokenLog
 from pausepoint.audit.log import PAGE, Log, entries_by_call, index, parse
 from pausepoint.audit.records import Record, Shape
@@ -114,9 +114,11 @@ def _facts(call: Call, owner: str, record: Record) -> Iterator[tuple[str, Json, 
     yield "whether it was answered", _ENDED_WITHOUT_ANSWER.get(call.status), ended
     if call.kind in FORMS and not is_approved(call):
         return
+    decisions = [decision for decision in call.decisions if decision.verdict not in _UNRECORDED]
     yield (
         "who decided what",
-        [[d.by, d.verdict is Verdict.REJECT] for d in call.decisions if d.verdict not in _UNRECORDED],
+        # There and back, since the log shortens a very long name.
+        [[names.user_id(names.human(d.by)), d.verdict is Verdict.REJECT] for d in decisions],
         [[d.by, d.verdict is Verdict.REJECT] for d in record.decisions if d.verdict not in _UNRECORDED],
     )
     if call.decision and is_approved(call):
