@@ -1,6 +1,7 @@
 import json
 import re
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import get_args
 
@@ -86,6 +87,14 @@ def test_users_text_cannot_steer_the_terminal(scribe, run):
         assert all(line.isprintable() for line in output.split("\n"))
         assert r"\u202e" in output
     assert len(run("audit").splitlines()) == 6
+
+
+@on_sqlite
+def test_what_a_terminal_cannot_encode_is_escaped(scribe):
+    scribe.open({"to": "Zoë"})
+    with open("out.txt", "w", encoding="ascii") as out, redirect_stdout(out):
+        assert main(["audit"]) == 0
+    assert r"Zo\xeb" in Path(out.name).read_text()
 
 
 @on_sqlite

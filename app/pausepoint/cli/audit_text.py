@@ -32,8 +32,10 @@ def describe(record: Record) -> str:
 
 
 def visible(text: str) -> str:
-    """With escapes for what a terminal would obey or hide, line ends and changes of direction included."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    """With escapes for what a terminal would obey, hide or fail to encode, such as a change of direction."""
+    printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return printable.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def plural(count: int, one: str, many: str) -> str:
