@@ -1,5 +1,77 @@
-"""The web console."""
+"""The web console: static files, public since they hold no data. The page is a client of the other routes."""
 
-from fastapi import APIRouter
+import hashlib
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from pausepoint.errors import NotFound
 
 router = APIRouter(include_in_schema=False)
+
+_FOLDER = Path(__file__).parents[1] / "console"
+# Not `mimetypes`: on Windows it reads the registry, which may call a script text/plain.
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "connect-src 'self'",
+    "img-src 'self' data:",
+    "base-uri 'none'",
+    "form-action 'none'",
+    # A frame could lay Approve under some other page's button.
+    "frame-ancestors 'none'",
+    # With no policy allowed, no string can become markup, even by a fault in the page.
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
+)
+_HEADERS = {
+    "content-security-policy": "; ".join(_POLICY),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    # Checked on each load, so that an upgrade never mixes old modules with new.
+    "cache-control": "no-cache",
+}
+
+
+class _File(NamedTuple):
+    content: bytes
+    media_type: str
+    etag: str
+
+
+@router.api_route("/", methods=["GET", "HEAD"])
+async def page(request: Request) -> Response:
+    return _respond(request, _files()["index.html"])
+
+
+# No agent's name begins with an underscore, so this shadows no agent's routes.
+@router.api_route("/_console/{name:path}", methods=["GET", "HEAD"])
+async def asset(name: str, request: Request) -> Response:
+    if name == "index.html" or name not in _files():
+        raise NotFound("The console has no such file.")
+    return _respond(request, _files()[name])
+
+
+def _respond(request: Request, file: _File) -> Response:
+    headers = _HEADERS | {"etag": file.etag}
+    if file.etag in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    return Response(file.content, headers=headers, media_type=file.media_type)
+
+
+@cache
+def _files() -> Mapping[str, _File]:
+    """A request only ever picks from this table, and never names a path on the disk."""
+    paths = (path for path in _FOLDER.rglob("*") if path.suffix in _MEDIA_TYPES)
+    return {path.relative_to(_FOLDER).as_posix(): _read(path) for path in paths}
+
+
+def _read(path: Path) -> _File:
+    content = path.read_bytes()
+    return _File(content, _MEDIA_TYPES[path.suffix], f'"{hashlib.sha256(content).hexdigest()[:32]}"')

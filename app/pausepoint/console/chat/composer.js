@@ -1,0 +1,110 @@
+// Writing a message, with images; and Stop.
+
+import { button, fill, form, h } from "../lib/dom.js";
+import { icon } from "../ui/icons.js";
+import { problem } from "../ui/notice.js";
+import { escapeHidden } from "../ui/text.js";
+
+/** `draft` is `{text, images}`, and outlives the composer. `say` rejects if the message was not taken. */
+export function composer({ agent, draft, say, stop }) {
+  const input = h("textarea", { rows: 1, "aria-label": "Message", placeholder: `Message ${agent}` }, draft.text);
+  const picker = h("input", { type: "file", accept: "image/*", multiple: true, hidden: true });
+  const attach = button(".quiet.square", () => picker.click(), icon("image"), h("span.unseen", "Attach an image"));
+  const sender = h("button.primary.square", icon("send"), h("span.unseen", "Send"));
+  const stopLabel = h("span");
+  const stopper = button("", stop, icon("stop"), stopLabel);
+  const tray = h("div.tray");
+  const hint = h("p.hint");
+  const element = form(
+    ".composer",
+    submit,
+    h("div.box", tray, h("div.line", attach, input, stopper, sender)),
+    picker,
+    hint,
+  );
+
+  async function submit() {
+    const { text, images } = draft;
+    if (sender.hidden || !(text.trim() || images.length)) return;
+    write("", []);
+    input.focus();
+    const parts = [...(text.trim() ? [{ type: "text", text }] : []), ...images];
+    await say(images.length ? parts : text).catch(() => write(text + draft.text, [...images, ...draft.images]));
+  }
+
+  function write(text, images, error) {
+    Object.assign(draft, { text, images });
+    input.value = text;
+    fill(tray, images.map(thumbnail), error && problem(error));
+  }
+
+  function thumbnail(image) {
+    const name = escapeHidden(image.metadata.filename);
+    const discard = () => {
+      write(
+        draft.text,
+        draft.images.filter((each) => each !== image),
+      );
+      input.focus();
+    };
+    return h(
+      "span.thumbnail",
+      h("img", { src: `data:${image.source.mimeType};base64,${image.source.value}`, alt: name }),
+      button(".square", discard, icon("cross"), h("span.unseen", `Remove ${name}`)),
+    );
+  }
+
+  async function add(files) {
+    for (const file of [...files]) {
+      await imagePart(file).then(
+        (image) => write(draft.text, [...draft.images, image]),
+        (error) => write(draft.text, draft.images, error),
+      );
+    }
+    picker.value = "";
+  }
+
+  input.addEventListener("input", () => (draft.text = input.value));
+  input.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    event.preventDefault();
+    submit();
+  });
+  input.addEventListener("paste", (event) => add(event.clipboardData.files));
+  picker.addEventListener("change", () => add(picker.files));
+  element.addEventListener("dragover", (event) => event.preventDefault());
+  element.addEventListener("drop", (event) => {
+    if (event.dataTransfer.files.length) event.preventDefault();
+    add(event.dataTransfer.files);
+  });
+  write(draft.text, draft.images);
+
+  function update({ busy, stopping, pauses }) {
+    if (!busy && document.activeElement === stopper) input.focus();
+    [sender.hidden, stopper.hidden] = [busy, !busy];
+    stopLabel.textContent = stopping ? "Stopping…" : "Stop";
+    hint.textContent = busy ? "" : consequence(pauses);
+  }
+
+  return { element, input, update };
+}
+
+function consequence(pauses) {
+  if (!pauses.length) return "";
+  return pauses.every(({ style }) => style === "message")
+    ? "A new message cancels what is waiting."
+    : "The agent reads a new message once the pause is answered.";
+}
+
+function imagePart(file) {
+  return new Promise((resolve, reject) => {
+    if (!file.type.startsWith("image/")) throw new Error(`${file.name} is not an image, so it was not attached.`);
+    const reader = new FileReader();
+    reader.onerror = () => reject(new Error(`${file.name} could not be read.`));
+    reader.onload = () => {
+      const source = { type: "data", mimeType: file.type, value: reader.result.slice(reader.result.indexOf(",") + 1) };
+      resolve({ type: "image", source, metadata: { filename: file.name } });
+    };
+    reader.readAsDataURL(file);
+  });
+}

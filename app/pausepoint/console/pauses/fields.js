@@ -1,0 +1,147 @@
+// Inputs made from a JSON Schema. They check only that a value can be read; the server validates it.
+
+import { h, newId } from "../lib/dom.js";
+import { isNumber, isObject, own, parse, same, stringify, tryParse } from "../lib/json.js";
+import { escapeHidden, exactly, hasHidden } from "../ui/text.js";
+
+// A schema may refer to itself.
+const DEEPEST_GROUP = 4;
+
+export class FieldError extends Error {
+  constructor(message, control) {
+    super(message);
+    this.control = control;
+  }
+}
+
+/** `{element, read}` for a whole schema. `initial` is the value being edited, if there is one. */
+export function fields(schema, root, initial) {
+  const resolved = resolve(schema, root);
+  const place = { root, depth: 0, required: true, initial };
+  return resolved.properties || isObject(initial) ? group(resolved, place) : field("Answer", resolved, place);
+}
+
+export function labelled(label, control, ...hints) {
+  control.id = newId("field");
+  const given = hints.filter(Boolean);
+  const hint = given.length > 0 && h("p.hint", { id: `${control.id}_hint` }, given.join(" "));
+  if (hint) control.setAttribute("aria-describedby", hint.id);
+  return h("div.field", h("label", { for: control.id }, label), control, hint);
+}
+
+function group(schema, { root, depth, initial }) {
+  const names = new Set([...Object.keys(schema.properties ?? {}), ...Object.keys(initial ?? {})]);
+  const members = [...names].map((name) => {
+    const place = { root, depth: depth + 1, required: schema.required?.includes(name), initial: own(initial, name) };
+    return [name, field(name, resolve(own(schema.properties, name), root), place)];
+  });
+  return {
+    element: h(
+      "div.fields",
+      members.map(([, member]) => member.element),
+    ),
+    read: () => Object.fromEntries(members.map(([name, m]) => [name, m.read()]).filter(([, v]) => v !== undefined)),
+  };
+}
+
+function field(name, schema, place) {
+  const { required, initial, depth } = place;
+  if (schema.properties && depth < DEEPEST_GROUP && (initial === undefined ? required : isObject(initial))) {
+    const { element, read } = group(schema, place);
+    return { element: h("fieldset.group", h("legend", exactly(name)), element), read };
+  }
+  const shown = initial === undefined ? schema.default : initial;
+  const { control, decode, hint } = inputFor(schema, shown);
+  control.required = Boolean(required);
+  const untouched = control.value;
+
+  function read() {
+    // What was left alone is passed on as it came, whatever the input made of it.
+    if (control.value === untouched && initial !== undefined) return initial;
+    if (control.value === untouched && !required) return undefined;
+    try {
+      return control.value === "" ? emptied(schema, required, shown) : decode(control.value);
+    } catch (error) {
+      throw new FieldError(`${escapeHidden(name)} ${error.message}.`, control);
+    }
+  }
+
+  const optional = !required && initial === undefined && "Optional.";
+  return { element: labelled(exactly(name), control, optional, schema.description, hint), read };
+}
+
+function emptied(schema, required, shown) {
+  if (typeof shown === "string" && schema.type === "string" && !schema.enum) return "";
+  if (schema.nullable) return null;
+  if (required) throw new Error("needs a value");
+  return undefined;
+}
+
+function inputFor(schema, shown) {
+  const absent = shown == null;
+  const options = schema.enum ?? (schema.type === "boolean" ? [true, false] : "const" in schema && [schema.const]);
+  if (options && (absent || options.some((option) => same(option, shown)))) return choice(options, shown);
+  if (["number", "integer"].includes(schema.type) && (absent || isNumber(shown))) return number(schema, shown);
+  if (schema.type === "string" && (absent || (typeof shown === "string" && !hasHidden(shown))))
+    return text(schema, shown);
+  return json(shown);
+}
+
+function choice(options, shown) {
+  const name = (option) => escapeHidden(typeof option === "string" ? option : stringify(option));
+  const control = h(
+    "select",
+    h("option", { value: "" }, "Choose…"),
+    options.map((option, n) => h("option", { value: n, selected: same(option, shown) }, name(option))),
+  );
+  return { control, decode: (n) => options[n] };
+}
+
+/** A text input: one of type number would round. */
+function number(schema, shown) {
+  const inputmode = schema.type === "integer" ? "numeric" : "decimal";
+  const control = h("input.code", { inputmode, autocomplete: "off", value: String(shown ?? "") });
+  const decode = (typed) => {
+    const parsed = tryParse(typed);
+    if (!isNumber(parsed)) throw new Error("must be a number, written like 1200 or 19.99");
+    return parsed;
+  };
+  const bounds = { minimum: "At least", exclusiveMinimum: "Above", maximum: "At most", exclusiveMaximum: "Below" };
+  const hint = Object.entries(bounds).flatMap(([key, words]) => (key in schema ? `${words} ${schema[key]}.` : []));
+  return { control, decode, hint: hint.join(" ") };
+}
+
+function text(schema, shown) {
+  const plain = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
+  let control;
+  if (schema.format === "password") control = h("input", { ...plain, type: "password" });
+  else if (shown?.length > 40 || shown?.includes("\n")) control = h("textarea", { rows: 3 }, shown);
+  else control = h("input", { ...plain, value: shown, type: schema.format === "date" ? "date" : "text" });
+  const hint = schema.format === "password" ? "Never stored or shown." : schema.format && `Format: ${schema.format}.`;
+  return { control, decode: (typed) => typed, hint };
+}
+
+function json(shown) {
+  const written = escapeHidden(stringify(shown, 2) ?? "");
+  const rows = Math.min(written.split("\n").length + 1, 12);
+  const control = h("textarea.code", { rows, spellcheck: "false", autocapitalize: "off" }, written);
+  const decode = (typed) => {
+    try {
+      return parse(typed);
+    } catch (error) {
+      throw new Error(`must be JSON (${error.message})`);
+    }
+  };
+  return { control, decode, hint: "As JSON." };
+}
+
+/** A schema with its reference followed, and with "this or null" read as this, `nullable`. */
+function resolve(schema, root) {
+  if (!isObject(schema)) return {};
+  const { $ref, anyOf, ...rest } = schema;
+  if ($ref) return { ...$ref.split("/").slice(1).reduce(own, root), ...rest };
+  const options = anyOf ?? (Array.isArray(rest.type) ? rest.type.map((type) => ({ type })) : []);
+  const others = options.filter((option) => option.type !== "null");
+  if (others.length !== 1) return rest;
+  return { ...rest, ...resolve(others[0], root), nullable: options.length > 1 };
+}

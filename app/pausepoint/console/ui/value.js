@@ -1,0 +1,58 @@
+// JSON values and their differences. Nothing is shortened or folded away, except in `summary`.
+
+import { h } from "../lib/dom.js";
+import { changes, isObject, stringify } from "../lib/json.js";
+import { escapeHidden, exactly, joined } from "./text.js";
+
+// Quoted, since "10" must not pass for 10, nor the text "null" for null.
+const LIKE_A_LITERAL = /^(|true|false|null|\[\]|\{\}|-?\d[\d.e+-]*|".*")$/is;
+const SUMMARY_CHARACTERS = 160;
+
+export function value(item) {
+  if (typeof item === "string") {
+    return h("span.string", LIKE_A_LITERAL.test(item) ? ['"', exactly(item), '"'] : exactly(item));
+  }
+  if (Array.isArray(item) && item.length)
+    return h(
+      "ol.items",
+      item.map((each) => h("li", value(each))),
+    );
+  if (isObject(item) && Object.keys(item).length) {
+    const row = ([key, each]) => h("div", h("dt", exactly(key)), h("dd", value(each)));
+    return h("dl.pairs", Object.entries(item).map(row));
+  }
+  return h("span.literal", stringify(item));
+}
+
+export function argumentsOf(given) {
+  return h("div.arguments", Object.keys(given ?? {}).length ? value(given) : h("p.muted", "No arguments"));
+}
+
+/** One line, to recognise a call by. Nothing is decided on it. */
+export function summary(given) {
+  const text = isObject(given)
+    ? Object.entries(given)
+        .map(([key, item]) => `${key}: ${typeof item === "string" ? item : stringify(item)}`)
+        .join(" · ")
+    : String(given ?? "");
+  const cut = text.length > SUMMARY_CHARACTERS ? `${text.slice(0, SUMMARY_CHARACTERS)}…` : text;
+  return h("span.summary", escapeHidden(cut.replaceAll("\n", " ")));
+}
+
+export function diff(before, after) {
+  return h("ul.diff", { "aria-label": "Changes" }, changes(before, after).map(change));
+}
+
+function change({ path, before, after }) {
+  // Words, since a minus or a plus would read as part of an amount.
+  const side = (tag, word, item) => item !== undefined && [h("span.word", ` ${word} `), h(tag, value(item))];
+  return h(
+    "li",
+    h("span.path", joined(path.map(exactly), " › ")),
+    h(
+      "div.sides",
+      side("del", after === undefined ? "removed" : "from", before),
+      side("ins", before === undefined ? "added" : "to", after),
+    ),
+  );
+}
