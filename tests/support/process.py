@@ -30,9 +30,11 @@ def pausepoint(*args, stdin=None, **env):
 
 
 class ServerProcess(Server):
-    def __init__(self, args, folder, env):
+    def __init__(self, args, folder, env, *, wrapper=()):
+        """`wrapper` is a command that ends by executing the rest of its arguments."""
         self.port = free_port()
         self._command = [
+            *wrapper,
             sys.executable,
             "-m",
             "pausepoint",
@@ -60,6 +62,10 @@ class ServerProcess(Server):
 
     def start(self):
         """Also restarts, on the same port."""
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self):
         with self._log.open("a") as log:
             self.process = subprocess.Popen(
                 self._command,
@@ -69,6 +75,8 @@ class ServerProcess(Server):
                 stderr=log,
                 process_group=0,
             )
+
+    def wait_until_ready(self):
         try:
             eventually(self._ready)
         except BaseException:
@@ -81,6 +89,9 @@ class ServerProcess(Server):
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+
+    def signal(self, number):
+        self.process.send_signal(number)
 
     def _ready(self):
         assert self.process.poll() is None, self.log

@@ -1,8 +1,12 @@
 """Running the app under uvicorn, in a process that is ours to tune."""
 
+import asyncio
 import gc
 import logging
 import os
+import signal
+import socket
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -11,11 +15,13 @@ from dotenv import load_dotenv
 from fastapi import FastAPI
 
 from pausepoint.cli.loading import load_agents
+from pausepoint.cli.sockets import bound, listen
+from pausepoint.cli.workers import follow_supervisor, supervise
 from pausepoint.errors import ConfigurationError
 from pausepoint.http.app import create_app
 from pausepoint.http.guard import OPEN_UP, is_loopback
-from pausepoint.settings import load_settings
-from pausepoint.store.migrate import migrate
+from pausepoint.runs.runtime import Runtime
+from pausepoint.settings import Settings, load_settings
 from pausepoint.telemetry import configure_logging
 
 log = logging.getLogger("pausepoint")
@@ -24,6 +30,8 @@ log = logging.getLogger("pausepoint")
 _TARGET = "PAUSEPOINT_SERVE_TARGET"
 # Longer than a proxy keeps an idle connection, so that the proxy is the one to close it.
 _KEEP_ALIVE_SECONDS = 75
+# A worker that is silent for this long is killed, and a busy machine is slow to start one.
+_WORKER_SILENCE_SECONDS = 30
 
 
 def serve(target: str | None, host: str, port: int, workers: int) -> int:
@@ -34,31 +42,24 @@ def serve(target: str | None, host: str, port: int, workers: int) -> int:
         raise ConfigurationError(
             f"Without authentication the server binds to loopback only, not {host}. {OPEN_UP}"
         )
+    # A stop that was asked for is a success. uvicorn raises the signal again once it has drained.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     # Users' own tools, and ${NAME} in a TOML file, read the environment too.
     load_dotenv(".env", encoding="utf-8-sig")
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    url = _url(host, port)
     os.environ[_TARGET] = target or ""
     os.environ["PAUSEPOINT_PUBLIC_URL"] = settings.public_url or url
-    # Built here whatever the number of workers, so that a mistake is reported once, and plainly.
-    app = build_app()
-    runtime = app.state.runtime
-    migrate(runtime.database)
-    runtime.database.close()
-    log.info("serving %s at %s", ", ".join(runtime.catalog.agents), url)
-    uvicorn.run(
-        app if workers == 1 else f"{__name__}:{build_app.__name__}",
-        factory=workers > 1,
-        workers=workers,
-        host=host,
-        port=port,
-        ws="none",
-        lifespan="on",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=int(settings.drain_seconds) + 3,
-    )
+    with bound(host, port) as sockets:
+        # Built and tried here whatever the number of workers, so that a mistake is reported once, and plainly.
+        app = build_app()
+        runtime: Runtime = app.state.runtime
+        if workers == 1:
+            _Server(_config(app, settings), runtime, url).run(sockets)
+        else:
+            asyncio.run(_rehearse(runtime))
+            _open(sockets, runtime, url)
+            factory = f"{__name__}:{build_worker_app.__name__}"
+            supervise(_config(factory, settings, workers), sockets)
     return 0
 
 
@@ -78,3 +79,58 @@ def build_app() -> FastAPI:
 
     app.router.lifespan_context = lifespan
     return app
+
+
+def build_worker_app() -> FastAPI:
+    follow_supervisor()
+    return build_app()
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, runtime: Runtime, url: str) -> None:
+        super().__init__(config)
+        self._runtime = runtime
+        self._url = url
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """Ahead of the lifespan, which would turn a plain error into a traceback."""
+        try:
+            await self._runtime.start()
+            _open(sockets or [], self._runtime, self._url)
+        except Exception:
+            await self._runtime.aclose()
+            raise
+        await super().startup(sockets)
+
+
+async def _rehearse(runtime: Runtime) -> None:
+    try:
+        await runtime.prepare()
+    finally:
+        await runtime.aclose()
+
+
+def _open(sockets: list[socket.socket], runtime: Runtime, url: str) -> None:
+    listen(sockets)
+    log.info("serving %s at %s", ", ".join(runtime.catalog.agents), url)
+
+
+def _url(host: str, port: int) -> str:
+    name = "localhost" if host in ("0.0.0.0", "::") else host
+    return f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
+
+
+def _config(app: FastAPI | str, settings: Settings, workers: int = 1) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        factory=isinstance(app, str),
+        workers=workers,
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=int(settings.drain_seconds) + 3,
+        timeout_worker_healthcheck=_WORKER_SILENCE_SECONDS,
+    )

@@ -1,13 +1,17 @@
 """Tying the runtime to the server that hosts it."""
 
 import asyncio
+import logging
 import signal
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from types import FrameType
 
+from pausepoint.errors import ConfigurationError, Unavailable
 from pausepoint.runs.runtime import Runtime
+
+log = logging.getLogger(__name__)
 
 
 class Lifecycle:
@@ -16,6 +20,14 @@ class Lifecycle:
         self._loop: asyncio.AbstractEventLoop | None = None
 
     async def start(self) -> None:
+        """For a request, whose sender is not to read about the server's settings."""
+        try:
+            await self._start()
+        except ConfigurationError as error:
+            log.error("cannot start: %s", error)
+            raise Unavailable("The server could not start; its log says why.") from None
+
+    async def _start(self) -> None:
         await self._runtime.start()
         loop = asyncio.get_running_loop()
         if loop is not self._loop:
@@ -27,7 +39,7 @@ class Lifecycle:
     @asynccontextmanager
     async def lifespan(self, app: object) -> AsyncIterator[None]:
         try:
-            await self.start()
+            await self._start()
             yield
         finally:
             await self._runtime.aclose()

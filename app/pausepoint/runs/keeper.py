@@ -1,15 +1,17 @@
 """This process's leases: keeping them alive, and hearing when one is asked to stop."""
 
 import asyncio
+import logging
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from pausepoint.errors import Unavailable
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.store import leases
 from pausepoint.store.database import Database
+
+log = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 0.25
 
@@ -38,13 +40,21 @@ class Keeper:
             self._held[lease][1]()
 
     async def beat_forever(self) -> None:
+        # Apart, so that a queue of reads cannot delay a renewal.
+        await asyncio.gather(self._repeat(self._renew), self._repeat(self._hear_stops))
+
+    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
         while True:
             await asyncio.sleep(min(_BEAT_SECONDS, self._lease_seconds / 8))
-            if self._held:
-                with suppress(Unavailable):
-                    await self._beat()
+            try:
+                if self._held:
+                    await chore()
+            except Unavailable:
+                pass
+            except Exception:
+                log.exception("could not keep the leases")
 
-    async def _beat(self) -> None:
+    async def _renew(self) -> None:
         now = time.monotonic()
         # Most runs end before their first renewal, and cost none.
         due = {
@@ -53,7 +63,10 @@ class Keeper:
             if now - self._renewed_at[lease] > self._lease_seconds / 4
         }
         if due:
-            await self._database.write(partial(leases.renew, held=due, seconds=self._lease_seconds))
-            self._renewed_at |= {lease: now for lease in due if lease in self._held}
+            renew = partial(leases.renew, held=due, seconds=self._lease_seconds)
+            renewed = await self._database.write_urgently(renew)
+            self._renewed_at |= {lease: now for lease in renewed if lease in self._held}
+
+    async def _hear_stops(self) -> None:
         for lease in await self._database.read(leases.asked_to_stop):
             self.stop(lease)

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Iterable
-from functools import partial
 
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agui.request import RunRequest
@@ -16,7 +15,7 @@ from pausepoint.runs.listener import Listener
 from pausepoint.runs.services import Services
 from pausepoint.runs.sweeper import sweep_forever
 from pausepoint.settings import Settings
-from pausepoint.store.migrate import migrate
+from pausepoint.store.migrate import at_start, migrate
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +31,7 @@ class Runtime(Services):
         )
         self._starting: asyncio.Task[None] | None = None
         self._draining: asyncio.Task[None] | None = None
+        self._drain_until = 0.0
         self._sweeper: asyncio.Task[None] | None = None
         self._chores: list[asyncio.Task[None]] = []
 
@@ -70,20 +70,32 @@ class Runtime(Services):
 
     def begin_drain(self) -> asyncio.Task[None]:
         """Refuse new runs, and end those that have not finished in time."""
-        self._draining = self._draining or asyncio.create_task(self._drain())
+        if self._draining is None:
+            self._drain_until = asyncio.get_running_loop().time() + self.settings.drain_seconds
+            self._draining = asyncio.create_task(self._drain())
         return self._draining
 
     async def aclose(self) -> None:
         await self.begin_drain()
+        # An answer that was on its way in when the drain began may have started a run since.
+        await self._finish_tasks()
         await _cancel(self._chores)
         await self.catalog.aclose()
         self.database.close()
         self._starting = self._draining = None
 
-    async def _start(self) -> None:
-        await asyncio.to_thread(migrate, self.database)
-        await self.database.write(partial(self.ledger.check, agent_names=self.catalog.agents))
+    async def prepare(self) -> None:
+        """All that can fail at start, and nothing that touches a thread."""
+        await asyncio.to_thread(self._prepare_database)
         await self.catalog.start()
+
+    def _prepare_database(self) -> None:
+        migrate(self.database)
+        with at_start(self.database), self.database.writing() as connection:
+            self.ledger.check(connection, self.catalog.agents)
+
+    async def _start(self) -> None:
+        await self.prepare()
         self._sweeper = asyncio.create_task(sweep_forever(self))
         self._chores = [
             asyncio.create_task(work)
@@ -94,11 +106,15 @@ class Runtime(Services):
         await _cancel([self._sweeper] if self._sweeper else [])
         if self.tasks:
             log.info("draining for up to %s s", self.settings.drain_seconds)
+        await self._finish_tasks()
+
+    async def _finish_tasks(self) -> None:
         try:
-            async with asyncio.timeout(self.settings.drain_seconds):
+            async with asyncio.timeout_at(self._drain_until):
                 while self.tasks:
                     await asyncio.wait(self.tasks)
         except TimeoutError:
+            log.warning("the drain's time is up, with %d runs unfinished", self.active_runs)
             # Their leases run out, and the sweeper of the next process settles what they leave.
             await _cancel(self.tasks)
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import random
 import time
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from pausepoint.errors import Unavailable
-from pausepoint.pauses.thread import Thread
+from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.runs.services import Services
 from pausepoint.runs.unattended import with_thread
 from pausepoint.store import leases
@@ -15,34 +17,76 @@ log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 1.0
 _PRUNE_SECONDS = 3600
+_AT_ONCE = 8
+_SET_ASIDE_SECONDS = 60
 
 
 async def sweep_forever(services: Services) -> None:
-    retention_days = services.settings.thread_retention_days
-    next_prune = 0.0
+    settings = services.settings
+    sweeper = _Sweeper(services)
+    chores = [_repeat(sweeper.sweep, min(_SWEEP_SECONDS, settings.lease_seconds / 4))]
+    if settings.thread_retention_days is not None:
+        retention = settings.thread_retention_days * 86400
+        chores.append(_repeat(partial(_prune, services, retention), min(_PRUNE_SECONDS, retention)))
+    await asyncio.gather(*chores)
+
+
+async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
     while True:
         try:
-            await _sweep(services)
-            if retention_days is not None and time.monotonic() >= next_prune:
-                await _prune(services, retention_days * 86400)
-                next_prune = time.monotonic() + min(_PRUNE_SECONDS, retention_days * 86400)
+            await chore()
         except Unavailable:
             pass
-        await asyncio.sleep(min(_SWEEP_SECONDS, services.settings.lease_seconds / 4))
-
-
-async def _sweep(services: Services) -> None:
-    for key in await services.database.read(partial(leases.neglected, agents=list(services.catalog.agents))):
-        try:
-            # Shielded: a takeover that has committed must reach its run, even if a drain begins.
-            await asyncio.shield(services.spawn(with_thread(services, key, _nothing_more)))
-        except Unavailable:
-            raise
         except Exception:
-            log.error(
-                "could not recover a thread",
-                extra={"fields": {"agent": key.agent, "thread_id": key.thread_id}},
-            )
+            log.exception("the sweeper failed, and will try again")
+        await asyncio.sleep(seconds)
+
+
+class _Sweeper:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._after_outage = False
+        self._set_aside_until: dict[ThreadKey, float] = {}
+
+    async def sweep(self) -> None:
+        try:
+            keys = await self._neglected()
+            if self._after_outage:
+                # Nobody could renew a lease meanwhile. Holders that are alive get time to show it.
+                await asyncio.sleep(self._services.settings.lease_seconds / 2)
+                keys, self._after_outage = await self._neglected(), False
+            # Replicas find the same threads, and would race for each of them in turn.
+            random.shuffle(keys)
+            for start in range(0, len(keys), _AT_ONCE):
+                await self._recover_all(keys[start : start + _AT_ONCE])
+        except Unavailable:
+            self._after_outage = True
+            raise
+
+    async def _neglected(self) -> list[ThreadKey]:
+        services, now = self._services, time.monotonic()
+        keys = await services.database.read(partial(leases.neglected, agents=list(services.catalog.agents)))
+        self._set_aside_until = {key: until for key, until in self._set_aside_until.items() if until > now}
+        return [key for key in keys if key not in self._set_aside_until]
+
+    async def _recover_all(self, keys: list[ThreadKey]) -> None:
+        # Tasks of their own: a takeover that has committed must reach its run, even if a drain begins.
+        done, _ = await asyncio.wait([self._services.spawn(self._recover(key)) for key in keys])
+        for task in done:
+            if error := task.result():
+                raise error
+
+    async def _recover(self, key: ThreadKey) -> Unavailable | None:
+        try:
+            await with_thread(self._services, key, _nothing_more)
+        except Unavailable as error:
+            return error
+        except Exception as error:
+            self._set_aside_until[key] = time.monotonic() + _SET_ASIDE_SECONDS
+            # The exception's message may quote the conversation.
+            fields = {"agent": key.agent, "thread_id": key.thread_id, "error": type(error).__name__}
+            log.error("could not recover a thread", extra={"fields": fields})
+        return None
 
 
 async def _nothing_more(thread: Thread) -> None:

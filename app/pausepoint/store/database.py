@@ -17,6 +17,7 @@ from sqlalchemy.sql.functions import FunctionElement
 from pausepoint.errors import ConfigurationError, Unavailable
 
 T = TypeVar("T")
+_Transaction = Callable[[], AbstractContextManager[Connection]]
 log = logging.getLogger(__name__)
 
 _READERS = 4
@@ -24,6 +25,9 @@ _POSTGRES_WRITERS = 6
 _LOCK_WAIT_SECONDS = 10
 # A frozen process must not keep its row locks: the server ends its session after this long.
 _IDLE_IN_TRANSACTION_SECONDS = 5
+# An outage fails many transactions a second, all for one reason.
+_REPEAT_LOG_SECONDS = 10
+_POSTGRES_DISK_FULL = "53100"
 
 
 class Now(FunctionElement[float]):
@@ -49,9 +53,15 @@ class Database:
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         # SQLite has one writer at a time; queueing here is cheaper than in its busy handler.
         writers = 1 if self.is_sqlite else _POSTGRES_WRITERS
-        self._engine = (_sqlite if self.is_sqlite else _postgres)(self.url, _READERS + writers)
+        self._engine = (_sqlite if self.is_sqlite else _postgres)(self.url, _READERS + writers + 1)
         self._readers = ThreadPoolExecutor(_READERS, "pausepoint-read")
         self._writers = ThreadPoolExecutor(writers, "pausepoint-write")
+        self._urgent = ThreadPoolExecutor(1, "pausepoint-urgent")
+        self._logged = ("", 0.0)
+
+    def __str__(self) -> str:
+        """Without the password, which may also be among the query's options."""
+        return self.url.set(drivername=self.url.get_backend_name(), query={}).render_as_string()
 
     def reading(self) -> AbstractContextManager[Connection]:
         """A transaction that sees one snapshot."""
@@ -66,14 +76,30 @@ class Database:
         )
 
     async def read(self, work: Callable[[Connection], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._readers, _within, self.reading, work)
+        return await self._run(self._readers, self.reading, work)
 
     async def write(self, work: Callable[[Connection], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._writers, _within, self.writing, work)
+        return await self._run(self._writers, self.writing, work)
+
+    async def write_urgently(self, work: Callable[[Connection], T]) -> T:
+        """Past the queue, and past writers that all wait for one lock. Leases must outlast both."""
+        return await self._run(self._urgent, self.writing, work)
 
     def close(self) -> None:
         """Drop the connections. The next transaction opens new ones."""
         self._engine.dispose()
+
+    async def _run(
+        self, threads: ThreadPoolExecutor, transaction: _Transaction, work: Callable[[Connection], T]
+    ) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(threads, _within, transaction, work)
+        except Unavailable as error:
+            cause, now = cause_of(error), time.monotonic()
+            if cause != self._logged[0] or now - self._logged[1] > _REPEAT_LOG_SECONDS:
+                self._logged = (cause, now)
+                log.error("database error: %s", cause)
+            raise
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:
@@ -89,11 +115,8 @@ class Database:
         except exc.IntegrityError:
             raise
         except (exc.DBAPIError, exc.TimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            log.error("database error: %s", cause)
-            full = "full" in cause or "No space" in cause
             raise Unavailable(
-                f"The database {'is out of disk space' if full else 'is unavailable'}. "
+                f"The database {'is out of disk space' if _is_full(error) else 'is unavailable'}. "
                 "Send the same request again shortly; nothing runs twice."
             ) from error
 
@@ -120,9 +143,19 @@ def ping(connection: Connection) -> None:
     connection.exec_driver_sql("SELECT 1 FROM threads LIMIT 1").all()
 
 
-def _within(
-    transaction: Callable[[], AbstractContextManager[Connection]], work: Callable[[Connection], T]
-) -> T:
+def cause_of(error: Unavailable) -> str:
+    """The driver's own words, for the operator. Only their first line: the rest may quote a row."""
+    return str(getattr(error.__cause__, "orig", error.__cause__)).partition("\n")[0]
+
+
+def _is_full(error: exc.SQLAlchemyError) -> bool:
+    cause = getattr(error, "orig", None)
+    if isinstance(cause, sqlite3.Error):
+        return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+    return getattr(cause, "sqlstate", None) == _POSTGRES_DISK_FULL
+
+
+def _within(transaction: _Transaction, work: Callable[[Connection], T]) -> T:
     with transaction() as connection:
         return work(connection)
 
@@ -184,6 +217,7 @@ def _enter_wal(connection: sqlite3.Connection) -> None:
 def _postgres(url: URL, connections: int) -> Engine:
     # Without these, a database that vanishes from the network would hang a transaction for many minutes.
     defaults = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
+    defaults |= {"application_name": "pausepoint", "client_encoding": "utf8"}
     try:
         engine = create_engine(
             url.set(query={**defaults, **url.query}),
@@ -199,7 +233,10 @@ def _postgres(url: URL, connections: int) -> Engine:
     def configure(connection: Any, _: object) -> None:
         connection.execute(
             f"SET lock_timeout = '{_LOCK_WAIT_SECONDS}s';"
-            f"SET idle_in_transaction_session_timeout = '{_IDLE_IN_TRANSACTION_SECONDS}s'"
+            f"SET idle_in_transaction_session_timeout = '{_IDLE_IN_TRANSACTION_SECONDS}s';"
+            # A claim that a crash of the database could take back would let its call run twice.
+            "SELECT set_config('synchronous_commit', 'on', false) "
+            "WHERE current_setting('synchronous_commit') = 'off'"
         )
 
     return engine

@@ -14,9 +14,10 @@ _leased = threads.c.lease.is_not(None)
 _key = (threads.c.agent, threads.c.owner, threads.c.thread_id)
 
 
-def renew(connection: Connection, held: Mapping[str, ThreadKey], seconds: float) -> None:
-    """Extend the leases in `held` that still stand. The revision stays, so that no commit is made stale."""
+def renew(connection: Connection, held: Mapping[str, ThreadKey], seconds: float) -> list[str]:
+    """Extend the leases that still stand, and return them. The revision stays, so no commit is made stale."""
     leases = list(held)
+    renewed: list[str] = []
     for start in range(0, len(leases), _BATCH):
         batch = leases[start : start + _BATCH]
         # A row that is locked is passed over until the next beat, so that one cannot hold up the rest.
@@ -25,7 +26,9 @@ def renew(connection: Connection, held: Mapping[str, ThreadKey], seconds: float)
             .where(threads.c.id.in_([held[lease].id for lease in batch]), threads.c.lease.in_(batch))
             .with_for_update(skip_locked=True, key_share=True)
         )
-        connection.execute(update(threads).where(threads.c.id.in_(ours)).values(lease_until=Now() + seconds))
+        extend = update(threads).where(threads.c.id.in_(ours)).values(lease_until=Now() + seconds)
+        renewed += connection.scalars(extend.returning(threads.c.lease))
+    return renewed
 
 
 def asked_to_stop(connection: Connection) -> set[str]:
@@ -42,11 +45,16 @@ def is_held(connection: Connection, key: ThreadKey, lease: str) -> bool:
 
 
 def neglected(connection: Connection, agents: Collection[str]) -> list[ThreadKey]:
-    """Threads whose run lost its process, or that have a pause past its time."""
+    """Threads whose run lost its process, or that have a pause past its time.
+
+    The first kind is bounded by the runs that replicas admit. The second is not, and comes in batches.
+    """
     ours = threads.c.agent.in_(agents)
     lost = select(*_key).where(ours, _leased, threads.c.lease_until < Now())
     overdue = select(*_key).join_from(calls, threads).where(ours, calls.c.expires_at <= Now())
-    return [ThreadKey(*row) for row in connection.execute(union(lost, overdue).limit(_BATCH))]
+    return [
+        ThreadKey(*row) for row in connection.execute(union(lost, overdue.limit(_BATCH).subquery().select()))
+    ]
 
 
 def prune(connection: Connection, agents: Collection[str], seconds: float) -> bool:

@@ -1,16 +1,23 @@
 """Bringing a database to this release's format."""
 
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
 
 from pausepoint.errors import ConfigurationError, Unavailable
-from pausepoint.store.database import Database
+from pausepoint.store.database import Database, cause_of
 
 # Not Alembic's default name: the user's own application may share the database.
 VERSION_TABLE = "pausepoint_version"
+_READ_VERSION = f"SELECT version_num FROM {VERSION_TABLE}"
 _SCRIPTS = Path(__file__).with_name("migrations")
 _ADVISORY_LOCK = 0x70617573
+# Alembic keeps the migration in progress in module globals, and a process may start several apps at once.
+_alembic = threading.Lock()
 
 
 def revisions() -> list[str]:
@@ -21,36 +28,62 @@ def revisions() -> list[str]:
 def migrate(database: Database) -> str:
     """Upgrade if need be, and return the format's version. Replicas may call this at the same moment."""
     head = revisions()[-1]
-    try:
+    if database.is_sqlite:
+        _refuse_newer(_peek(Path(str(database.url.database))))
+    with at_start(database):
         with database.reading() as connection:
             if _version(connection) == head:
                 return head
-        from alembic import command
-        from alembic.config import Config
-
-        config = Config()
-        config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
-        with database.writing() as connection:
+        with _alembic, database.writing() as connection:
             if not database.is_sqlite:
-                connection.execute(text("SET LOCAL lock_timeout = 0"))
-                connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+                for limit in ("lock_timeout", "statement_timeout", "idle_in_transaction_session_timeout"):
+                    connection.execute(text(f"SET LOCAL {limit} = 0"))
                 connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _ADVISORY_LOCK})
             if _version(connection) != head:
-                config.attributes["connection"] = connection
-                command.upgrade(config, "head")
-    except Unavailable as error:
-        cause = str(getattr(error.__cause__, "orig", error)).partition("\n")[0]
-        raise ConfigurationError(f"Cannot open the database {database.url!r}: {cause}") from None
+                _upgrade(connection)
     return head
+
+
+@contextmanager
+def at_start(database: Database) -> Iterator[None]:
+    """A failure here is read by the operator, who needs its cause rather than advice to retry."""
+    try:
+        yield
+    except Unavailable as error:
+        raise ConfigurationError(f"Cannot use the database {database}: {cause_of(error)}") from None
+
+
+def _upgrade(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
+    command.upgrade(config, "head")
+
+
+def _peek(path: Path) -> str | None:
+    """Read-only, since an ordinary connection sets the file's journal mode and checkpoints it on closing."""
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection,
+    ):
+        for (version,) in connection.execute(_READ_VERSION).fetchall():
+            return str(version)
+    return None
 
 
 def _version(connection: Connection) -> str | None:
     if not inspect(connection).has_table(VERSION_TABLE):
         return None
-    version: str | None = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+    version: str | None = connection.scalar(text(_READ_VERSION))
+    _refuse_newer(version)
+    return version
+
+
+def _refuse_newer(version: str | None) -> None:
     if version is not None and version not in revisions():
         raise ConfigurationError(
             f"The database has format {version}, from a newer Pausepoint; this one knows up to "
             f"{revisions()[-1]}. Upgrade Pausepoint. The database was left as it is."
         )
-    return version
