@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import argparse
 
+from pausepoint.errors import ConfigurationError
+
+_MOST_HOURS = 10 * 365 * 24
+
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     parser = commands.add_parser("token", help="mint a token from PAUSEPOINT_JWT_SECRET")
@@ -17,5 +21,7 @@ def run(args: argparse.Namespace) -> int:
     from pausepoint.http.auth import mint
     from pausepoint.settings import load_settings
 
+    if not 0 < args.hours <= _MOST_HOURS:
+        raise ConfigurationError(f"--hours must be above 0 and at most {_MOST_HOURS}.")
     print(mint(load_settings(), args.name, args.role, args.hours * 3600))
     return 0

@@ -2,9 +2,12 @@
 
 With no authentication the only defence is the machine's boundary, and a browser crosses that for any page:
 directly, which the Origin header shows, or by pointing a name of the page's at 127.0.0.1, which Host shows.
+A container's published port moves the boundary and does nothing about browsers. So `allow_unauthenticated`
+lifts the check of the peer's address, and no other.
 """
 
 import ipaddress
+import re
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -18,7 +21,7 @@ from pausepoint.settings import Settings
 
 OPEN_UP = (
     "Set PAUSEPOINT_JWT_SECRET or PAUSEPOINT_JWKS_URL, or PAUSEPOINT_ALLOW_UNAUTHENTICATED=true if something "
-    "else guards the server."
+    "else decides who can connect."
 )
 
 
@@ -34,12 +37,15 @@ def is_loopback(host: str) -> bool:
 def allowed_origins(settings: Settings) -> frozenset[str]:
     origins = frozenset(origin.rstrip("/").lower() for origin in settings.cors_origins)
     for origin in origins - {"*"}:
-        if "://" not in origin or "/" in origin.partition("://")[2]:
+        if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/*@\s]+", origin):
             raise ConfigurationError(
                 f"PAUSEPOINT_CORS_ORIGINS: {origin!r} is not an origin like https://app.example.com"
             )
-    if "*" in origins and not (settings.authenticates or settings.allow_unauthenticated):
-        raise ConfigurationError(f"PAUSEPOINT_CORS_ORIGINS=* would let any web page approve calls. {OPEN_UP}")
+    if "*" in origins and not settings.authenticates:
+        raise ConfigurationError(
+            "PAUSEPOINT_CORS_ORIGINS=* would let any web page approve calls. List the origins, or set "
+            "PAUSEPOINT_JWT_SECRET or PAUSEPOINT_JWKS_URL."
+        )
     return origins
 
 
@@ -47,22 +53,39 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: Settings, origins: frozenset[str]) -> None:
         self._app = app
         self._origins = origins
-        self._loopback_only = not (settings.authenticates or settings.allow_unauthenticated)
+        self._any_peer = settings.authenticates or settings.allow_unauthenticated
+        self._any_host = settings.authenticates or "*" in settings.allowed_hosts
+        self._hosts = {_hostname(host.rpartition("://")[2]) for host in settings.allowed_hosts} - {""}
         # Reached only by origins that have passed the check below.
-        self._cors = CORSMiddleware(app, allow_origin_regex=".*", allow_methods=["*"], allow_headers=["*"])
+        self._cors = CORSMiddleware(
+            app,
+            allow_origin_regex=".*",
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["retry-after"],
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
         headers = Headers(scope=scope)
-        host, origin = headers.get("host", ""), headers.get("origin")
+        origin = headers.get("origin")
         app = self._app if origin is None else self._cors
-        if self._loopback_only and _on_a_socket(scope) and not _from_loopback(scope, host):
-            app = error_response(Forbidden(f"Without authentication only loopback is served. {OPEN_UP}"))
-        elif origin is not None and not self._allows(origin.lower(), host.lower()):
-            app = error_response(Forbidden("This Origin is not allowed. Add it to PAUSEPOINT_CORS_ORIGINS."))
+        if objection := self._objection(scope, headers.get("host", "").lower(), origin):
+            app = error_response(Forbidden(objection))
         await app(scope, receive, send)
+
+    def _objection(self, scope: Scope, host: str, origin: str | None) -> str | None:
+        if _on_a_socket(scope):
+            peer = scope.get("client")
+            if not self._any_peer and peer and not is_loopback(peer[0]):
+                return f"Without authentication only loopback is served. {OPEN_UP}"
+            if not self._any_host and not (is_loopback(name := _hostname(host)) or name in self._hosts):
+                return "Without authentication this Host is not served. Add it to PAUSEPOINT_ALLOWED_HOSTS."
+        if origin is not None and not self._allows(origin.lower(), host):
+            return "This Origin is not allowed. Add it to PAUSEPOINT_CORS_ORIGINS."
+        return None
 
     def _allows(self, origin: str, host: str) -> bool:
         authority = origin.partition("://")[2]
@@ -77,11 +100,6 @@ def _on_a_socket(scope: Scope) -> bool:
     """Test clients call the app directly, and give a made-up name where a server gives its address."""
     server = scope.get("server")
     return not server or not (server[0].isalpha() and server[0].startswith("test"))
-
-
-def _from_loopback(scope: Scope, host: str) -> bool:
-    client = scope.get("client")
-    return is_loopback(_hostname(host)) and (not client or is_loopback(client[0]))
 
 
 def _hostname(authority: str) -> str:
