@@ -1,0 +1,169 @@
+"""An MCP server, as users declare it."""
+
+import asyncio
+import logging
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from pausepoint.agents.mcp.address import Endpoint, PathLike, Program, endpoint, program
+from pausepoint.agents.mcp.link import Link
+from pausepoint.agents.mcp.rules import Rule, Rulebook
+from pausepoint.agents.mcp.spelling import suggest
+from pausepoint.errors import ConfigurationError, Unavailable
+from pausepoint.jsonvalue import JsonObject
+
+if TYPE_CHECKING:
+    from pausepoint.agents.mcp.connection import Connection
+    from pausepoint.agents.mcp.tool import MCPTool
+
+log = logging.getLogger(__name__)
+
+_PREFIX = re.compile(r"[A-Za-z0-9_-]{0,32}")
+
+
+class MCPServer:
+    """A server's tools, for an agent's `tools=[...]`. docs/guides/mcp.md describes each argument.
+
+    Every tool needs confirmation unless it is in `allow`, whatever the server says about it.
+    """
+
+    def __init__(
+        self,
+        *,
+        command: str | Sequence[PathLike] | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: PathLike | None = None,
+        url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        name: str | None = None,
+        allow: Iterable[str] = (),
+        only: Iterable[str] | None = None,
+        hide: Iterable[str] = (),
+        prefix: str = "",
+        rules: Mapping[str, Rule] | None = None,
+        timeout: float | None = None,
+        connect_timeout: float = 30,
+    ) -> None:
+        if find_spec("mcp") is None:
+            raise ConfigurationError("MCP servers need the mcp extra: pip install 'pausepoint[mcp]'")
+        try:
+            self._address = _address(command, env, cwd, url, headers)
+            if not _PREFIX.fullmatch(prefix):
+                raise ConfigurationError("prefix must be at most 32 letters, digits, _ or -")
+            if not (_is_seconds(connect_timeout) and (timeout is None or _is_seconds(timeout))):
+                raise ConfigurationError("timeout and connect_timeout must be positive numbers of seconds")
+        except ConfigurationError as error:
+            raise ConfigurationError(
+                f"MCP server {name}: {error}." if name else f"MCPServer: {error}."
+            ) from None
+        self.name = name or self._address.name
+        self._allow, self._hide = _names(allow), _names(hide)
+        self._only = None if only is None else _names(only)
+        self._prefix = prefix
+        self._rules = Rulebook(rules or {}, f"MCP server {self.name}: rules")
+        self._timeout = timeout
+        self._connect_timeout = connect_timeout
+        self._links: dict[asyncio.AbstractEventLoop, Link] = {}
+        for allowed in self._allow:
+            self._rules.policy(allowed, allowed=True, timeout=timeout)
+
+    def __repr__(self) -> str:
+        return f"<MCPServer {self.name}>"
+
+    async def tools(self) -> "Sequence[MCPTool]":
+        loop = asyncio.get_running_loop()
+        if loop not in self._links:
+            self._links[loop] = Link(self._connect, self._make_tools)
+        link = self._links[loop]
+        if link.started:
+            return await link.recent()
+        try:
+            return await link.latest()
+        except Unavailable as error:
+            raise ConfigurationError(str(error)) from None
+
+    async def aclose(self) -> None:
+        """Ends this event loop's connection. Each agent that has the server calls it."""
+        if link := self._links.pop(asyncio.get_running_loop(), None):
+            await link.aclose()
+
+    def _connect(self) -> "Connection":
+        try:
+            from pausepoint.agents.mcp.connection import Connection
+        except ImportError:
+            raise ConfigurationError(
+                "MCP servers need version 2 of the mcp package: pip install --upgrade 'pausepoint[mcp]'"
+            ) from None
+        return Connection(self.name, self._address, self._connect_timeout)
+
+    def _make_tools(self, link: Link, connection: "Connection", listing: list[JsonObject]) -> "list[MCPTool]":
+        from pausepoint.agents.mcp.tool import MCPTool
+
+        if not link.started:
+            self._check_names([listed["name"] for listed in listing])
+        tools = []
+        for listed in listing:
+            name = listed["name"]
+            if name in self._hide or (self._only is not None and name not in self._only):
+                continue
+            policy = self._rules.policy(name, allowed=name in self._allow, timeout=self._timeout)
+            try:
+                tools.append(
+                    MCPTool(
+                        listed,
+                        policy,
+                        server=self.name,
+                        prefix=self._prefix,
+                        link=link,
+                        connection=connection,
+                    )
+                )
+            except ValueError as error:
+                log.warning("the tool %r of the MCP server %s is left out: %s", name, self.name, error)
+        return tools
+
+    def _check_names(self, offered: list[str]) -> None:
+        """A misspelt name would leave a tool with weaker rules than were meant, or in sight."""
+        named = {
+            "allow": self._allow,
+            "only": self._only or (),
+            "hide": self._hide,
+            "rules": self._rules.names,
+        }
+        problems = [
+            f"{option} names {name!r}, which it does not have. {suggest(name, offered)}"
+            for option, names in named.items()
+            for name in names
+            if name not in offered
+        ]
+        if problems:
+            raise ConfigurationError(f"MCP server {self.name}: {' '.join(problems)}")
+
+
+def _address(
+    command: str | Sequence[PathLike] | None,
+    env: Mapping[str, str] | None,
+    cwd: PathLike | None,
+    url: str | None,
+    headers: Mapping[str, str] | None,
+) -> Program | Endpoint:
+    if command is not None and url is None:
+        if headers:
+            raise ConfigurationError("headers go with a url; give a command its secrets in env")
+        return program(command, env or {}, cwd)
+    if url is not None and command is None:
+        if env or cwd is not None:
+            raise ConfigurationError("env and cwd go with a command; give a url its secrets in headers")
+        return endpoint(url, headers or {})
+    raise ConfigurationError("give either command or url")
+
+
+def _names(given: Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _is_seconds(value: object) -> bool:
+    return isinstance(value, int | float) and 0 < value < math.inf
