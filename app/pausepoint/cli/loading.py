@@ -12,18 +12,28 @@ from pausepoint.settings import Settings
 
 
 def load_agents(target: str | None, settings: Settings) -> list[BaseAgent]:
-    """Every agent in a Python file or module, in the order of their declaration; with no target, the demo's."""
+    """Every agent in a file or a module, in the order of their declaration; with no target, the demo's."""
     if not target:
         from pausepoint.demo import demo_agents
 
         return demo_agents(settings)
+    if target.lower().endswith(".toml"):
+        from pausepoint import config
+
+        agents = config.load(target, settings)
+    else:
+        agents = _declared_in_python(target)
+    # In Python, members have to be declared before their leader, who is the one meant to answer at /agui.
+    members = {member for agent in agents if isinstance(agent, Agent) for member in agent.members.values()}
+    return sorted(agents, key=lambda agent: agent in members)
+
+
+def _declared_in_python(target: str) -> list[BaseAgent]:
     module = _import_file(Path(target)) if target.endswith(".py") else _import_module(target)
     agents = list({value: None for value in vars(module).values() if isinstance(value, BaseAgent)})
     if not agents:
         raise ConfigurationError(f"{target} declares no agent. Assign one to a name: support = Agent(...)")
-    # Members have to be declared before their leader, who is the one meant to answer at /agui.
-    members = {member for agent in agents if isinstance(agent, Agent) for member in agent.members.values()}
-    return sorted(agents, key=lambda agent: agent in members)
+    return agents
 
 
 def _import_file(path: Path) -> ModuleType:

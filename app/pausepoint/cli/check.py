@@ -1,0 +1,17 @@
+"""`pausepoint check`."""
+
+from __future__ import annotations
+
+import argparse
+
+
+def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    parser = commands.add_parser("check", help="show each agent's tools and who must approve them")
+    parser.add_argument("target", metavar="FILE", help="a .toml file, a .py file or a module")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from pausepoint.cli.check_report import check
+
+    return check(args.target)

@@ -1,0 +1,177 @@
+"""From a file's tables to agents. Nothing is started, and nothing is connected to."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pausepoint import jsonvalue
+from pausepoint.agents.agent import Agent, BaseAgent
+from pausepoint.agents.ask_user import ask_user
+from pausepoint.agents.mcp import MCPServer
+from pausepoint.agents.mcp.address import split_command
+from pausepoint.agents.mcp.rules import EVERY_TOOL
+from pausepoint.agents.mcp.spelling import suggest
+from pausepoint.agents.tool import Tool, Toolset, make_rules
+from pausepoint.config import tables
+from pausepoint.config.conditions import read_condition
+from pausepoint.config.mistakes import Key, Mistakes
+from pausepoint.config.reading import read_tables
+from pausepoint.config.toolset import RuledServers
+from pausepoint.config.variables import fill_in, read_environment
+from pausepoint.errors import ConfigurationError
+from pausepoint.models.protocol import Model
+from pausepoint.settings import Settings
+
+_DEEPEST = 64
+
+
+def load(
+    path: str | Path, settings: Settings, environment: Mapping[str, str] | None = None
+) -> list[BaseAgent]:
+    """The file's agents, in its order. `environment` gives `${NAME}`; by default it is ours, and `.env`."""
+    path = Path(path)
+    mistakes = Mistakes(path)
+    written = read_tables(path)
+    if jsonvalue.deeper_than(written, _DEEPEST):
+        raise ConfigurationError(f"{path} is nested too deeply.")
+    _split_commands(written, mistakes)
+    filled = fill_in(written, read_environment() if environment is None else environment, mistakes)
+    # What follows from an unset variable would only bury the cause.
+    mistakes.raise_any()
+    file = tables.read(tables.FileTable, filled, (), mistakes)
+    if file and not file.agents:
+        mistakes.add((), "it declares no agent. Begin one with [agents.NAME].")
+    agents = _Builder(file, path.parent, settings, mistakes).agents() if file else []
+    mistakes.raise_any()
+    return agents
+
+
+def _split_commands(written: dict[str, Any], mistakes: Mistakes) -> None:
+    """Before variables are filled in, so that a value with a space in it stays one argument."""
+    servers = written.get("mcp")
+    for name, server in servers.items() if isinstance(servers, dict) else ():
+        if isinstance(server, dict) and isinstance(server.get("command"), str):
+            with mistakes.at(("mcp", name, "command"), subject="command "):
+                server["command"] = split_command(server["command"])
+
+
+class _Builder:
+    """What cannot be built is None, with its mistake noted; the rest is still looked at."""
+
+    def __init__(self, file: tables.FileTable, folder: Path, settings: Settings, mistakes: Mistakes) -> None:
+        self._file = file
+        self._folder = folder
+        self._settings = settings
+        self._mistakes = mistakes
+        self._servers = {name: self._server(name) for name in file.mcp}
+        self._agents: dict[str, BaseAgent | None] = {}
+
+    def agents(self) -> list[BaseAgent]:
+        return [agent for name in self._file.agents if (agent := self._agent(name, ()))]
+
+    def _server(self, name: str) -> MCPServer | None:
+        key = ("mcp", name)
+        if table := tables.read(tables.ServerTable, self._file.mcp[name], key, self._mistakes):
+            options = table.given()
+            if table.command is not None:
+                options["cwd"] = self._folder / table.cwd
+            with self._mistakes.at(key, subject=f"MCP server {name}: "):
+                return MCPServer(name=name, **options)
+        return None
+
+    def _agent(self, name: str, leaders: tuple[str, ...]) -> BaseAgent | None:
+        if name not in self._agents:
+            written = self._file.agents[name]
+            remote = isinstance(written, dict) and "url" in written
+            self._agents[name] = self._remote(name) if remote else self._model_agent(name, leaders)
+        return self._agents[name]
+
+    def _remote(self, name: str) -> BaseAgent | None:
+        from pausepoint.engines.remote import RemoteAgent
+
+        key = ("agents", name)
+        table = tables.read(tables.RemoteTable, self._file.agents[name], key, self._mistakes)
+        rules = self._rules(name, tables.RemoteRuleTable)
+        if table:
+            with self._mistakes.at(key, subject=f"Agent {name}: "):
+                return RemoteAgent(name, rules=rules, **table.given("tools"))
+        return None
+
+    def _model_agent(self, name: str, leaders: tuple[str, ...]) -> Agent | None:
+        key = ("agents", name)
+        table = tables.read(tables.AgentTable, self._file.agents[name], key, self._mistakes)
+        rules = self._rules(name, tables.RuleTable)
+        if table is None:
+            return None
+        tools: list[Tool | Toolset] = [ask_user] if table.ask_user else []
+        if table.mcp:
+            names = self._declared(table.mcp, self._servers, key, "mcp")
+            servers = [server for name in names if (server := self._servers[name])]
+            tools.append(RuledServers(servers, rules, (*key, "tools")))
+        elif table.tools:
+            self._mistakes.add(
+                (*key, "tools"), 'has rules, but the agent has no MCP server. Add mcp = ["NAME"].'
+            )
+        model = self._model(table.model, (*key, "model"))
+        members = self._members(table.members, (*leaders, name))
+        plain = table.given("model", "mcp", "members", "ask_user", "tools")
+        with self._mistakes.at(key, subject=f"Agent {name}: "):
+            return Agent(name, model=model, tools=tools, members=members, **plain)
+        return None
+
+    def _members(self, names: list[str], leaders: tuple[str, ...]) -> list[Agent]:
+        key = ("agents", leaders[-1])
+        members = []
+        for name in self._declared(names, self._file.agents, key, "members"):
+            if name in leaders:
+                circle = " > ".join([*leaders[leaders.index(name) :], name])
+                self._mistakes.add((*key, "members"), f"makes a circle, {circle}. Take one of them out.")
+            elif isinstance(member := self._agent(name, leaders), Agent):
+                members.append(member)
+            elif member:
+                self._mistakes.add((*key, "members"), f"{name} is a remote agent. Name model agents only.")
+        return members
+
+    def _declared(self, names: list[str], known: Mapping[str, object], key: Key, field: str) -> list[str]:
+        heading = "mcp" if field == "mcp" else "agents"
+        for name in names:
+            if name not in known:
+                advice = suggest(name, known, otherwise=f"Declare it as [{heading}.NAME].")
+                self._mistakes.add((*key, field), f"{self._mistakes.quote(name)!r} is not declared. {advice}")
+        return [name for name in dict.fromkeys(names) if name in known]
+
+    def _model(self, written: object, key: Key) -> Model | str | None:
+        if written is None or isinstance(written, str):
+            return written
+        if table := tables.read(tables.ModelTable, written, key, self._mistakes):
+            from pausepoint.models.openai import OpenAIModel
+
+            settings = self._settings
+            options: dict[str, Any] = {
+                "timeout": settings.model_timeout,
+                "retries": settings.model_retries,
+            } | table.given("name")
+            with self._mistakes.at(key):
+                if not (name := table.name or settings.model):
+                    raise ConfigurationError('has no name. Add name = "...", or set PAUSEPOINT_MODEL')
+                return OpenAIModel(name, **options)
+        return None
+
+    def _rules(self, agent: str, kind: type[tables.RemoteRuleTable]) -> dict[str, Any]:
+        """A tool's `approvers`, `quorum` and `expires_in` are checked with those that it inherits."""
+        written = self._file.agents[agent]
+        by_tool = written.get("tools") if isinstance(written, dict) else None
+        if not isinstance(by_tool, dict):
+            return {}
+        rules: dict[str, Any] = {}
+        for tool in sorted(by_tool, key=lambda tool: tool != EVERY_TOOL):
+            key = ("agents", agent, "tools", tool)
+            if table := tables.read(kind, by_tool[tool], key, self._mistakes):
+                rule = table.given()
+                if "when" in rule:
+                    rule["when"] = read_condition(rule["when"], (*key, "when"), self._mistakes)
+                whole = rules.get(EVERY_TOOL, {}) | rule
+                with self._mistakes.at(key):
+                    make_rules(whole.get("approvers", ()), whole.get("quorum", 1))
+                    rules[tool] = rule if kind is tables.RuleTable else whole
+        return rules

@@ -1,0 +1,58 @@
+"""From a file's bytes to its tables."""
+
+import codecs
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pausepoint.errors import ConfigurationError
+
+_LINE = re.compile(r"at line (\d+)")
+# By what the faulty line has in it. The line itself is never shown, since it may hold a secret.
+_ADVICE = {
+    "[\u2018\u2019\u201c\u201d]": "Use straight quotes, not curly ones.",
+    "[\u00a0\u200b\u202f\u3000\ufeff]": "The line has an invisible character or an unusual space; type it again.",
+    r'"[^"]*\\': r"Write a Windows path in single quotes, as in 'C:\notes'.",
+    r"^\s*\[.*\.\*": 'Put the star in quotes: "*".',
+    r"=\s*(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
+    r"^\s*[\w-]+\s*:": "Write key = value.",
+    r"=\s*\[?\s*(?!true|false)[A-Za-z$/.]": "Put text in quotes.",
+}
+
+
+def read_tables(path: Path) -> dict[str, Any]:
+    text = _text(path)
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise ConfigurationError(f"{path} is nested too deeply.") from None
+    except ValueError as error:
+        raise ConfigurationError(f"{path} is not valid TOML: {error}. {_advice(str(error), text)}") from None
+
+
+def _text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        raise ConfigurationError(f"There is no file {path}.") from None
+    except OSError as error:
+        raise ConfigurationError(f"Cannot read {path}: {error.strerror}.") from None
+    # Windows PowerShell writes redirected output as UTF-16.
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeError:
+        text = None
+    if text is None or "\0" in text:
+        raise ConfigurationError(f"{path} is not UTF-8 text. Save it again as UTF-8.")
+    return re.sub(r"\r+\n?", "\n", text)
+
+
+def _advice(problem: str, text: str) -> str:
+    if problem.startswith(("Cannot declare", "Cannot overwrite", "Duplicate")):
+        return "Each key and table may appear only once."
+    lines = text.split("\n")
+    line = lines[int(number[1]) - 1] if (number := _LINE.search(problem)) else lines[-1]
+    found = (advice for pattern, advice in _ADVICE.items() if re.search(pattern, line))
+    return next(found, "Look for a missing quote, comma or bracket, there or just before.")

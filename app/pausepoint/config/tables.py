@@ -1,0 +1,175 @@
+"""The keys that each table may have, and their types."""
+
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from pausepoint.agents.mcp.spelling import suggest
+from pausepoint.config.mistakes import Key, Mistakes
+
+Seconds = Annotated[float, Field(gt=0, lt=1e10)]
+Count = Annotated[int, Field(gt=0)]
+AnyTable = dict[str, Any]
+
+_IN_A_RULE = "It belongs in [agents.NAME.tools.TOOL]."
+_RULE_KEYS = dict.fromkeys(("approvers", "quorum", "expires_in", "message", "when"), _IN_A_RULE)
+_IN_ALLOW = "Every tool needs confirmation, unless it is in allow under [mcp.NAME]."
+_WANTED = {
+    "string_type": "must be a string. Put it in quotes.",
+    "int_type": "must be a whole number. Write it without quotes.",
+    "float_type": "must be a number of seconds. Write it without quotes or a unit: 3600 is an hour.",
+    "bool_type": "must be true or false. Write it without quotes.",
+    "list_type": 'must be a list. Write it in brackets: ["a", "b"].',
+    "dict_type": "must be a table. Give it a [heading] in single brackets, or write { key = value }.",
+    "greater_than": "must be above 0. Leave it out for the default.",
+    "less_than": "is too large. Leave it out for the default.",
+    "too_short": "is empty. Name at least one, or leave it out.",
+}
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
+
+    # For keys that are spelt well, but belong elsewhere or to another program.
+    advice: ClassVar[dict[str, str]] = {}
+
+    def given(self, *but: str) -> dict[str, Any]:
+        """What the file says, so that defaults are left to the declarations."""
+        return self.model_dump(exclude_unset=True, exclude=set(but))
+
+
+class FileTable(Table):
+    agents: AnyTable = {}
+    mcp: AnyTable = {}
+
+    advice: ClassVar = {
+        **dict.fromkeys(("mcpServers", "mcp_servers", "servers"), "Declare a server as [mcp.NAME]."),
+        **dict.fromkeys(("instructions", "model", "url", "tools"), "It belongs under [agents.NAME]."),
+    }
+
+
+class AgentTable(Table):
+    instructions: str = ""
+    description: str = ""
+    model: Any = None
+    mcp: list[str] = []
+    members: list[str] = []
+    ask_user: bool = False
+    state: Any = None
+    max_steps: Count | None = None
+    tools: AnyTable = {}
+
+    advice: ClassVar = {
+        **_RULE_KEYS,
+        **dict.fromkeys(("command", "allow"), "It belongs in [mcp.NAME]."),
+        **dict.fromkeys(("confirm", "headers"), "It is for a remote agent, which has a url."),
+        **dict.fromkeys(("base_url", "api_key", "settings"), "It belongs in [agents.NAME.model]."),
+        "temperature": "It belongs in [agents.NAME.model.settings].",
+        "timeout": "It belongs in [agents.NAME.model] or [agents.NAME.tools.TOOL].",
+    }
+
+
+class ModelTable(Table):
+    name: str | None = None
+    base_url: str | None = None
+    api_key: str | None = None
+    settings: AnyTable = {}
+    headers: dict[str, str] = {}
+    timeout: Seconds | None = None
+    retries: int | None = None
+    media: list[str] | None = None
+
+    advice: ClassVar = {
+        **dict.fromkeys(
+            ("temperature", "top_p", "max_tokens"), "It belongs in [agents.NAME.model.settings]."
+        ),
+        "model": "Did you mean name?",
+    }
+
+
+class RemoteTable(Table):
+    url: str
+    headers: dict[str, str] = {}
+    confirm: list[str] = []
+    external: list[str] = []
+    forward_props: list[str] = []
+    forward_state: bool = True
+    description: str = ""
+    timeout: Seconds | None = None
+    tools: AnyTable = {}
+
+    advice: ClassVar = {
+        **_RULE_KEYS,
+        **dict.fromkeys(
+            ("instructions", "model", "mcp", "members", "ask_user", "max_steps"),
+            "An agent with a url is a remote one, and has its own. A model's address is model.base_url.",
+        ),
+    }
+
+
+class ServerTable(Table):
+    command: list[str] | None = None
+    env: dict[str, str] | None = None
+    cwd: str = "."
+    url: str | None = None
+    headers: dict[str, str] | None = None
+    allow: list[str] = []
+    only: list[str] | None = None
+    hide: list[str] = []
+    prefix: str = ""
+    timeout: Seconds | None = None
+    connect_timeout: Seconds | None = None
+
+    advice: ClassVar = {
+        **_RULE_KEYS,
+        **dict.fromkeys(("tools", "rules"), "Rules belong to an agent, in [agents.NAME.tools.TOOL]."),
+        **dict.fromkeys(
+            ("type", "transport"), "Remove it: a command means stdio, and a url streamable HTTP."
+        ),
+        "args": 'Put the arguments in command: ["program", "argument"].',
+        "confirm": _IN_ALLOW,
+    }
+
+
+class RemoteRuleTable(Table):
+    # An empty list would quietly hand the decision to whoever asked.
+    approvers: Annotated[list[str], Field(min_length=1)] | None = None
+    quorum: Count | None = None
+    expires_in: Seconds | None = None
+
+    advice: ClassVar = dict.fromkeys(
+        ("when", "message", "timeout"), "A remote agent decides for itself when it pauses and what it asks."
+    )
+
+
+class RuleTable(RemoteRuleTable):
+    message: str | None = None
+    timeout: Seconds | None = None
+    when: Any = None
+
+    advice: ClassVar = dict.fromkeys(("allow", "confirm", "requires_confirmation"), _IN_ALLOW)
+
+
+T = TypeVar("T", bound=Table)
+
+
+def read(kind: type[T], value: object, key: Key, mistakes: Mistakes) -> T | None:
+    if not isinstance(value, dict):
+        mistakes.add(key, _WANTED["dict_type"])
+        return None
+    try:
+        return kind.model_validate(value)
+    except ValidationError as error:
+        for problem in error.errors(include_input=False):
+            mistakes.add((*key, *problem["loc"]), _explain(kind, problem))
+        return None
+
+
+def _explain(kind: type[Table], problem: ErrorDetails) -> str:
+    name = str(problem["loc"][0])
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key. {kind.advice.get(name) or suggest(name, kind.model_fields)}"
+    if problem["loc"] == ("tools",):
+        return 'must hold a table of rules for each tool. To give an agent tools, write mcp = ["NAME"].'
+    return _WANTED.get(problem["type"], f"{problem['msg']}.")

@@ -1,0 +1,94 @@
+from pathlib import Path
+
+from tests.agents.mcp.fake import is_running
+from tests.support.process import pausepoint
+
+RULES = """
+[agents.support]
+mcp = ["shop"]
+ask_user = true
+members = ["helper"]
+
+[agents.support.tools.refund]
+approvers = ["finance", "legal"]
+quorum = 2
+expires_in = 7200
+when.amount.above = 100
+when.act.not_equals = "${KEY}"
+
+[agents.helper]
+
+[agents.theirs]
+url = "http://user:${KEY}@127.0.0.1:8000/agui"
+confirm = ["ship"]
+tools.ship.approvers = ["ops"]
+"""
+REPORT = """\
+support
+  ask_user  answered by the thread's owner
+  refund    approved by 2 people with role finance or legal within 2 hours, when amount is above 100 or act is not "${KEY}"
+  lookup    runs without asking
+  peek      approved by the thread's owner
+  delegate  hands work to helper
+
+theirs (remote)
+  ship               approved by one person with role ops, when the remote pauses
+  (any other pause)  answered by the thread's owner
+
+helper
+  no tools
+"""  # noqa: E501
+
+
+def test_a_toml_file_is_described_and_nothing_is_left_behind(fake, shop, tmp_path):
+    for name, text in {
+        "agents.toml": RULES + shop,
+        ".env": "KEY=hunter2\nPAUSEPOINT_MODEL=m\nOPENAI_API_KEY=k\n",
+    }.items():
+        Path(name).write_text(text, encoding="utf-8-sig", newline="\r\n")
+    done = pausepoint("check", "agents.toml")
+
+    assert (done.returncode, done.stdout) == (0, REPORT)
+    assert "without authentication nobody has a role" in done.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".env", "agents.toml", "fake"]
+    assert fake.calls == [] and not is_running(fake.starts[0]["pid"])
+
+
+PYTHON = """
+import os
+from pausepoint import Agent, tool
+
+def is_large(ctx, args): ...
+
+@tool(requires_confirmation=is_large, approvers=[os.environ["ROLE"]])
+def pay(amount: int): ...
+
+@tool(external_execution=True)
+def locate(): ...
+
+lead = Agent("lead", members=[Agent("payer", tools=[pay, locate])])
+"""
+
+
+def test_a_python_file_is_described_even_if_it_cannot_be_served_yet():
+    Path("agents.py").write_text(PYTHON)
+    Path(".env").write_text("ROLE=fin\x1bance")
+    done = pausepoint("check", "agents.py")
+
+    assert done.stdout.splitlines()[3:] == [
+        "lead/payer",
+        r"  pay     approved by one person with role fin\x1bance, when is_large says so",
+        "  locate  runs in the client",
+    ]
+    assert done.returncode == 1 and "Set PAUSEPOINT_MODEL" in done.stderr
+
+
+def test_a_mistake_found_at_start_is_one_plain_line(shop):
+    Path("agents.toml").write_text('agents.a.mcp = ["shop"]' + shop.replace("lookup", "lokup"))
+    done = pausepoint("check", "agents.toml")
+
+    assert (done.returncode, done.stdout) == (1, "")
+    assert (
+        done.stderr
+        == "pausepoint: MCP server shop: allow names 'lokup', which it does not have. Did you mean lookup?\n"
+    )
