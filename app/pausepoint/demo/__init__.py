@@ -1,10 +1,42 @@
 """The built-in agents, written with the public API alone."""
 
+from importlib.util import find_spec
+
 from pausepoint import BaseAgent, Settings
-from pausepoint.demo import assistant
+from pausepoint.demo import (
+    assistant,
+    chart,
+    chat,
+    context,
+    meeting,
+    plans,
+    recipe,
+    research,
+    tickets,
+    weather,
+    writing,
+)
 
 
 def demo_agents(settings: Settings) -> list[BaseAgent]:
     """They use the offline model unless a real one is set. The first answers at `/agui`."""
     offline = settings.model is None
-    return [assistant.build(offline)]
+    agents: list[BaseAgent] = [
+        assistant.build(offline),
+        research.build(offline),
+        context.build(offline),
+        chart.build(offline),
+        tickets.build(offline),
+        # Named after the AG-UI dojo's features, since the dojo posts to /<feature>/agui.
+        *chat.build(offline),
+        weather.build(offline),
+        *plans.build(offline),
+        *writing.build(offline),
+        recipe.build(offline),
+        meeting.build(offline),
+    ]
+    if find_spec("autogen"):
+        from pausepoint.demo import ag2
+
+        agents.append(ag2.build())
+    return agents
