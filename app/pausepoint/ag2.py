@@ -1,0 +1,200 @@
+"""Records for an AG2 script that runs with no server."""
+
+import asyncio
+import inspect
+import re
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pausepoint.audit.ledger import Ledger
+from pausepoint.engines.ag2 import messages, turns
+from pausepoint.engines.ag2.seat import Asked, Conversable, Seat
+from pausepoint.errors import ConfigurationError, InvalidAnswer, InvalidValue
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses import outcomes, resolver
+from pausepoint.pauses.answers import Answer
+from pausepoint.pauses.call import Call, Rules, User
+from pausepoint.pauses.lifecycle import Event
+from pausepoint.pauses.thread import Thread, ThreadKey
+from pausepoint.runs import decide
+from pausepoint.settings import Settings, load_settings
+from pausepoint.store import threads
+from pausepoint.store.database import Database
+from pausepoint.store.migrate import migrate
+
+__all__ = ["record_turns"]
+
+Ask = Callable[[Json], Any]
+
+
+def record_turns(
+    agent: Conversable,
+    *,
+    name: str = "ag2",
+    user: str = "local",
+    ask: Ask | None = None,
+    settings: Settings | None = None,
+) -> None:
+    """Record each decision that a person makes at `agent`'s turns, before it is acted on.
+
+    The records are those of an agent called `name`, in the database that `pausepoint audit` reads. `ask` gets
+    the message under review, and returns text or `{"reply", "decision", "note"}`. Without it, the agent asks
+    as it did before.
+    """
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+        raise ConfigurationError(f"The name {name!r} must be 1 to 64 letters, digits, _ or -.")
+    if not user or not user.isprintable():
+        raise ConfigurationError("user must be the name of the person who decides.")
+    book = _Book(ThreadKey(name, user, new_id("script")), settings or load_settings())
+    hook = _Hook(Seat(agent), book, ask)
+    agent.generate_reply, agent.a_generate_reply = hook.generate_reply, hook.a_generate_reply
+
+
+class _Book:
+    """A script's turns, as one thread. None is ever stored open, so no inbox offers it and no server runs it."""
+
+    def __init__(self, key: ThreadKey, settings: Settings) -> None:
+        self._database = Database(settings.database_url)
+        weakref.finalize(self, self._database.close)
+        self._ledger = Ledger(settings.signing_key)
+        self._key = key
+        self._lock = threading.Lock()
+        migrate(self._database)
+        with self._database.writing() as connection:
+            self._ledger.check(connection, [key.agent])
+
+    def claim(self, turn: Call, answer: Answer, tools: turns.Tools) -> Call:
+        """Raises `InvalidAnswer`, and then has stored nothing."""
+        with self._changing() as thread:
+            thread.add(replace(turn, shown=True))
+            person, signature = User(self._key.owner), turns.TurnSignature(tools)
+            decide.decide(
+                thread, resolver.resolve_one(thread, thread.calls[turn.id], answer, signature, person)
+            )
+            return thread.apply(turn.id, Event.START, attempts=1)
+
+    def end(self, turn: Call, event: Event, result: str) -> None:
+        with self._changing() as thread:
+            thread.apply(turn.id, event, result=result)
+
+    @contextmanager
+    def _changing(self) -> Iterator[Thread]:
+        with self._lock:
+            with self._database.reading() as connection:
+                before = threads.load(connection, self._key)
+            after = before.draft(before.now)
+            yield after
+            after.revision = new_id("rev")
+            with self._database.writing() as connection:
+                threads.save(connection, before, after, lease_seconds=0)
+                self._ledger.record(connection, after.key, after.transitions, after.now)
+
+
+@dataclass(slots=True)
+class _Ending:
+    reply: Json = None
+    event: Event = Event.LOSE
+    result: str = outcomes.UNKNOWN
+
+
+class _Hook:
+    """Stands in for an agent's two ways to reply, and deals with the turns that its seat raises."""
+
+    def __init__(self, seat: Seat, book: _Book, ask: Ask | None) -> None:
+        self._seat = seat
+        self._book = book
+        self._ask = ask
+        self._generate, self._a_generate = seat.agent.generate_reply, seat.agent.a_generate_reply
+
+    def generate_reply(self, messages: Any = None, sender: Any = None, *args: Any, **options: Any) -> Any:
+        try:
+            return self._generate(messages, sender, *args, **options)
+        except Asked as raised:
+            asked = raised
+        history = self._history(messages, sender)
+        turn = self._open(history)
+        if not isinstance(turn, Call):
+            return turn
+        claimed = None
+        while claimed is None:
+            shown = turn.arguments["message"]
+            said = self._ask(shown) if self._ask else self._seat.ask(asked.prompt, **asked.options)
+            claimed = self._claim(turn, said)
+        ending = _Ending()
+        try:
+            with self._acting(claimed, history, sender, ending) as again:
+                if again:
+                    ending.reply = self._generate(**again)
+        finally:
+            self._book.end(claimed, ending.event, ending.result)
+        return ending.reply
+
+    async def a_generate_reply(
+        self, messages: Any = None, sender: Any = None, *args: Any, **options: Any
+    ) -> Any:
+        try:
+            return await self._a_generate(messages, sender, *args, **options)
+        except Asked as raised:
+            asked = raised
+        history = self._history(messages, sender)
+        turn = self._open(history)
+        if not isinstance(turn, Call):
+            return turn
+        claimed = None
+        while claimed is None:
+            shown = turn.arguments["message"]
+            said = self._ask(shown) if self._ask else self._seat.a_ask(asked.prompt, **asked.options)
+            claimed = await asyncio.to_thread(
+                self._claim, turn, await said if inspect.isawaitable(said) else said
+            )
+        ending = _Ending()
+        try:
+            with self._acting(claimed, history, sender, ending) as again:
+                if again:
+                    ending.reply = await self._a_generate(**again)
+        finally:
+            await asyncio.to_thread(self._book.end, claimed, ending.event, ending.result)
+        return ending.reply
+
+    def _history(self, given: list[JsonObject] | None, sender: Conversable) -> list[JsonObject]:
+        history: list[JsonObject] = self._seat.agent.chat_messages[sender] if given is None else given
+        return history or [{"content": ""}]
+
+    def _open(self, history: list[JsonObject]) -> Call | JsonObject:
+        """The turn; or, for a message that is not fit to show, the reply that says why."""
+        try:
+            return turns.open_turn(history[-1], self._seat.tools, Rules())
+        except InvalidValue as error:
+            return messages.reported(history[-1], outcomes.invalid(f"{error}."))
+
+    def _claim(self, turn: Call, said: Json) -> Call | None:
+        """None if a person must be asked again. A function would only give the same answer, so that raises."""
+        answer = Answer(content=said) if isinstance(said, str) else Answer(payload=said)
+        try:
+            return self._book.claim(turn, answer, self._seat.tools)
+        except InvalidAnswer as error:
+            if self._ask:
+                raise
+            print(ascii(str(error))[1:-1], file=sys.stderr)
+            return None
+
+    @contextmanager
+    def _acting(
+        self, turn: Call, history: list[JsonObject], sender: Conversable, ending: _Ending
+    ) -> Iterator[dict[str, Any]]:
+        """Gives the options for a reply that goes ahead, if one does. If that raises, its outcome stays unknown."""
+        plan = self._seat.plan(turn, history, sender)
+        with self._seat.attempting(turn) as attempt:
+            yield plan.options
+        if plan.options:
+            ending.event = Event.FAIL if attempt.failed else Event.SUCCEED
+            ending.result = messages.text_of(ending.reply) or "Approved."
+            ending.reply = turns.annotated(turn, ending.reply)
+        else:
+            ending.event, ending.result, ending.reply = Event.SUCCEED, plan.result, plan.reply

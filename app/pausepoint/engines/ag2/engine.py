@@ -1,0 +1,227 @@
+"""An AG2 conversation as an engine. One step is one agent's reply, so each is stored before the next."""
+
+from collections.abc import AsyncGenerator
+from dataclasses import asdict, dataclass, field
+
+from pausepoint import jsonvalue
+from pausepoint.agents import calling
+from pausepoint.engines import protocol as out
+from pausepoint.engines.ag2 import messages, turns
+from pausepoint.engines.ag2.pair import ASSISTANT, PROXY, Build, CannotResume, Pair
+from pausepoint.engines.ag2.seat import Asked, Seat
+from pausepoint.engines.protocol import Output, Step
+from pausepoint.errors import InvalidValue, StepLimit
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses import outcomes
+from pausepoint.pauses.answers import text_of
+from pausepoint.pauses.call import Call, CancelReason, Executor, Rules
+from pausepoint.pauses.lifecycle import Status
+
+_VERSION = 1
+
+
+@dataclass(slots=True)
+class _Place:
+    """The checkpoint."""
+
+    version: int = _VERSION
+    sides: list[JsonObject] = field(default_factory=list)
+    # Whose reply is due. None once the chat has ended.
+    speaker: int | None = None
+    # For each user message passed on, its fingerprint and how long both histories were before it.
+    heard: list[tuple[str, list[int]]] = field(default_factory=list)
+    # Replies since a person last spoke or decided.
+    steps: int = 0
+    # The run that is about to make a reply which may run something with nobody asked.
+    acting: str | None = None
+
+
+def _place_in(checkpoint: Json) -> _Place:
+    if checkpoint is None:
+        return _Place()
+    if checkpoint.get("version") != _VERSION or "sides" not in checkpoint:
+        raise CannotResume("This thread was made by another kind of agent or release. Start a new thread.")
+    return _Place(**jsonvalue.copy(checkpoint))
+
+
+def seat_of(pair: Pair, turn: Call) -> Seat | None:
+    """The agent that a turn waits at; None if it or the turn's tools have changed since."""
+    seat = pair.seats[turn.engine_data["side"]]
+    same_tools = turns.fingerprint(turn.arguments["message"], seat.tools) == turn.tool_fingerprint
+    return seat if same_tools and seat.agent.name == turn.engine_data["agent"] else None
+
+
+class AG2Engine:
+    _pair: Pair
+    _place: _Place
+
+    def __init__(self, build: Build, rules: Rules, max_steps: int) -> None:
+        self._build = build
+        self._rules = rules
+        self._max_steps = max_steps
+        self._id = new_id("run")
+
+    async def step(self, step: Step) -> AsyncGenerator[Output, None]:
+        self._place = _place_in(step.checkpoint)
+        if not hasattr(self, "_pair"):
+            self._pair = await calling.call(Pair, self._build)
+        self._pair.restore(self._place.sides)
+
+        if self._place.acting not in (None, self._id):
+            await self._report(outcomes.UNKNOWN)
+        for turn in step.outcomes:
+            if turn.status is Status.RUNNING:
+                yield await self._carry_out(turn)
+            else:
+                await self._pass_on_ending(turn)
+        decided = any(turn.status is Status.RUNNING for turn in step.outcomes)
+        await self._hear(step, regenerate=step.fresh and not decided)
+
+        if self._place.speaker is None:
+            yield out.Done(checkpoint=self._checkpoint())
+        elif step.outcomes or self._announces_action():
+            yield out.Calls([], self._checkpoint())
+        else:
+            for output in await self._next_reply(self._place.speaker):
+                yield output
+
+    async def _carry_out(self, turn: Call) -> out.Outcome:
+        side, seat = turn.engine_data["side"], seat_of(self._pair, turn)
+        self._place.steps = 0
+        if seat is None:
+            changed = outcomes.cancelled(CancelReason.TOOL_CHANGED)
+            await self._end(changed)
+            return out.Outcome(turn.id, changed, failed=True)
+        plan = seat.plan(turn, self._pair.history(side), self._pair.agent(1 - side))
+        if not plan.options:
+            await self._say(plan.reply)
+            return out.Outcome(turn.id, plan.result)
+        with seat.attempting(turn) as attempt:
+            reply = await self._pair.reply(side, plan.options)
+        await self._say(turns.annotated(turn, reply))
+        return out.Outcome(turn.id, messages.text_of(reply) or "Approved.", failed=attempt.failed)
+
+    async def _pass_on_ending(self, turn: Call) -> None:
+        """The turn was never answered, or its step was lost. Either way nothing may run for it now."""
+        result, side = text_of(turn.result or ""), turn.engine_data["side"]
+        if turn.status in (Status.CANCELLED, Status.EXPIRED):
+            await self._end(result)
+            return
+        # Planning runs nothing. It puts any edit into the history, and says whether there were only words.
+        plan = self._pair.seats[side].plan(turn, self._pair.history(side), self._pair.agent(1 - side))
+        await (self._report(result) if plan.options else self._say(plan.reply))
+
+    async def _hear(self, step: Step, *, regenerate: bool) -> None:
+        """Pass on the user's new messages. One that was edited or dropped takes all that followed with it."""
+        place, pair = self._place, self._pair
+        said = [text_of(message["content"]) for message in step.messages if message["role"] == "user"]
+        pairs = zip(map(jsonvalue.fingerprint, said), place.heard, strict=False)
+        kept = next(
+            (n for n, (new, (old, _)) in enumerate(pairs) if new != old), min(len(said), len(place.heard))
+        )
+        if regenerate and kept == len(said):
+            kept = max(kept - 1, 0)
+        if kept < len(place.heard):
+            for side, length in enumerate(place.heard[kept][1]):
+                del pair.history(side)[length:]
+            del place.heard[kept:]
+            place.speaker = place.acting = None
+        for text in said[kept:]:
+            await self._end(outcomes.cancelled(CancelReason.SUPERSEDED))
+            place.heard.append(
+                (jsonvalue.fingerprint(text), [len(pair.history(s)) for s in (PROXY, ASSISTANT)])
+            )
+            for side in (PROXY, ASSISTANT):
+                pair.agent(side).reset_consecutive_auto_reply_counter()
+            place.speaker, place.steps = PROXY, 0
+            await self._say(text)
+
+    def _announces_action(self) -> bool:
+        """A step may be repeated and a tool may not, so the checkpoint first says that one is about to run."""
+        place = self._place
+        assert place.speaker is not None
+        if place.steps >= self._max_steps:
+            raise StepLimit(
+                f"The agents made {self._max_steps} replies with no person. Send a message to go on."
+            )
+        seat, last = self._pair.seats[place.speaker], self._pair.history(place.speaker)[-1]
+        may_run = messages.functions(last) or seat.runs_code
+        if place.acting or not may_run or seat.agent.human_input_mode == "ALWAYS":
+            return False
+        place.acting = self._id
+        return True
+
+    async def _next_reply(self, side: int) -> list[Output]:
+        seat, last = self._pair.seats[side], self._pair.history(side)[-1]
+        self._place.steps += 1
+        with seat.attempting() as attempt:
+            reply = await self._pair.reply(side)
+        self._place.acting = None
+        if isinstance(reply, Asked):
+            try:
+                turn = turns.open_turn(last, seat.tools, self._rules)
+            except InvalidValue as error:
+                await self._report(outcomes.invalid(f"{error}."))
+                return [out.Calls([], self._checkpoint())]
+            turn.engine_data.update(side=side, agent=seat.agent.name)
+            return [out.Calls([turn], self._checkpoint())]
+        await self._say(reply)
+        if reply is None:
+            return [out.Done(checkpoint=self._checkpoint())]
+        # As it was sent, since a hook may have changed it.
+        sent = self._pair.history(side)[-1]
+        return [*_shown(last, sent, failed=attempt.failed), out.Calls([], self._checkpoint())]
+
+    async def _say(self, reply: Json) -> None:
+        place = self._place
+        assert place.speaker is not None
+        if reply is None:
+            await self._end("Not run: the chat was ended first.")
+        else:
+            await self._pair.send(place.speaker, reply)
+            place.speaker, place.acting = 1 - place.speaker, None
+
+    async def _report(self, text: str) -> None:
+        assert self._place.speaker is not None
+        await self._say(messages.reported(self._pair.history(self._place.speaker)[-1], text))
+
+    async def _end(self, why: str) -> None:
+        """End the chat, leaving no call without a result."""
+        speaker = self._place.speaker
+        if speaker is not None and messages.functions(self._pair.history(speaker)[-1]):
+            await self._report(why)
+        self._place.speaker = self._place.acting = None
+
+    def _checkpoint(self) -> Json:
+        self._place.sides = self._pair.save()
+        return jsonvalue.copy(asdict(self._place))
+
+
+def _shown(last: JsonObject, reply: JsonObject, *, failed: bool) -> list[Output]:
+    """A reply as clients see it: its text, or the calls that it ran with nobody asked."""
+    message_id = new_id("msg")
+    if reply["role"] not in ("tool", "function"):
+        return [out.Text(message_id, messages.text_of(reply))]
+    outputs: list[Output] = []
+    results = reply.get("tool_responses", [reply])
+    for function, result in zip(messages.functions(last), results, strict=False):
+        text = messages.text_of(result)
+        call = Call(
+            id=new_id("call"),
+            message_id=message_id,
+            name=function.get("name", ""),
+            arguments={},
+            streamed=str(function.get("arguments") or "{}"),
+            status=Status.FAILED if failed and text.startswith("Error") else Status.SUCCEEDED,
+            executor=Executor.ENGINE,
+            result=text,
+        )
+        start = out.CallStart(call.id, call.name, message_id)
+        outputs += [
+            start,
+            out.CallArguments(call.id, call.streamed or ""),
+            out.ResponseEnd(),
+            out.Finished(call),
+        ]
+    return outputs

@@ -1,0 +1,58 @@
+"""The parameters of a function that an AG2 agent executes."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, get_type_hints
+
+from pydantic import ConfigDict, Field, ValidationError, create_model
+
+from pausepoint import jsonvalue
+from pausepoint.errors import InvalidValue
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses.schemas import explain
+
+
+def check(function: Callable[..., Any], arguments: JsonObject) -> None:
+    """Strictly, and changing nothing: AG2 validates again as it calls, and must get what the record has."""
+    hints = _hints(function, include_extras=True)
+    fields: dict[str, Any] = {}
+    takes_any = False
+    for number, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.kind is parameter.VAR_KEYWORD:
+            takes_any = True
+        elif parameter.kind is not parameter.VAR_POSITIONAL:
+            default = ... if parameter.default is parameter.empty else None
+            fields[f"field_{number}"] = (hints.get(parameter.name, Any), Field(default, alias=parameter.name))
+    config = ConfigDict(strict=True, extra="allow" if takes_any else "forbid", arbitrary_types_allowed=True)
+    # Pydantic passes over a key that is a field's own name, where it would refuse any other.
+    if not takes_any and (stray := arguments.keys() - inspect.signature(function).parameters.keys()):
+        raise InvalidValue(f"reply: {min(stray)[:80]}: not a parameter of this tool")
+    try:
+        create_model("Arguments", __config__=config, **fields).model_validate_json(
+            jsonvalue.encode(arguments)
+        )
+    except ValidationError as error:
+        raise InvalidValue(f"reply: {explain(error)}") from None
+
+
+def outline(function: Callable[..., Any]) -> Json:
+    """The same in every process, for as long as the parameters keep their names, types and defaults."""
+    hints = _hints(function, include_extras=False)
+    return [
+        [name, repr(hints.get(name)), _default(parameter.default)]
+        for name, parameter in inspect.signature(function).parameters.items()
+    ]
+
+
+def _hints(function: Callable[..., Any], *, include_extras: bool) -> dict[str, Any]:
+    try:
+        return get_type_hints(inspect.unwrap(function), include_extras=include_extras)
+    except (NameError, TypeError):
+        return {}
+
+
+def _default(value: object) -> Json:
+    try:
+        return jsonvalue.plain(value)
+    except ValueError:
+        return type(value).__name__

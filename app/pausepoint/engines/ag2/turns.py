@@ -1,0 +1,145 @@
+"""A human-input turn as a pause, and what its decision means for the conversation. Pure."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pausepoint import jsonvalue
+from pausepoint.engines.ag2 import messages, parameters
+from pausepoint.errors import InvalidValue
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses import answers, outcomes
+from pausepoint.pauses.call import Call, Executor, Kind, Rules, Verdict
+from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.recordable import check_recordable
+from pausepoint.pauses.resolver import Filled
+
+NAME = "human_turn"
+EXIT = "exit"
+_FENCE = "```"
+
+Tools = Mapping[str, Callable[..., Any]]
+
+
+def open_turn(message: JsonObject, tools: Tools, rules: Rules) -> Call:
+    """Raises `InvalidValue` for a message that is not fit to show."""
+    artefact = messages.artefact_of(message)
+    check_recordable({"message": artefact}, "The message")
+    names = [call["tool"] for call in messages.calls_in(artefact)]
+    return Call(
+        id=new_id("call"),
+        message_id=new_id("msg"),
+        name=NAME,
+        arguments={"message": artefact},
+        status=Status.OPEN,
+        executor=Executor.ENGINE,
+        kind=Kind.TURN,
+        pause_id=new_id("pause"),
+        message=f"Approve {', '.join(names)}?" if names else "Approve this message, or reply to it.",
+        response_schema=answers.turn_schema(),
+        rules=rules,
+        tool_fingerprint=fingerprint(artefact, tools),
+    )
+
+
+def fingerprint(artefact: Json, tools: Tools) -> str:
+    called = [tools.get(call["tool"]) for call in messages.calls_in(artefact)]
+    return jsonvalue.fingerprint([function and parameters.outline(function) for function in called])
+
+
+@dataclass(frozen=True, slots=True)
+class TurnSignature:
+    tools: Tools
+
+    def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
+        revised = _revised(shown["message"], edited["message"])
+        for before, call in zip(*map(messages.calls_in, (shown["message"], revised)), strict=True):
+            if not jsonvalue.same(before, call):
+                if call["tool"] not in self.tools:
+                    raise InvalidValue(f"reply: there is no tool named {call['tool']!r} to run an edit")
+                parameters.check(self.tools[call["tool"]], call["arguments"])
+        return {**shown, "message": revised}
+
+    def fill(self, values: Json) -> Filled:
+        raise InvalidValue("a turn has no form")
+
+
+def words_for(call: Call, *, runs_code: bool) -> str | None:
+    """What the person says in place of the agent's own reply; None lets that reply go ahead.
+
+    AG2 itself goes ahead on an empty reply and on no other. Here only the verdict counts.
+    """
+    decision = call.decision
+    assert decision is not None
+    artefact = call.final_arguments["message"]
+    match decision.verdict:
+        case Verdict.APPROVE:
+            return None
+        case Verdict.OVERRIDE:
+            runs = not isinstance(artefact, str) or (runs_code and _FENCE in artefact)
+            return None if runs else artefact
+        case Verdict.REJECT if not decision.values.strip():
+            if messages.calls_in(artefact):
+                return outcomes.declined(decision.note)
+            return "A person rejected this message." + (
+                f" Their note: {decision.note}" if decision.note else ""
+            )
+        case _:
+            return str(decision.values)
+
+
+def annotated(call: Call, reply: Json) -> Json:
+    """The reply that went ahead, with whatever the person changed or said as they approved."""
+    remarks = _remarks(call)
+    if reply is None or not (remarks or call.edited):
+        return reply
+    if not messages.text_of(reply) and not messages.calls_in(call.arguments["message"]):
+        return remarks or reply
+    what = "A person approved this." if call.edited is None else "A person edited this before approving."
+    preface = what + (f" Their note: {remarks}" if remarks else "") + "\nResult: "
+    return messages.prefaced(reply, preface) if isinstance(reply, dict) else preface + reply
+
+
+def _remarks(call: Call) -> str:
+    decision = call.decision
+    assert decision is not None
+    words = decision.values.strip()
+    # The reply of an edit, even of one that changed nothing, is the artefact and no remark.
+    with suppress(InvalidValue):
+        if jsonvalue.same(
+            _revised(call.arguments["message"], decision.values), call.final_arguments["message"]
+        ):
+            words = ""
+    return " ".join(filter(None, [words, decision.note]))
+
+
+def _revised(shown: Json, reply: str) -> Json:
+    if isinstance(shown, str):
+        if not reply.strip():
+            raise InvalidValue("reply: an override needs the revised message")
+        return reply
+    try:
+        revised = jsonvalue.plain(jsonvalue.loads(reply))
+    except ValueError:
+        revised = None
+    if isinstance(shown, dict):
+        if not isinstance(revised, dict):
+            raise InvalidValue(
+                f"reply: to edit the call of {shown['tool']}, give its arguments as a JSON object"
+            )
+        whole = revised if revised.keys() == shown.keys() else {**shown, "arguments": revised}
+        return _same_tool(shown, whole)
+    if not isinstance(revised, list) or len(revised) != len(shown):
+        raise InvalidValue(
+            f"reply: to edit these calls, give all {len(shown)} as a JSON list, as they were shown"
+        )
+    return [_same_tool(*pair) for pair in zip(shown, revised, strict=True)]
+
+
+def _same_tool(shown: JsonObject, revised: Json) -> JsonObject:
+    arguments = revised.get("arguments") if isinstance(revised, dict) else None
+    if not isinstance(arguments, dict) or revised != {**shown, "arguments": arguments}:
+        raise InvalidValue(f"reply: an edit may change only the arguments of {shown['tool']}")
+    return {**shown, "arguments": arguments}
