@@ -1,0 +1,140 @@
+"""Asking a person at the terminal for the answer to one pause."""
+
+from pausepoint.cli import pause_text, reviews
+from pausepoint.cli.fields import Field, fields_of
+from pausepoint.cli.terminal import Terminal
+from pausepoint.client import Answer, Pause
+from pausepoint.errors import InvalidValue
+from pausepoint.jsonvalue import JsonObject
+
+_CANCEL = "/cancel"
+
+
+class _Cancelled(Exception):
+    pass
+
+
+def ask(terminal: Terminal, pause: Pause) -> Answer:
+    terminal.drop_typeahead()
+    terminal.say("", *pause_text.card(pause))
+    try:
+        match pause.kind:
+            case "confirmation" | "turn":
+                return _review(terminal, pause)
+            case "user_input":
+                return _form(terminal, pause)
+            case "user_feedback":
+                questions = pause.arguments["questions"]
+                return pause.choose(
+                    {question["question"]: _choose(terminal, question) for question in questions}
+                )
+            case _:
+                return _external(terminal, pause)
+    except _Cancelled:
+        return pause.cancel()
+
+
+def _review(terminal: Terminal, pause: Pause) -> Answer:
+    edit = ["edit"] if reviews.editable(pause) else []
+    say = ["say"] if pause.kind == "turn" else []
+    while True:
+        match terminal.pick("approve", *edit, "reject", *say, "cancel"):
+            case "approve":
+                return reviews.approval(pause, None)
+            case "reject":
+                return reviews.rejection(pause, _note(terminal))
+            case "cancel":
+                return pause.cancel()
+            case "edit":
+                if answer := _edit(terminal, pause):
+                    return answer
+            case "say":
+                # An empty reply would approve.
+                if words := _line(terminal, 'Your reply ("exit" ends the chat): ').strip():
+                    return pause.reply(words)
+
+
+def _edit(terminal: Terminal, pause: Pause) -> Answer | None:
+    _, shown = reviews.proposal(pause)
+    edited = dict(shown)
+    terminal.say("Type a new value, or press Enter to keep the one shown.")
+    for name, field in reviews.editable(pause).items():
+        now = f" [{pause_text.brief(pause_text.as_json(shown[name]), 60)}]" if name in shown else ""
+        edited |= _value(terminal, field, f"{name}{now}: ", optional=True)
+    changes = list(pause_text.changes(shown, edited))
+    terminal.say(*changes or ["Nothing was changed."])
+    if changes and terminal.pick("approve", "back") == "approve":
+        return reviews.approval(pause, _note(terminal), edited)
+    return None
+
+
+def _form(terminal: Terminal, pause: Pause) -> Answer:
+    schema = pause.response_schema or {}
+    values: JsonObject = {}
+    for field in fields_of(schema, schema).values():
+        default = field.get("default")
+        absent = "optional" if default is None else f"default {pause_text.as_json(default)}"
+        remarks = [
+            field.get("description"),
+            field.hint,
+            not field.required and absent,
+            field.secret and "hidden",
+        ]
+        about = "; ".join(remark for remark in remarks if remark)
+        prompt = f"{field.name} ({about}): " if about else f"{field.name}: "
+        values |= _value(terminal, field, prompt, optional=not field.required)
+    # Filling a form lets its tool run, so one with no fields still takes a word.
+    if not schema.get("properties") and terminal.pick("send", "cancel") == "cancel":
+        return pause.cancel()
+    return pause.resolve(values)
+
+
+def _value(terminal: Terminal, field: Field, prompt: str, *, optional: bool) -> JsonObject:
+    """`{name: value}`, or `{}` for a field that is left alone."""
+    while True:
+        typed = _line(terminal, prompt, secret=field.secret)
+        if not typed and optional:
+            return {}
+        try:
+            if typed:
+                return {field.name: field.parse(typed)}
+            terminal.say(f"{field.name} is required. Type {_CANCEL} to cancel.")
+        except InvalidValue as error:
+            terminal.say(str(error))
+
+
+def _choose(terminal: Terminal, question: JsonObject) -> list[str]:
+    options, several = question["options"], question.get("multi_select")
+    labels = {str(number): option["label"] for number, option in enumerate(options, 1)}
+    terminal.say(question["question"])
+    for number, option in enumerate(options, 1):
+        about = f" - {option['description']}" if option.get("description") else ""
+        terminal.say(f"  {number}. {option['label']}{about}")
+    wanted = "one or more numbers" if several else "one number"
+    while True:
+        numbers = list(dict.fromkeys(_line(terminal, f"Choose {wanted}: ").replace(",", " ").split()))
+        if numbers and labels.keys() >= set(numbers) and (several or len(numbers) == 1):
+            return [labels[number] for number in numbers]
+        terminal.say(f"Type {wanted} from 1 to {len(labels)}, or {_CANCEL}.")
+
+
+def _external(terminal: Terminal, pause: Pause) -> Answer:
+    terminal.say("This tool runs on your side.")
+    match terminal.pick("result", "fail", "cancel"):
+        case "result":
+            return pause.resolve(_line(terminal, "Its result: "))
+        case "fail":
+            return pause.fail(_line(terminal, "What went wrong: ") or "The tool failed.")
+        case _:
+            return pause.cancel()
+
+
+def _note(terminal: Terminal) -> str | None:
+    return _line(terminal, "Note (optional): ").strip() or None
+
+
+def _line(terminal: Terminal, prompt: str, *, secret: bool = False) -> str:
+    typed = terminal.ask(prompt, secret=secret)
+    if typed.strip() == _CANCEL:
+        raise _Cancelled
+    return typed

@@ -1,0 +1,44 @@
+"""What the commands that talk to a running server have in common."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from pausepoint.errors import ConfigurationError, PausepointError
+
+if TYPE_CHECKING:
+    from pausepoint.client import Client
+
+DEFAULT_URL = "http://127.0.0.1:9001"
+URL_HELP = f"the server (default: PAUSEPOINT_URL, or else {DEFAULT_URL})"
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--url", help=URL_HELP)
+    parser.add_argument("--token", help="a bearer token (default: PAUSEPOINT_TOKEN)")
+
+
+@contextmanager
+def connect(url: str | None, token: str | None, agent: str | None = None) -> Iterator[Client]:
+    import httpx
+
+    from pausepoint.cli.audit_text import visible
+    from pausepoint.client import Client, ClientError
+
+    url = url or os.environ.get("PAUSEPOINT_URL") or DEFAULT_URL
+    token = (token or os.environ.get("PAUSEPOINT_TOKEN", "")).strip()
+    if not (token.isascii() and token.isprintable()):
+        raise ConfigurationError("The token must be one line of ASCII, as `pausepoint token` prints it.")
+    try:
+        with Client(url, agent, token=token) as client:
+            yield client
+    except httpx.InvalidURL as error:
+        raise ConfigurationError(visible(f"{url} cannot be used as a URL: {error}")) from None
+    except ClientError as error:
+        hint = " Give a token with --token or PAUSEPOINT_TOKEN." if error.code == "unauthorized" else ""
+        # A server's message may quote what a model or a user wrote.
+        raise PausepointError(visible(f"{error}{hint}")) from None

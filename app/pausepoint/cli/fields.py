@@ -1,0 +1,87 @@
+"""From what a person types to the value that a JSON Schema asks for. The server does the validating."""
+
+from dataclasses import dataclass
+
+from pausepoint import jsonvalue
+from pausepoint.errors import InvalidValue
+from pausepoint.jsonvalue import Json, JsonObject
+
+_BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
+_WANTED: dict[str, tuple[str, type | tuple[type, ...]]] = {
+    "boolean": ("yes or no", bool),
+    "integer": ("a whole number", int),
+    "number": ("a number", (int, float)),
+    "array": ("a JSON list", list),
+    "object": ("a JSON object", dict),
+    "null": ("null", type(None)),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    required: bool
+    # The field's own schema, then each of its alternatives, with references followed.
+    schemas: list[JsonObject]
+
+    def get(self, keyword: str) -> Json:
+        return next((schema[keyword] for schema in self.schemas if keyword in schema), None)
+
+    @property
+    def secret(self) -> bool:
+        return self.get("format") == "password" or self.get("writeOnly") is True
+
+    @property
+    def types(self) -> list[str]:
+        stated = [schema.get("type", []) for schema in self.schemas]
+        return [name for names in stated for name in ([names] if isinstance(names, str) else names)]
+
+    @property
+    def hint(self) -> str:
+        if options := self.get("enum"):
+            return " or ".join(map(str, options))
+        return " or ".join(_WANTED[name][0] for name in self.types if name in _WANTED and name != "null")
+
+    def parse(self, text: str) -> Json:
+        """Text stays text wherever text is allowed, so that a code such as 0123 or 1e5 is not a number."""
+        types = self.types
+        if "string" in types:
+            return None if text == "null" and "null" in types else text
+        if "boolean" in types and text.strip().lower() in _BOOLEANS:
+            return _BOOLEANS[text.strip().lower()]
+        try:
+            value = jsonvalue.plain(jsonvalue.loads(text))
+        except ValueError:
+            value = text
+        if types and not any(_is(value, name) for name in types):
+            raise InvalidValue(f"{self.name} must be {self.hint or 'null'}.")
+        return value
+
+
+def fields_of(schema: JsonObject, root: JsonObject) -> dict[str, Field]:
+    """`root` is the schema that holds the `$defs`."""
+    return {
+        name: Field(name, name in schema.get("required", ()), _alternatives(own, root))
+        for name, own in schema.get("properties", {}).items()
+    }
+
+
+def field_like(name: str, value: Json) -> Field:
+    """For an argument that has no schema: text is replaced by text, and anything else by JSON."""
+    return Field(name, False, [{"type": "string"}] if isinstance(value, str) else [])
+
+
+def _alternatives(schema: Json, root: JsonObject, depth: int = 4) -> list[JsonObject]:
+    if not isinstance(schema, dict) or not depth:
+        return []
+    target = root.get("$defs", {}).get(schema.get("$ref", "").removeprefix("#/$defs/"))
+    others = [target, *schema.get("anyOf", ()), *schema.get("oneOf", ())]
+    return [schema, *(found for other in others for found in _alternatives(other, root, depth - 1))]
+
+
+def _is(value: Json, name: str) -> bool:
+    return (
+        name in _WANTED
+        and isinstance(value, _WANTED[name][1])
+        and isinstance(value, bool) == (name == "boolean")
+    )

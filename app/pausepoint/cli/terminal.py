@@ -1,0 +1,68 @@
+"""Reading from a person and writing to them. Nothing that is written can drive the terminal."""
+
+import getpass
+import re
+import sys
+from contextlib import suppress
+
+from pausepoint.cli.audit_text import visible
+
+# Controls but for tab and line feed, line separators, changes of direction, and halves of characters.
+# Prose keeps its joiners and special spaces, which emoji and many scripts need.
+_OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def prose(text: str) -> str:
+    return _OBEYED.sub(lambda match: visible(match[0]), text.replace("\r\n", "\n"))
+
+
+class Terminal:
+    """Its questions raise `EOFError` and `KeyboardInterrupt`: neither is ever taken for an answer."""
+
+    def __init__(self) -> None:
+        self.interactive = sys.stdin.isatty()
+        self._mid_line = False
+        if self.interactive:
+            with suppress(ImportError):
+                import readline  # noqa: F401 - importing it gives input() line editing
+
+    def stream(self, text: str) -> None:
+        if text:
+            print(prose(text), end="", flush=True)
+            self._mid_line = not text.endswith("\n")
+
+    def end_line(self) -> None:
+        if self._mid_line:
+            self.stream("\n")
+
+    def say(self, *lines: str) -> None:
+        self.end_line()
+        print(*map(visible, lines), sep="\n", flush=True)
+
+    def ask(self, prompt: str, *, secret: bool = False) -> str:
+        self.end_line()
+        self._mid_line = True
+        hidden = secret and self.interactive
+        typed = getpass.getpass(visible(prompt)) if hidden else input(visible(prompt))
+        self._mid_line = False
+        if not self.interactive:
+            print("" if secret else prose(typed))
+        # Bytes that are not UTF-8 arrive as halves of characters, which no request can carry.
+        return typed.encode(errors="replace").decode().removesuffix("\r")
+
+    def pick(self, *actions: str) -> str:
+        """One of `actions`, by its name or its first letter. There is no default."""
+        menu = ", ".join(f"[{action[0]}]{action[1:]}" for action in actions)
+        while True:
+            typed = self.ask(f"{menu}? ").strip().lower()
+            for action in actions:
+                if typed in (action, action[0]):
+                    return action
+            self.say(f"Type one of: {', '.join(actions)}.")
+
+    def drop_typeahead(self) -> None:
+        """What was typed or pasted before a question appeared is not its answer."""
+        if self.interactive and sys.platform != "win32":
+            import termios
+
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
