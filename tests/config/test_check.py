@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from tests.agents.mcp.fake import is_running
-from tests.support.process import pausepoint
+from tests.support.process import free_port, pausepoint
 
 RULES = """
 [agents.support]
@@ -92,3 +92,13 @@ def test_a_mistake_found_at_start_is_one_plain_line(shop):
         done.stderr
         == "pausepoint: MCP server shop: allow names 'lokup', which it does not have. Did you mean lookup?\n"
     )
+
+
+def test_serve_reports_a_clash_plainly_and_does_not_start(shop):
+    Path("agents.toml").write_text(
+        'agents.a.mcp = ["shop", "twin"]' + shop + shop.replace("mcp.shop", "mcp.twin")
+    )
+    done = pausepoint("serve", "agents.toml", "--port", free_port(), PAUSEPOINT_MODEL="m", OPENAI_API_KEY="k")
+
+    assert done.returncode != 0 and "two tools are named 'refund'" in done.stderr and "prefix" in done.stderr
+    assert "Traceback" not in done.stderr

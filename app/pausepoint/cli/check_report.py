@@ -49,6 +49,7 @@ async def _inspect(agents: Sequence[BaseAgent]) -> dict[str, list[Row]]:
     report: dict[str, list[Row]] = {}
     try:
         for agent in agents:
+            await agent.start()
             report |= await _team(agent, agent.name, agents) if isinstance(agent, Agent) else _engine(agent)
         return report
     finally:
@@ -76,12 +77,9 @@ def _engine(agent: BaseAgent) -> dict[str, list[Row]]:
     rows = [
         _answered(name, "approved", agent.rules.get(name, rest), ["when the remote pauses"]) for name in named
     ]
-    return {
-        f"{agent.name} (remote)": [
-            *rows,
-            _answered("(any other pause)" if rows else "(any pause)", "answered", rest),
-        ]
-    }
+    rows += [Row(name, "runs in the client") for name in agent.external]
+    rows.append(_answered("(any other pause)" if rows else "(any pause)", "answered", rest))
+    return {f"{agent.name} (remote)": rows}
 
 
 def _row(tool: str, policy: Policy) -> Row:

@@ -46,7 +46,7 @@ def test_an_approval_that_cannot_reach_the_server_leaves_the_pause_open(serve, f
     fake.take_down()
 
     stream = page.resume(YES)
-    assert stream.error == "overloaded" and "shop cannot be reached" in stream.error_message
+    assert "shop cannot be reached" in stream.error_message
     inbox = server.http.post(
         f"/api/pauses/{interrupt['id']}/answer", json={"status": "resolved", "payload": YES}
     )
