@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test check format lock chaos bench real-model
+.PHONY: run test check format lock chaos peers bench real-model
 
 run: .venv/.run
 	$(BIN)/pausepoint serve $(ARGS)
@@ -20,6 +20,9 @@ format: .venv/.dev
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+peers: .venv/.dev
+	$(BIN)/python -m tests.peers $(ARGS)
 
 bench: .venv/.dev
 	$(BIN)/python -m tests.bench $(ARGS)

@@ -8,10 +8,13 @@ if TYPE_CHECKING:
     from pausepoint.agents.ask_user import ask_user
     from pausepoint.agents.context import RunContext
     from pausepoint.agents.function import tool
+    from pausepoint.agents.mcp import MCPServer
     from pausepoint.agents.providers import ContextProvider
     from pausepoint.agents.results import Media
     from pausepoint.agents.stock_providers import FileProvider, TimeProvider
     from pausepoint.client import AsyncClient, Client, ClientError
+    from pausepoint.engines.ag2 import AG2Agent
+    from pausepoint.engines.remote import RemoteAgent
     from pausepoint.errors import ConfigurationError, ModelError, OutcomeUnknown, PausepointError, ToolError
     from pausepoint.http.app import create_app
     from pausepoint.models.openai import OpenAIModel
@@ -24,10 +27,13 @@ _EXPORTS = {
     "agents.ask_user": ["ask_user"],
     "agents.context": ["RunContext"],
     "agents.function": ["tool"],
+    "agents.mcp": ["MCPServer"],
     "agents.providers": ["ContextProvider"],
     "agents.results": ["Media"],
     "agents.stock_providers": ["FileProvider", "TimeProvider"],
     "client": ["AsyncClient", "Client", "ClientError"],
+    "engines.ag2": ["AG2Agent"],
+    "engines.remote": ["RemoteAgent"],
     "errors": ["ConfigurationError", "ModelError", "OutcomeUnknown", "PausepointError", "ToolError"],
     "http.app": ["create_app"],
     "models.openai": ["OpenAIModel"],
@@ -36,6 +42,7 @@ _EXPORTS = {
 }
 
 __all__ = [
+    "AG2Agent",
     "Agent",
     "AsyncClient",
     "BaseAgent",
@@ -44,12 +51,14 @@ __all__ = [
     "ConfigurationError",
     "ContextProvider",
     "FileProvider",
+    "MCPServer",
     "Media",
     "ModelError",
     "OpenAIModel",
     "OutcomeUnknown",
     "PausepointError",
     "PredictState",
+    "RemoteAgent",
     "RunContext",
     "Settings",
     "TimeProvider",

@@ -68,6 +68,7 @@ class Settings(BaseSettings):
     jwt_issuer: str | None = None
     jwt_audience: str | None = None
     allow_unauthenticated: bool = False
+    allowed_hosts: CommaSeparated = ()
     cors_origins: CommaSeparated = ()
 
     max_body_bytes: PositiveInt = 25 * MEGABYTE

@@ -154,14 +154,14 @@ def test_interrupts_come_first_and_message_style_calls_wait_for_the_next_run(ser
     first = page.say("go")
     assert sorted(first.calls.values()) == ["look_up", "refund"]
     assert [i["metadata"]["pausepoint"]["tool"] for i in first.interrupts] == ["refund"]
-    assert sorted(
-        c["function"]["name"]
-        for c in page.clone().run(messages=[]).of("MESSAGES_SNAPSHOT")[0]["messages"][1]["toolCalls"]
-    ) == ["look_up", "refund"]
+    page.run(messages=[])
+    assert sorted(entry["function"]["name"] for entry in page.calls) == ["look_up", "refund"]
 
     second = page.resume(YES)
     assert list(second.calls.values()) == ["confetti", "locate"]
     assert second.outcome["pendingToolCallIds"] == list(second.calls)
+    # CopilotKit runs only the calls of messages that are new in a run.
+    assert page.roles.count("assistant") == 2
     assert len(shop.model.prompts) == 1
 
     page.messages += [

@@ -130,7 +130,7 @@ class Page:
             case "STATE_SNAPSHOT":
                 self.state = event["snapshot"]
             case "STATE_DELTA":
-                self.state = jsonpatch.apply_patch(self.state, event["delta"])
+                self.state = self.patched = jsonpatch.apply_patch(self.state, event["delta"])
             case "RUN_FINISHED":
                 self.interrupts = event.get("outcome", {}).get("interrupts", [])
 

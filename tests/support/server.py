@@ -3,6 +3,7 @@
 import ssl
 import time
 import uuid
+from contextlib import suppress
 
 import httpx
 import jwt
@@ -35,6 +36,10 @@ class Server:
     def agent(self):
         self._agent = self._agent or self.http.get("/config").json()["agents"][0]["name"]
         return self._agent
+
+    def is_up(self):
+        with suppress(httpx.TransportError):
+            return self.http.get("/health").is_success
 
     def token(self, user, *roles):
         claims = {"sub": user, "roles": list(roles), "exp": time.time() + 3600}

@@ -131,6 +131,7 @@ class Agent(BaseAgent):
                 return None
             agent = agent.members[name]
         tool = agent._by_name.get(call.name) or (await agent.current_tools()).get(call.name)
+        tool = tool and await tool.latest()
         return tool if tool is not None and tool.accepts(call) else None
 
     async def signature(self, call: Call) -> Signature | None:
@@ -156,8 +157,9 @@ class Agent(BaseAgent):
         return {tool.name: tool for tool in tools}
 
     def _require_distinct(self, what: str, names: list[str]) -> None:
+        advice = "; give an MCP server a prefix, or hide one" if self.toolsets and what == "tools" else ""
         for name, count in Counter(names).items():
-            self._require(count == 1, f"two {what} are named {name!r}")
+            self._require(count == 1, f"two {what} are named {name!r}{advice}")
 
     def _require(self, condition: bool, problem: str) -> None:
         if not condition:

@@ -69,12 +69,17 @@ class Parameters:
         once = self.to_json(self._validate(self._some, changed))
         # Tidying (trimming, "10" to 10) settles at once. A conversion does not, and would run a value that
         # the person never saw.
-        twice = dump(self._some, self._validate(self._some, once))
         for name, value in once.items():
-            if not jsonvalue.same(value, twice[name]):
+            if not self._is_settled(name, value):
                 raise InvalidValue(f"editedArgs.{name}: the tool converts this value, so it cannot be edited")
         merged = edited | once | self.to_json(defaults)
         return {name: merged[name] for name in self._parameters}
+
+    def _is_settled(self, name: str, value: Json) -> bool:
+        try:
+            return jsonvalue.same(dump(self._some, self._validate(self._some, {name: value}))[name], value)
+        except InvalidValue:
+            return False
 
     @cached_property
     def _some(self) -> TypeAdapter[Any]:

@@ -85,6 +85,10 @@ class Tool(ABC):
     def fill(self, values: Json) -> Filled:
         raise InvalidValue("this tool has no form")
 
+    async def latest(self) -> "Tool | None":
+        """This tool as its source has it now; None if it is gone. Raises `Unavailable` if that cannot be learnt."""
+        return self
+
     def accepts(self, call: Call) -> bool:
         """Whether this is still the tool that the call was made for."""
         return call.tool_fingerprint == self.fingerprint

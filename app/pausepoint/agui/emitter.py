@@ -124,7 +124,10 @@ class Emitter:
         # Clients keep the messages they know in place and append the rest, so any other order needs a reset.
         known = [message["id"] in self._held_messages for message in messages]
         if known != sorted(known, reverse=True):
-            self._write(frame({"type": "MESSAGES_SNAPSHOT", "messages": []}))
+            # Their reasoning outlives any snapshot that has none, so the reset then needs a stand-in.
+            reasons = any(message["role"] == "reasoning" for message in messages)
+            stand_in = [{"id": "pausepoint_reset", "role": "reasoning", "content": ""}] if reasons else []
+            self._write(frame({"type": "MESSAGES_SNAPSHOT", "messages": stand_in}))
         self._write(snapshot)
         self._held_messages = {message["id"] for message in messages}
         self._held_calls = conversation.call_ids(messages)

@@ -1,6 +1,7 @@
 """Records as text for a terminal."""
 
 import json
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,10 @@ from pausepoint.pauses.call import Verdict
 
 _LONGEST_VALUE = 400
 _BAR_WIDTH = 30
+# Python calls these printable, yet they draw nothing: fillers, joiners and variation selectors.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
 _VERBS = {
     Verdict.APPROVE: "approved",
     Verdict.OVERRIDE: "edited and approved",
@@ -33,7 +38,7 @@ def describe(record: Record) -> str:
 
 def visible(text: str) -> str:
     """With escapes for what a terminal would obey, hide or fail to encode, such as a change of direction."""
-    printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    printable = "".join(c if c.isprintable() and not _BLANK.match(c) else ascii(c)[1:-1] for c in text)
     encoding = sys.stdout.encoding or "utf-8"
     return printable.encode(encoding, "backslashreplace").decode(encoding)
 

@@ -43,7 +43,7 @@ async def propose(
     try:
         if tool is None and not declared:
             raise InvalidValue(f"There is no tool named {draft.name!r}")
-        arguments = _parse(text)
+        arguments = parse_arguments(text)
         if tool is None:
             return _paused(replace(call, arguments=arguments), Kind.EXTERNAL)
         return await _for_tool(replace(call, arguments=tool.validate(arguments)), tool, ctx)
@@ -51,7 +51,7 @@ async def propose(
         return replace(call, status=Status.INVALID, streamed=text, result=outcomes.invalid(f"{error}."))
 
 
-def _parse(text: str) -> JsonObject:
+def parse_arguments(text: str) -> JsonObject:
     try:
         arguments = jsonvalue.loads(text)
     except ValueError:

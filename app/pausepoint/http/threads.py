@@ -28,11 +28,12 @@ async def list_threads(
         partial(threads.summaries, agent=name, owner=user.id, limit=limit, offset=offset)
     )
     listed = [
-        {
-            "threadId": row.thread_id,
-            "createdAt": views.timestamp(row.created_at),
-            "updatedAt": views.timestamp(row.updated_at),
-        }
+        views.present(
+            threadId=row.thread_id,
+            title=row.title,
+            createdAt=views.timestamp(row.created_at),
+            updatedAt=views.timestamp(row.updated_at),
+        )
         for row in rows
     ]
     return json_response({"threads": listed})

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import outcomes
-from pausepoint.pauses.call import Call, Content
+from pausepoint.pauses.call import Call, Content, Style
 from pausepoint.pauses.thread import Message
 
 
@@ -85,6 +85,45 @@ def reconcile(
 
 def for_client(messages: Sequence[Message], calls: Mapping[str, Call]) -> list[Message]:
     """A reconciled conversation without the calls that are held back or were never fit to show."""
+    return _with_sequels(_without_hidden(messages, calls), sequel_ids(calls))
+
+
+def sequel_ids(calls: Mapping[str, Call]) -> dict[str, str]:
+    """By call id, the message in which a client gets a call that waited behind an interrupt.
+
+    CopilotKit runs only the calls of messages that are new in a run. `reconcile` joins the two again.
+    """
+    pauses = [call for call in calls.values() if call.kind]
+    interrupted = {call.message_id for call in pauses if call.style is Style.INTERRUPT}
+    return {
+        call.id: f"{call.message_id}_sequel"
+        for call in pauses
+        if call.style is Style.MESSAGE and call.message_id in interrupted
+    }
+
+
+def _with_sequels(messages: list[Message], sequels: Mapping[str, str]) -> list[Message]:
+    if not sequels:
+        return messages
+    shown: list[Message] = []
+    sequel: list[Message] = []
+    for message in messages:
+        if message["role"] == "tool":
+            (sequel if message["toolCallId"] in sequels else shown).append(message)
+            continue
+        shown += sequel
+        entries = message.get("toolCalls", ())
+        if late := [entry for entry in entries if entry["id"] in sequels]:
+            author = {key: message[key] for key in ("role", "subagentRunId") if key in message}
+            sequel = [{"id": sequels[late[0]["id"]], **author, "toolCalls": late}]
+            shown += _with_calls(message, [entry for entry in entries if entry not in late])
+        else:
+            sequel = []
+            shown.append(message)
+    return shown + sequel
+
+
+def _without_hidden(messages: Sequence[Message], calls: Mapping[str, Call]) -> list[Message]:
     hidden = {call.id for call in calls.values() if not call.visible}
     if not hidden:
         return list(messages)

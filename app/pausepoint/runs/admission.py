@@ -51,11 +51,13 @@ class Admission:
                 not answer.cancels(thread.calls[call_id]) for call_id, answer in self.answers.items()
             )
             return Intent.RETRY if repeated and thread.progress.due else Intent.REPORT
-        if self.request.resume or not self.request.messages:
+        if self.request.resume or not _has_conversation(self.request):
             return Intent.REPORT
         # Nothing new: a regeneration, unless the client has yet to see the answer that it would replace.
         behind = waited or self.stands_in or self._ends_in_missed_turn()
-        return Intent.REPORT if behind and not thread.progress.due else Intent.PROCEED
+        # A run that died in its first step left no answer to be behind.
+        unanswered = thread.progress.due or (thread.progress.fresh and thread.stop_lease is None)
+        return Intent.REPORT if behind and not unanswered else Intent.PROCEED
 
     def take(self, thread: Thread, initial_state: Json) -> None:
         """Make the request's conversation, inputs and state the thread's."""
@@ -102,7 +104,9 @@ class Admission:
 def admit(thread: Thread, request: RunRequest, user: User) -> Admission:
     answers, unknown_ids = _answers(thread, request, user)
     at_stake = {*answers, *(call.id for call in thread.having(Status.OPEN) if call.shown)}
-    stands_in = not request.messages or bool(at_stake and at_stake - conversation.call_ids(request.messages))
+    stands_in = not _has_conversation(request) or bool(
+        at_stake and at_stake - conversation.call_ids(request.messages)
+    )
     if stands_in or _asks_for_stored(request):
         messages = history.onto_stored(thread, request.messages)
     else:
@@ -118,6 +122,11 @@ def admit(thread: Thread, request: RunRequest, user: User) -> Admission:
         stands_in=stands_in,
         messages=messages,
     )
+
+
+def _has_conversation(request: RunRequest) -> bool:
+    """ToolMessages alone are answers, and must not replace what is stored even when they answer nothing."""
+    return any(message["role"] != "tool" for message in request.messages)
 
 
 def _asks_for_stored(request: RunRequest) -> bool:

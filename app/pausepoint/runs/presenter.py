@@ -46,8 +46,9 @@ class Presenter:
 
     def update(self, thread: Thread) -> None:
         news = [call for call in thread.calls.values() if call.id not in self._told and call.visible]
+        sequels = conversation.sequel_ids(thread.calls) if news else {}
         for call in sorted(news, key=lambda call: not call.finished):
-            self._stream(call)
+            self._stream(call, sequels.get(call.id, call.message_id))
             if call.finished:
                 self._told.add(call.id)
                 self._report(call)
@@ -58,11 +59,11 @@ class Presenter:
             self._owes_snapshot = False
             self._out.messages(conversation.for_client(thread.messages, thread.calls))
 
-    def _stream(self, call: Call) -> None:
+    def _stream(self, call: Call, message_id: str) -> None:
         out = self._out
         if not out.holds_call(call.id):
             out.enter(call.delegations, call.member_path)
-            out.start_call(call.id, call.name, call.message_id)
+            out.start_call(call.id, call.name, message_id)
             out.call_arguments(call.id, conversation.arguments_text(call))
             out.end_response()
 

@@ -82,6 +82,8 @@ class Run:
 
         def take(thread: Thread) -> None:
             change(thread)
+            if not thread.stop_requested:
+                thread.stop_lease = None
             thread.lease, thread.lease_expired = self._lease, False
 
         await self._try(take)

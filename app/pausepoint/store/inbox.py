@@ -86,7 +86,7 @@ def count_open(connection: Connection) -> dict[str, int]:
         .where(_listed, calls.c.status == Status.OPEN)
         .group_by(calls.c.agent)
     )
-    return dict(connection.execute(rows).tuples().all())
+    return {row.agent: row[1] for row in connection.execute(rows)}
 
 
 def _fetch(connection: Connection, statement: Select[Any]) -> list[Listed]:

@@ -19,6 +19,8 @@ threads = Table(
     Column("agent", Text, nullable=False),
     Column("owner", Text, nullable=False),
     Column("thread_id", Text, nullable=False),
+    # The start of the first user message, for lists.
+    Column("title", Text),
     Column("revision", Text, nullable=False),
     Column("lease", Text),
     Column("lease_until", Double),

@@ -13,6 +13,7 @@ from pydantic_core import from_json
 from sqlalchemy import Connection, Double, bindparam, delete, exc, insert, select, update
 
 from pausepoint import jsonvalue
+from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import Message, Progress, Thread, ThreadKey
@@ -21,6 +22,7 @@ from pausepoint.store.tables import audiences, calls, messages, threads
 
 CALL = TypeAdapter(Call)
 _PROGRESS = TypeAdapter(Progress)
+_TITLE_LENGTH = 80
 
 
 class Stale(Exception):
@@ -29,6 +31,7 @@ class Stale(Exception):
 
 class Summary(NamedTuple):
     thread_id: str
+    title: str | None
     created_at: float
     updated_at: float
 
@@ -88,6 +91,7 @@ def save(connection: Connection, before: Thread, after: Thread, lease_seconds: f
     key = after.key
     row: dict[str, Any] = {
         "revision": after.revision,
+        "title": _title(after.messages),
         "lease": after.lease,
         "stop_lease": after.stop_lease,
         "progress": _PROGRESS.dump_json(after.progress).decode(),
@@ -115,13 +119,19 @@ def remove(connection: Connection, thread: Thread) -> None:
 def summaries(connection: Connection, agent: str, owner: str, limit: int, offset: int) -> list[Summary]:
     """Most recently changed first."""
     rows = connection.execute(
-        select(threads.c.thread_id, threads.c.created_at, threads.c.updated_at)
+        select(threads.c.thread_id, threads.c.title, threads.c.created_at, threads.c.updated_at)
         .where(threads.c.agent == agent, threads.c.owner == owner)
         .order_by(threads.c.updated_at.desc(), threads.c.id)
         .limit(limit)
         .offset(offset)
     )
     return [Summary(*row) for row in rows]
+
+
+def _title(conversation: Sequence[Message]) -> str | None:
+    said = next((text_of(message["content"]) for message in conversation if message["role"] == "user"), "")
+    # PostgreSQL's text cannot hold a NUL.
+    return " ".join(said[: 4 * _TITLE_LENGTH].replace("\0", " ").split())[:_TITLE_LENGTH] or None
 
 
 def _save_messages(

@@ -17,6 +17,7 @@ def upgrade() -> None:
         Column("agent", Text, nullable=False),
         Column("owner", Text, nullable=False),
         Column("thread_id", Text, nullable=False),
+        Column("title", Text),
         Column("revision", Text, nullable=False),
         Column("lease", Text),
         Column("lease_until", Double),

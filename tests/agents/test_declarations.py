@@ -1,0 +1,92 @@
+import socket
+
+import pytest
+from pydantic import BaseModel, Field, SecretStr
+
+from pausepoint import Agent, ConfigurationError, Settings, ask_user, create_app, tool
+from pausepoint.testing import ScriptedModel
+
+
+class Login(BaseModel):
+    password: SecretStr
+
+
+def plain(a: str, b: int = 1): ...
+def secret(password: SecretStr): ...
+def nested_secret(login: Login): ...
+def starred(*names: str): ...
+def opaque(connection: socket.socket): ...
+def aliased(to: str = Field(alias="recipient")): ...
+def undefined(x: "Nowhere"): ...  # noqa: F821
+def generator():
+    yield
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "cause"),
+    [
+        (plain, {"requires_confirmation": True, "user_input_fields": ["a"]}, "choose one"),
+        (plain, {"requires_confirmation": True, "external_execution": True}, "choose one"),
+        (plain, {"requires_confirmation": "yes"}, "True, False or a function"),
+        (plain, {"user_input_fields": ["c"]}, "'c', which is not a parameter"),
+        (plain, {"approvers": ["finance"]}, "need a pause"),
+        (plain, {"requires_confirmation": True, "quorum": 2}, "needs approvers"),
+        (plain, {"user_input_fields": ["a"], "approvers": ["x"], "quorum": 2}, "only a confirmation"),
+        (plain, {"requires_confirmation": True, "expires_in": 0}, "positive"),
+        (plain, {"external_execution": True, "timeout": 5}, "client runs"),
+        (plain, {"name": "two words"}, "letters, digits"),
+        (secret, {}, "SecretStr is allowed only"),
+        (nested_secret, {"user_input_fields": ["login"]}, "SecretStr is allowed only"),
+        (secret, {"user_input_fields": ["password"], "idempotent": True}, "cannot be idempotent"),
+        (starred, {}, "by name"),
+        (opaque, {}, "socket"),
+        (aliased, {}, "alias"),
+        (undefined, {}, "Nowhere"),
+        (generator, {}, "generator"),
+    ],
+)
+def test_a_tool_that_cannot_work_fails_where_it_is_declared(function, options, cause):
+    with pytest.raises(ConfigurationError, match=f"^Tool .*{cause}"):
+        tool(**options)(function)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"tools": [plain, tool(requires_confirmation=True)(plain)]}, "two tools are named 'plain'"),
+        ({"tools": [ask_user, ask_user]}, "two tools"),
+        (
+            {"tools": [tool(name="delegate")(plain)], "members": [Agent("m")]},
+            "two tools are named 'delegate'",
+        ),
+        ({"members": [Agent("m"), Agent("m")]}, "two members"),
+        ({"tools": ["plain"]}, "not a tool"),
+        ({"name": "my agent"}, "letters, digits"),
+        ({"state": {"when": object()}}, "state must be JSON"),
+        ({"output_type": socket.socket}, "output_type"),
+        ({"model": 4}, "model must be"),
+    ],
+)
+def test_an_agent_that_cannot_work_fails_where_it_is_declared(options, cause):
+    with pytest.raises(ConfigurationError, match=cause):
+        Agent(**{"name": "a", **options})
+
+
+def test_an_app_needs_agents_with_different_names_and_a_model_each():
+    scripted = Agent("a", model=ScriptedModel())
+    for agents, cause in [
+        ([], "one or more"),
+        ([scripted, scripted], "Two agents"),
+        ([Agent("b")], "PAUSEPOINT_MODEL.*OPENAI_BASE_URL"),
+    ]:
+        with pytest.raises(ConfigurationError, match=cause):
+            create_app(agents, Settings())
+
+
+def test_a_tool_is_still_its_function():
+    @tool(requires_confirmation=True)
+    def double(n: int) -> int:
+        """Twice n."""
+        return 2 * n
+
+    assert (double(4), double.name, double.description) == (8, "double", "Twice n.")

@@ -1,0 +1,50 @@
+import logging
+from typing import Annotated
+
+import pytest
+from pydantic import AfterValidator, SecretStr
+
+from pausepoint import Agent, RunContext, ToolError, tool
+from pausepoint.testing import ScriptedModel, call
+from tests.support.storage import everything_stored
+
+PASSWORD = 'correct "horse" battery'
+TELLTALE = "horse"
+
+
+def long_enough(secret):
+    if len(secret.get_secret_value()) < 10:
+        raise ValueError(f"{secret.get_secret_value()} is too short")
+    return secret
+
+
+@pytest.mark.parametrize("leak", [dict, ToolError, RuntimeError])
+def test_a_secret_reaches_the_function_and_nothing_else(serve, database_url, caplog, leak):
+    caplog.set_level(logging.DEBUG, "pausepoint")
+    received = []
+
+    @tool(user_input_fields=["password"])
+    def log_in(ctx: RunContext, password: Annotated[SecretStr, AfterValidator(long_enough)]):
+        received.append(ctx.state.setdefault("password", password.get_secret_value()))
+        ctx.publish_state()
+        ctx.emit("trying", received[0])
+        if leak is dict:
+            return {"used": received[0]}
+        raise leak(f"Wrong password {received[0]}")
+
+    model = ScriptedModel(call("log_in"), then="Done.")
+    page = serve(Agent("vault", model=model, tools=[log_in])).page()
+    page.say("log in")
+    stale = page.clone()
+    streams = [page.reply({"values": {"password": TELLTALE}}), page.reply({"values": {"password": PASSWORD}})]
+    streams += [stale.clone().reply({"values": {"password": PASSWORD}}), page.say("thanks")]
+
+    assert [stream.error for stream in streams] == ["invalid_answer", None, None, None]
+    assert received == [PASSWORD]
+    for place in (
+        *(s.body.decode() for s in streams),
+        str(model.prompts),
+        everything_stored(database_url),
+        caplog.text,
+    ):
+        assert TELLTALE not in place

@@ -1,0 +1,86 @@
+import base64
+import socket
+
+import pytest
+from standardwebhooks import Webhook
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Route
+
+from pausepoint import ConfigurationError, Settings, create_app, testing
+from tests.support.shop import LOCATE, REFUND, YES, Shop
+from tests.support.waiting import eventually
+
+KEY = "whsec_" + base64.b64encode(b"k" * 32).decode()
+
+
+class Receiver:
+    def __init__(self):
+        self.up = True
+        self.attempts, self.events = [], {}
+
+    async def receive(self, request):
+        event = Webhook(KEY).verify(await request.body(), dict(request.headers))
+        self.attempts.append(request.headers["webhook-id"])
+        if self.up:
+            self.events[event["type"]] = event["data"]
+        return Response(status_code=204 if self.up else 500)
+
+
+@pytest.fixture
+def receiver():
+    receiver = Receiver()
+    with testing.serve_app(
+        Starlette(routes=[Route("/", receiver.receive, methods=["POST"])])
+    ) as receiver.url:
+        yield receiver
+
+
+def test_opening_and_closing_are_sent_signed_with_a_link_though_another_receiver_hangs(receiver, serve):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        urls = [f"http://127.0.0.1:{mute.getsockname()[1]}", receiver.url]
+        options = {
+            "webhook_urls": urls,
+            "webhook_secret": KEY,
+            "public_url": "https://approvals.example.com/",
+        }
+        shop = Shop(LOCATE, REFUND)
+        server, _replica = serve(shop.agent, **options), serve(shop.agent, **options)
+        page = server.page()
+        page.say("where?")
+        [interrupt] = page.reply("Paris").interrupts
+        page.resume(YES)
+        eventually(lambda: len(receiver.events) == 2)
+
+    opened, closed = receiver.events["pause.opened"], receiver.events["pause.closed"]
+    assert opened["url"] == f"https://approvals.example.com/#/inbox/{interrupt['id']}"
+    assert (opened["tool"], opened["status"], closed["decisions"][0]["verdict"]) == (
+        "refund",
+        "open",
+        "approve",
+    )
+    assert len(receiver.attempts) == 2
+
+
+def test_a_failed_delivery_is_retried_under_the_same_id_after_a_restart(receiver, serve):
+    options = {"webhook_urls": [receiver.url], "webhook_secret": KEY}
+    receiver.up = False
+    first = serve(Shop(REFUND).agent, **options)
+    first.page().say("refund")
+    eventually(lambda: receiver.attempts)
+    first.page().say("hi")
+    first.stop()
+
+    receiver.up = True
+    serve(Shop().agent, **options)
+    eventually(lambda: "pause.opened" in receiver.events)
+    assert len(receiver.attempts) > 1 and len(set(receiver.attempts)) == 1
+
+
+@pytest.mark.parametrize(
+    ("url", "secret", "cause"),
+    [("hooks.example.com", KEY, "http or https"), ("http://localhost", "short", "whsec_")],
+)
+def test_bad_webhook_settings_are_refused_at_start(url, secret, cause):
+    with pytest.raises(ConfigurationError, match=cause):
+        create_app([Shop().agent], Settings(webhook_urls=url, webhook_secret=secret))

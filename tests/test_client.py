@@ -1,0 +1,96 @@
+import inspect
+
+import pytest
+
+from pausepoint import AsyncClient, Client, ClientError, ModelError, testing
+from pausepoint.testing import call
+from tests.support.page import declared
+from tests.support.process import free_port
+from tests.support.shop import DRINK, LOCATE, REFUND, UNLOCK, Shop
+
+
+def test_the_client_answers_every_kind_of_pause():
+    shop = Shop(
+        [REFUND, UNLOCK, DRINK, LOCATE, call("confetti"), call("add_item", item="tea")], "Done.", "Welcome."
+    )
+    with testing.serve(shop.agent) as client:
+        events = []
+        run = client.send("go", tools=declared("confetti"), state={"items": ["milk"]}, on_event=events.append)
+        assert events == run.events and run.state == {"items": ["milk", "tea"]}
+        refund, unlock, drink = run.pauses
+        locate, confetti = client.resume(
+            refund.approve(), unlock.fill(code="1"), drink.choose({"Drink?": "Tea"})
+        ).pauses
+        assert client.resume(locate.resolve({"city": "Paris"}), confetti.fail("no canvas")).text == "Done."
+
+        results = shop.model.prompts[-1].messages[5:7]
+        assert (results[0]["content"], results[1]["error"]) == ('{"city":"Paris"}', "no canvas")
+        assert client.send("thanks", run.thread_id).state == run.state
+        assert client.restore(run.thread_id).messages[-1]["content"] == "Welcome."
+        assert [entry["seq"] for entry in client.audit()] == list(range(len(list(client.audit()))))
+
+
+async def test_the_async_client_does_the_same():
+    shop = Shop(REFUND, "Done.", REFUND, "Done.")
+    with testing.serve(shop.agent) as blocking:
+        async with AsyncClient(blocking.url) as client:
+            run = await client.send("refund")
+            assert (await client.resume(run.pauses[0].approve())).tool_results == ["Refunded 10 on A1."]
+            assert [event async for event in client.stream("again", run.thread_id)][-1]["outcome"][
+                "type"
+            ] == "interrupt"
+            [pause] = [pause async for pause in client.inbox()]
+            assert (
+                (await client.answer(pause.reject())).status
+                == (await client.pause(pause.id)).status
+                == "declined"
+            )
+            assert (await client.restore(run.thread_id)).pauses == []
+            assert len([entry async for entry in client.audit()]) > 5
+            await client.delete(run.thread_id)
+            with pytest.raises(ClientError, match="no such thread"):
+                await client.cancel(run.thread_id)
+
+
+def test_both_clients_have_the_same_methods():
+    def surface(kind):
+        methods = {name: member for name, member in vars(kind).items() if not name.startswith("_")}
+        return {
+            name.replace("aclose", "close"): inspect.signature(m).parameters for name, m in methods.items()
+        }
+
+    assert surface(Client) == surface(AsyncClient)
+
+
+def test_errors_carry_their_code_and_what_is_still_open():
+    with testing.serve(Shop(REFUND, ModelError("The model answered 500.")).agent) as client:
+        [pause] = client.send("refund").pauses
+        with pytest.raises(ClientError) as refused:
+            client.resume(pause.resolve("yes"))
+        assert (refused.value.code, refused.value.run.pauses) == ("invalid_answer", [pause])
+        with pytest.raises(ClientError, match="answered 500"):
+            client.resume(pause.approve())
+        assert client.resume(pause.approve()).text == "Done."
+
+        with Client(f"{client.url}/nobody/agui") as lost, pytest.raises(ClientError) as missing:
+            lost.send("hi")
+        assert (missing.value.code, missing.value.status) == ("not_found", 404)
+    with (
+        Client(f"http://127.0.0.1:{free_port()}") as nowhere,
+        pytest.raises(ClientError, match="Is the server running"),
+    ):
+        nowhere.send("hi")
+
+
+def test_a_stream_that_just_ends_is_an_error():
+    async def truncating(scope, receive, send):
+        if scope["type"] == "http":
+            await send({"type": "http.response.start", "status": 200})
+            await send({"type": "http.response.body", "body": b'data: {"type":"RUN_STARTED"}\n\n'})
+
+    with (
+        testing.serve_app(truncating) as url,
+        Client(url, "a") as client,
+        pytest.raises(ClientError, match="ended early"),
+    ):
+        client.send("hi")

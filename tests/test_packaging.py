@@ -1,0 +1,62 @@
+"""Installed away from the checkout, with no extra and no development tool, it does the main job."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.process import ROOT, free_port
+from tests.support.server import Server
+from tests.support.waiting import eventually
+
+
+def run(*command):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def wheel():
+    run(sys.executable, "-m", "build", "--outdir", "dist", ROOT)
+    return next(Path("dist").glob("*.whl"))
+
+
+def git_url():
+    if shutil.which("git") is None:
+        pytest.skip("git is not installed")
+    shutil.copytree(ROOT / "app", "repository/app", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, "repository")
+    git = ["git", "-C", "repository", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "Everything"]):
+        run(*git, *step)
+    return f"git+{Path('repository').absolute().as_uri()}"
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_an_installed_copy_pauses_runs_and_records(source):
+    run(sys.executable, "-m", "venv", "--without-pip", "env")
+    pip = [sys.executable, "-m", "pip", "--python", "env/bin/python"]
+    run(*pip, "install", "--no-compile", "-c", ROOT / "constraints.txt", source())
+    assert list(Path("env").glob("lib/*/site-packages/pausepoint/py.typed"))
+
+    port = free_port()
+    process = subprocess.Popen(
+        ["env/bin/pausepoint", "serve", "--port", str(port)], stderr=subprocess.PIPE, text=True
+    )
+    with process, Server(f"http://127.0.0.1:{port}", "assistant", None, None) as server:
+        try:
+            eventually(lambda: process.poll() is not None or server.is_up())
+            assert process.poll() is None, process.stderr.read()
+            client = server.client()
+            client.resume(client.send("send an email to ada@example.com").pauses[0].approve())
+            assert "<html" in server.http.get("/").text
+        finally:
+            process.terminate()
+
+    assert Path("outbox.jsonl").read_text().count("ada@example.com") == 1
+    assert "approved" in run("env/bin/pausepoint", "audit")
+    run("env/bin/pausepoint", "audit", "verify")
