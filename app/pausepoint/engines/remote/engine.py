@@ -1,0 +1,204 @@
+"""One step is one request to the remote: either the answers to its pauses, or a turn."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+
+from pausepoint.engines import protocol as out
+from pausepoint.engines.protocol import Output, Step
+from pausepoint.engines.remote import forwarding, proposals, reading
+from pausepoint.engines.remote.ending import Ending
+from pausepoint.engines.remote.errors import NotSent, Refused, RemoteError
+from pausepoint.engines.remote.history import History
+from pausepoint.engines.remote.link import TERMINAL, Link
+from pausepoint.engines.remote.memory import Memory, Origin, Shape
+from pausepoint.engines.remote.policy import Policy
+from pausepoint.engines.remote.relay import Relay
+from pausepoint.errors import StepLimit
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.models.protocol import Notice, Usage
+from pausepoint.pauses import outcomes
+from pausepoint.pauses.call import Call
+from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.thread import Message
+
+_NOT_SENT = outcomes.failed("The decision was not sent to the remote agent, so the call did not run.")
+_NO_INSTRUCTIONS = "System and developer messages are not sent to a remote agent."
+_CANNOT_GO_ON = "The remote agent cannot go on from this call. Send a new message."
+# AG2's code for a turn on a thread that still waits for an answer.
+_STILL_PAUSED = "INTERRUPT_NOT_COVERED"
+# A run ends at the first pause, so only a remote that goes round in circles needs more than a few.
+_MOST_STEPS = 8
+_NO_PARAMETERS = {"type": "object", "properties": {}}
+
+
+class RemoteEngine:
+    def __init__(self, link: Link, policy: Policy) -> None:
+        self._link = link
+        self._policy = policy
+        self._steps = 0
+
+    def step(self, step: Step) -> AsyncGenerator[Output, None]:
+        self._steps += 1
+        if self._steps > _MOST_STEPS:
+            raise StepLimit(
+                f"The remote agent got nowhere in {_MOST_STEPS} requests. Send a new message to go on."
+            )
+        return _Exchange(self._link, self._policy, step).run()
+
+
+class _Exchange:
+    def __init__(self, link: Link, policy: Policy, step: Step) -> None:
+        self._link = link
+        self._policy = policy
+        self._step = step
+        self._memory = Memory.load(step.checkpoint)
+        self._history = History(step, self._memory)
+        self._tools = policy.client_tools(step.inputs)
+        self._approved = [call for call in step.outcomes if call.status is Status.RUNNING]
+        self._answered = step.outcomes if self._can_resume() else ()
+        self._relay: Relay | None = None
+
+    async def run(self) -> AsyncGenerator[Output, None]:
+        if self._history.dropped_instructions:
+            yield Notice(_NO_INSTRUCTIONS)
+        request = self._resume() if self._answered else self._turn()
+        if request is None:
+            for output in self._unsent():
+                yield output
+            return
+        try:
+            async with aclosing(self._relayed(request)) as outputs:
+                async for output in outputs:
+                    yield output
+        except NotSent:
+            for output in self._not_run():
+                yield output
+            raise
+        except Refused as refusal:
+            if not self._may_start_over(refusal):
+                raise
+            self._abandon_pauses(blocked=refusal.remote_code == _STILL_PAUSED)
+            yield self._next_step()
+
+    def _can_resume(self) -> bool:
+        pauses = self._step.outcomes
+        # A server that only wants the client's results takes them in a turn, along with any new message.
+        if not self._policy.confirm and all(Origin.of(call).shape is Shape.RESULT for call in pauses):
+            return False
+        return bool(pauses) and all(map(forwarding.can_answer, pauses)) and self._history.holds(pauses)
+
+    def _abandon_pauses(self, *, blocked: bool = False) -> None:
+        """A remote that pauses in message style takes a new turn regardless; an interrupt would block it."""
+        if blocked or any(Origin.of(call).interrupt_id is not None for call in self._step.outcomes):
+            self._memory.leave_thread()
+        self._memory.begin_turn()
+
+    def _may_start_over(self, refusal: Refused) -> bool:
+        """A no that is sent again may find no pause; a run that was stopped here may have left one there."""
+        relay = self._relay
+        if self._approved or relay is None or relay.called or relay.speech.said_anything:
+            return False
+        return bool(self._answered) or refusal.remote_code == _STILL_PAUSED
+
+    def _would_replay(self) -> bool:
+        """The history has no trace of a question without a call, so sending it would begin that turn again."""
+        untold = any(Origin.of(call).call_id is None for call in self._step.outcomes)
+        return untold and not (self._step.fresh or self._memory.queued)
+
+    def _next_step(self) -> out.Calls | out.Done:
+        checkpoint = self._memory.dump()
+        return out.Done(checkpoint=checkpoint) if self._would_replay() else out.Calls([], checkpoint)
+
+    def _not_run(self) -> list[Output]:
+        return [out.Outcome(call.id, _NOT_SENT, failed=True) for call in self._approved]
+
+    def _unsent(self) -> list[Output]:
+        if self._approved:
+            # The turn waits for the next step, whose history has these outcomes.
+            return [*self._not_run(), self._next_step()]
+        return [Notice(_CANNOT_GO_ON), out.Done(checkpoint=self._memory.dump())]
+
+    def _resume(self) -> JsonObject:
+        pauses, memory, history = self._answered, self._memory, self._history
+        memory.queued = list(dict.fromkeys([*memory.queued, *history.spoken_since(pauses)]))
+        messages = history.for_resume(pauses)
+        entries, props = forwarding.resume(pauses)
+        for call in pauses:
+            shape = Origin.of(call).shape
+            if shape is Shape.ACCEPTED:
+                messages.append(forwarding.tool_message(call))
+            elif shape is Shape.RESULT:
+                messages.append(history.result(call))
+                memory.unheard |= bool(entries)
+        request = self._request(messages)
+        request["forwardedProps"] |= props
+        return request | {"resume": entries} if entries else request
+
+    def _turn(self) -> JsonObject | None:
+        self._abandon_pauses()
+        if self._approved or self._would_replay() or (messages := self._history.for_turn()) is None:
+            return None
+        if messages and messages[-1]["role"] == "user":
+            self._memory.sealed = {}
+        self._memory.queued = []
+        return self._request(messages)
+
+    def _request(self, messages: list[Message]) -> JsonObject:
+        step, policy = self._step, self._policy
+        return {
+            "threadId": self._memory.thread_id,
+            "runId": new_id("run"),
+            "protocolVersion": "1.0",
+            "messages": messages,
+            "state": policy.state(step.ctx.state),
+            "tools": [
+                {"parameters": _NO_PARAMETERS, **tool, "name": name} for name, tool in self._tools.items()
+            ],
+            "context": step.inputs.context,
+            "forwardedProps": policy.props(step.inputs, step.ctx.user.id),
+        }
+
+    async def _relayed(self, request: JsonObject) -> AsyncGenerator[Output, None]:
+        relay = self._relay = Relay(self._step, self._memory, request, self._answered)
+        async with aclosing(self._link.exchange(request)) as events:
+            async for event in events:
+                if event["type"] in TERMINAL:
+                    break
+                for delta in relay.take(event):
+                    yield delta
+        for tokens in reading.usage(event):
+            yield Usage(tokens)
+        if event["type"] == "RUN_ERROR":
+            raise self._refusal(event)
+        ending = Ending(event, relay, self._policy, self._tools)
+        pauses = self._pauses(ending, relay)
+        for delta in ending.deltas():
+            yield delta
+        yield self._conclusion(ending, relay, pauses)
+
+    def _refusal(self, event: JsonObject) -> Refused:
+        code, said = (self._link.quote(str(event.get(key) or "")) for key in ("code", "message"))
+        return Refused(
+            f"The remote agent failed{f' ({code})' if code else ''}: {said or 'no reason given'}.", code
+        )
+
+    def _pauses(self, ending: Ending, relay: Relay) -> list[Call]:
+        if ending.kind == "cancelled" and not self._answered:
+            raise RemoteError("The remote agent cancelled its run.")
+        unbound = new_id("msg")
+        return [
+            proposals.pause(
+                question, relay.speech.holder(question.origin.message_id or unbound), self._policy
+            )
+            for question in ending.questions
+        ]
+
+    def _conclusion(self, ending: Ending, relay: Relay, pauses: Sequence[Call]) -> out.Calls | out.Done:
+        memory = self._memory
+        memory.unheard &= not (relay.called or relay.speech.said_anything or ending.kind == "cancelled")
+        memory.held = list(relay.drafts.values())
+        memory.awaited = [call.id for call in relay.awaited]
+        if pauses or memory.queued or memory.unheard:
+            return out.Calls(pauses, memory.dump())
+        return out.Done(ending.result, memory.dump())

@@ -1,0 +1,116 @@
+"""Closed pauses as answers in the remote's dialect. Only a call that is RUNNING is ever a yes."""
+
+from collections.abc import Sequence
+
+from pausepoint import jsonvalue
+from pausepoint.engines.remote import schemas
+from pausepoint.engines.remote.memory import Channel, Origin, Shape
+from pausepoint.engines.remote.proposals import ANSWER
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses.answers import text_of
+from pausepoint.pauses.call import Call
+from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.thread import Message
+from pausepoint.pauses.views import present
+
+_NOTE_KEYS = ("note", "reason", "comment")
+
+
+def can_answer(call: Call) -> bool:
+    origin = Origin.of(call)
+    if call.status is Status.RUNNING:
+        return True
+    # It was forwarded, or may have been. Its one chance has passed.
+    if call.attempts:
+        return False
+    if origin.shape in (Shape.FIELDS, Shape.VALUE):
+        # LangGraph hands a cancellation to the graph as a value, and `if interrupt(…):` takes that for a yes.
+        return origin.channel is Channel.RESUME
+    return origin.declinable
+
+
+def tool_message(call: Call) -> Message:
+    """The answer to a confirmation in message style."""
+    approved = call.status is Status.RUNNING
+    content = present(accepted=approved, note=None if approved else _why_not(call))
+    return present(
+        id=call.result_id,
+        role="tool",
+        toolCallId=Origin.of(call).call_id,
+        content=jsonvalue.dumps(content),
+        # agno digs JSON out of text, so a note that quotes an approval must not be all there is to go by.
+        error=None if approved else _why_not(call),
+    )
+
+
+def resume(pauses: Sequence[Call]) -> tuple[list[JsonObject], JsonObject]:
+    """The entries of `resume[]`, and the forwarded props, that answer these pauses' interrupts."""
+    asked: dict[str, list[Call]] = {}
+    for call in pauses:
+        if (interrupt_id := Origin.of(call).interrupt_id) is not None:
+            asked.setdefault(interrupt_id, []).append(call)
+    if not asked:
+        return [], {}
+    first_id, first = next(iter(asked.items()))
+    channel = Origin.of(first[0]).channel
+    if channel is Channel.RESUME:
+        return [_entry(interrupt_id, calls[0]) for interrupt_id, calls in asked.items()], {}
+    # LangGraph takes one value, which for several interrupts is a map by their ids.
+    values = {interrupt_id: _graph_value(calls) for interrupt_id, calls in asked.items()}
+    value = values if len(values) > 1 else values[first_id]
+    if channel is Channel.COMMAND:
+        return [], {"command": {"resume": jsonvalue.dumps(value) if isinstance(value, str) else value}}
+    return [{"interruptId": first_id, "status": "resolved", "payload": value}], {}
+
+
+def _entry(interrupt_id: str, call: Call) -> JsonObject:
+    origin = Origin.of(call)
+    entry = present(interruptId=interrupt_id, metadata=origin.metadata)
+    refused = call.status is Status.INVALID and origin.shape in (Shape.APPROVED, Shape.BOOLEAN)
+    if refused or call.status in (Status.RUNNING, Status.DECLINED):
+        return entry | {"status": "resolved", "payload": _payload(call)}
+    return entry | {"status": "cancelled"}
+
+
+def _graph_value(calls: Sequence[Call]) -> Json:
+    if Origin.of(calls[0]).shape is Shape.BATCHED_DECISION:
+        return {"decisions": [_decision(call) for call in calls]}
+    return _payload(calls[0])
+
+
+def _payload(call: Call) -> Json:
+    origin = Origin.of(call)
+    values: Json = call.decision.values if call.decision else None
+    match origin.shape:
+        case Shape.FIELDS:
+            return values
+        case Shape.VALUE:
+            return values[ANSWER]
+        case Shape.BOOLEAN:
+            return call.status is Status.RUNNING
+        case Shape.DECISION:
+            return _decision(call)
+        case _:
+            return _approval(call, origin)
+
+
+def _approval(call: Call, origin: Origin) -> JsonObject:
+    if call.status is Status.RUNNING:
+        return present(approved=True, editedArgs=call.edited)
+    notes = [{key: _why_not(call)} for key in _NOTE_KEYS if key in schemas.fields(origin.schema)]
+    refusals = [{"approved": False, **note} for note in notes]
+    return next(
+        (refusal for refusal in refusals if schemas.accepts(origin.schema, refusal)), {"approved": False}
+    )
+
+
+def _decision(call: Call) -> JsonObject:
+    if call.status is not Status.RUNNING:
+        return {"type": "reject", "message": _why_not(call)}
+    if call.edited is None:
+        return {"type": "approve"}
+    return {"type": "edit", "edited_action": {"name": call.name, "args": call.edited}}
+
+
+def _why_not(call: Call) -> str:
+    return text_of(call.result or "")
