@@ -210,6 +210,15 @@ def test_no_text_can_drive_the_terminal_and_no_argument_can_hide(serve, chat):
     assert "\\u202e\\u200b\\x9b" + "x" * 5000 + "END" in out
 
 
+def test_windows_line_ends_stray_bytes_and_an_ascii_terminal(serve):
+    shop = Shop(REFUND, "Voilà")
+    command = [sys.executable, "-m", "pausepoint", "chat", serve(shop.agent).url]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    out = subprocess.check_output(command, input=b"caf\xe9\r\n A \r\n", env=environment, timeout=120)
+    assert (shop.prompt[0], shop.effects) == (("user", "caf\ufffd"), REFUNDED)
+    assert b"Voil\\xe0" in out
+
+
 def test_a_failed_run_is_reported_and_the_chat_goes_on(serve, chat):
     server = serve(Shop(ModelError("The provider is down."), "Back.", ModelError("Again.")).agent)
     status, out = chat(server, "one", "two", "three")

@@ -24,10 +24,7 @@ def ask(terminal: Terminal, pause: Pause) -> Answer:
             case "user_input":
                 return _form(terminal, pause)
             case "user_feedback":
-                questions = pause.arguments["questions"]
-                return pause.choose(
-                    {question["question"]: _choose(terminal, question) for question in questions}
-                )
+                return _choices(terminal, pause)
             case _:
                 return _external(terminal, pause)
     except _Cancelled:
@@ -103,10 +100,18 @@ def _value(terminal: Terminal, field: Field, prompt: str, *, optional: bool) -> 
             terminal.say(str(error))
 
 
+def _choices(terminal: Terminal, pause: Pause) -> Answer:
+    selections = {}
+    for question in pause.arguments["questions"]:
+        if question["question"] != pause.message:
+            terminal.say(question["question"])
+        selections[question["question"]] = _choose(terminal, question)
+    return pause.choose(selections)
+
+
 def _choose(terminal: Terminal, question: JsonObject) -> list[str]:
     options, several = question["options"], question.get("multi_select")
     labels = {str(number): option["label"] for number, option in enumerate(options, 1)}
-    terminal.say(question["question"])
     for number, option in enumerate(options, 1):
         about = f" - {option['description']}" if option.get("description") else ""
         terminal.say(f"  {number}. {option['label']}{about}")

@@ -27,8 +27,10 @@ def connect(url: str | None, token: str | None, agent: str | None = None) -> Ite
     import httpx
 
     from pausepoint.cli.audit_text import visible
+    from pausepoint.cli.terminal import tolerate_encodings
     from pausepoint.client import Client, ClientError
 
+    tolerate_encodings()
     url = url or os.environ.get("PAUSEPOINT_URL") or DEFAULT_URL
     token = (token or os.environ.get("PAUSEPOINT_TOKEN", "")).strip()
     if not (token.isascii() and token.isprintable()):

@@ -33,6 +33,7 @@ def card(pause: Pause) -> Iterator[str]:
     tool, arguments = reviews.proposal(pause)
     member = f" (by {pause.data['member']})" if "member" in pause.data else ""
     yield f"== {tool}{member}" + (f": {pause.message}" if pause.message else "")
+    # A choice's arguments are its questions, which are asked one by one.
     if pause.kind != "user_feedback":
         yield from (f"   {name} = {as_json(value)}" for name, value in arguments.items())
     if pause.status == "open" and "expiresAt" in pause.data:

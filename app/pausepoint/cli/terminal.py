@@ -1,6 +1,7 @@
 """Reading from a person and writing to them. Nothing that is written can drive the terminal."""
 
 import getpass
+import io
 import re
 import sys
 from contextlib import suppress
@@ -14,6 +15,13 @@ _OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud8
 
 def prose(text: str) -> str:
     return _OBEYED.sub(lambda match: visible(match[0]), text.replace("\r\n", "\n"))
+
+
+def tolerate_encodings() -> None:
+    """A character that the terminal lacks is escaped, and a byte that is not text is replaced."""
+    for stream, errors in ((sys.stdin, "replace"), (sys.stdout, "backslashreplace")):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=errors)
 
 
 class Terminal:
@@ -47,8 +55,7 @@ class Terminal:
         self._mid_line = False
         if not self.interactive:
             print("" if secret else prose(typed))
-        # Bytes that are not UTF-8 arrive as halves of characters, which no request can carry.
-        return typed.encode(errors="replace").decode().removesuffix("\r")
+        return typed.removesuffix("\r")
 
     def pick(self, *actions: str) -> str:
         """One of `actions`, by its name or its first letter. There is no default."""

@@ -170,6 +170,24 @@ def test_when_the_assistant_fails_after_the_tool_only_the_assistant_is_tried_aga
 
 
 @sqlite_only
+def test_a_result_whose_step_was_lost_is_passed_on_and_not_made_again(serve):
+    def adjust(proxy, _):
+        @proxy.register_for_execution(silent_override=True)
+        def refund(amount: float) -> str:
+            office.effects.append(amount)
+            proxy.context_variables["receipt"] = object()
+            return "Refunded."
+
+    office = Office(proposal(10), adjust=adjust)
+    _, page = begin(serve, office)
+    body = page.body(resume=[entry(page.interrupts[0], override({"amount": 9}))])
+    assert "must be JSON" in page.send(body).error_message
+    assert page.send(body).text == "Done."
+    assert (office.effects, office.heard[-1]) == ([9], "Refunded.")
+    assert office.prompts[-1][1]["tool_calls"][0]["function"]["arguments"] == '{"amount": 9}'
+
+
+@sqlite_only
 def test_editing_a_message_and_regenerating_go_back_in_the_chat(serve):
     office = Office("Done.", "Done.", mode="NEVER")
     _, page = begin(serve, office)
