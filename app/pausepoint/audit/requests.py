@@ -48,7 +48,8 @@ def requests_for(key: ThreadKey, transition: Transition) -> list[Request]:
             return _answer(key, call) + ([_claim(key, call)] if is_approved(call) else [])
         case Event.CANCEL | Event.EXPIRE:
             reason = "expired" if event is Event.EXPIRE else call.cancel_reason or CancelReason.CANCELLED
-            return [] if call.kind is Kind.TURN else [_cancellation(call, by, str(reason))]
+            unrecorded = call.kind is Kind.TURN and not _endorsed(call)
+            return [] if unrecorded else [_cancellation(call, by, str(reason))]
         case Event.SUCCEED | Event.FAIL | Event.LOSE if is_approved(call):
             return [_outcome(call, _OUTCOMES[event])]
         case Event.LOSE:
@@ -87,7 +88,7 @@ def _answer(key: ThreadKey, call: Call) -> list[Request]:
     if call.kind is None or decision is None:
         raise ValueError(f"{call.id} was answered, but is no pause or has no decision")
     if decision.verdict is Verdict.DIALOGUE:
-        return []
+        return [_cancellation(call, decision.by, str(CancelReason.SUPERSEDED))] if _endorsed(call) else []
     person = names.human(decision.by)
     if call.kind in FORMS:
         if not is_approved(call):
@@ -96,7 +97,7 @@ def _answer(key: ThreadKey, call: Call) -> list[Request]:
         return [Request("task.complete", person, {**_about_pause(call), "output": output})]
     shown = _artefact(call, call.arguments)
     verdict = _verdict(call, decision, shown)
-    if call.kind is Kind.TURN:
+    if call.kind is Kind.TURN and len(call.decisions) == 1:
         agent = names.agent(key.agent)
         return [
             _pause_task(key, call, AGENT_MESSAGE, agent, {}),
@@ -106,6 +107,11 @@ def _answer(key: ThreadKey, call: Call) -> list[Request]:
         ]
     # The same request again adds a reviewer and keeps the approvals so far.
     return [_review(key, call, shown, person), verdict] if call.rules.approvers else [verdict]
+
+
+def _endorsed(call: Call) -> bool:
+    """A turn's review opens with its first approval, and must then be closed however the turn ends."""
+    return any(decision.verdict is Verdict.APPROVE for decision in call.decisions)
 
 
 def _artefact(call: Call, arguments: JsonObject) -> Json:

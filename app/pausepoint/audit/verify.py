@@ -111,7 +111,10 @@ def _facts(call: Call, owner: str, record: Record) -> Iterator[tuple[str, Json, 
     yield "the approvers", [*call.rules.approvers, call.rules.quorum], [*record.approvers, record.quorum]
     yield "the arguments", shown(call.arguments), record.arguments
     ended = record.status if record.status in _ENDED_WITHOUT_ANSWER.values() else None
-    yield "whether it was answered", _ENDED_WITHOUT_ANSWER.get(call.status), ended
+    # Dialogue is on record only where it cut a quorum short.
+    talked_over = call.decision is not None and call.decision.verdict is Verdict.DIALOGUE
+    stored = "cancelled" if talked_over else _ENDED_WITHOUT_ANSWER.get(call.status)
+    yield "whether it was answered", stored, ended
     if call.kind in FORMS and not is_approved(call):
         return
     decisions = [decision for decision in call.decisions if decision.verdict not in _UNRECORDED]

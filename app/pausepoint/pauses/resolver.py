@@ -190,8 +190,9 @@ def _rule_open(call: Call, reading: Reading, signature: Signature | None, user: 
         reading = replace(reading, edited={**call.arguments, "message": reading.values})
     if reading.verdict is Verdict.OVERRIDE and reading.edited is not None:
         decision = _with_edit(call, decision, signature.edit(call.arguments, reading.edited))
-    quorate = len(call.decisions) + 1 >= call.rules.quorum
-    return ruling(Event.APPROVE if quorate else Event.ENDORSE, decision)
+    # Only approvals add up. Any other reply to a turn closes it, and is handed to the engine.
+    short = decision.verdict is Verdict.APPROVE and len(call.decisions) + 1 < call.rules.quorum
+    return ruling(Event.ENDORSE if short else Event.APPROVE, decision)
 
 
 def _with_edit(call: Call, decision: Decision, edited: JsonObject) -> Decision:
