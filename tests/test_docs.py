@@ -42,7 +42,9 @@ def test_python_samples_run(page):
 def test_toml_samples_load(page):
     for sample in blocks(page, "toml"):
         Path("agents.toml").write_text(sample)
-        assert config.load(Path("agents.toml"), Settings(), environment=defaultdict(lambda: "x"))
+        assert config.load(
+            Path("agents.toml"), Settings(), dict.fromkeys(re.findall(r"\$\{(\w+)", sample), "x")
+        )
 
 
 @pages_with("json")

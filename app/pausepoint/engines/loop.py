@@ -1,7 +1,7 @@
 """Our own model loop. One step is one model response."""
 
 import re
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import asdict, replace
 
@@ -70,6 +70,10 @@ class _Response:
             chunks.CallArguments(index, "{}") for index, draft in whole if not "".join(draft.pieces).strip()
         ]
 
+    def padding(self, predicted: Collection[str]) -> list[chunks.Chunk]:
+        """Clients predict state from the arguments before each delta, so the last one must add nothing."""
+        return [chunks.CallArguments(index, " ") for index, d in self.drafts.items() if d.name in predicted]
+
 
 class ModelLoop:
     def __init__(
@@ -100,6 +104,7 @@ class ModelLoop:
         declared = {tool["name"]: tool for tool in step.inputs.tools if tool["name"] not in tools}
         prompt = self._prompt(step, self._injection, tools, declared)
         live = _streamed_live(tools, declared, step.inputs)
+        predicted = [entry.tool for entry in agent.predict_state]
 
         for retries_left in range(agent.output_retries, -1, -1):
             response = _Response(self._id_prefix, live, hold_text=agent.output is not None)
@@ -107,7 +112,7 @@ class ModelLoop:
                 async for chunk in stream:
                     if (delta := response.take(chunk)) is not None:
                         yield delta
-            for chunk in response.without_arguments():
+            for chunk in response.without_arguments() + response.padding(predicted):
                 if (delta := response.take(chunk)) is not None:
                     yield delta
             text = "".join(response.held_text)
