@@ -13,11 +13,12 @@ from contextlib import asynccontextmanager
 import uvicorn
 from dotenv import load_dotenv
 from fastapi import FastAPI
+from uvicorn.config import STARTUP_FAILURE
 
 from pausepoint.cli.loading import load_agents
 from pausepoint.cli.sockets import bound, listen
 from pausepoint.cli.workers import follow_supervisor, supervise
-from pausepoint.errors import ConfigurationError
+from pausepoint.errors import ConfigurationError, PausepointError
 from pausepoint.http.app import create_app
 from pausepoint.http.guard import OPEN_UP, is_loopback
 from pausepoint.runs.runtime import Runtime
@@ -83,7 +84,12 @@ def build_app() -> FastAPI:
 
 def build_worker_app() -> FastAPI:
     follow_supervisor()
-    return build_app()
+    try:
+        return build_app()
+    except Exception as error:
+        log.error("cannot start: %s", error, exc_info=not isinstance(error, PausepointError))
+        # With any other status the supervisor would start the same failure again, for ever.
+        sys.exit(STARTUP_FAILURE)
 
 
 class _Server(uvicorn.Server):
