@@ -1,0 +1,32 @@
+# One server on SQLite, for this machine only:
+#
+#   docker compose up
+#
+# Then open http://localhost:9001. It serves agents/agents.py, with any settings in a .env beside this file.
+name: pausepoint
+
+services:
+  pausepoint:
+    build: ..
+    command: [serve, /agents/agents.py, --host, 0.0.0.0]
+    env_file:
+      - path: .env
+        required: false
+    environment:
+      PAUSEPOINT_DATABASE_URL: sqlite:////data/pausepoint.db
+      # Safe only while the port below is published on 127.0.0.1. Foreign Host and Origin headers are still refused.
+      PAUSEPOINT_ALLOW_UNAUTHENTICATED: "true"
+    ports:
+      - 127.0.0.1:9001:9001
+    volumes:
+      - data:/data
+      - ./agents:/agents:ro
+    init: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    restart: unless-stopped
+    # Longer than the drain, which is 20 seconds.
+    stop_grace_period: 30s
+
+volumes:
+  data:
