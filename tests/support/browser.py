@@ -5,9 +5,9 @@ Import both fixtures into a conftest.py:
     from tests.support.browser import browser, chromium  # noqa: F401
 """
 
+import re
 import shutil
 from contextlib import contextmanager
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -16,7 +16,8 @@ PHONE = {"viewport": {"width": 375, "height": 740}, "is_mobile": True, "has_touc
 # Generous, since nothing is timed.
 PATIENCE_MS = 60_000
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+# A pattern and not a function, so that the requests that stay never make the trip to this process.
+_LEAVES_LOOPBACK = re.compile(r"^https?://(?!(127\.0\.0\.1|localhost)(:\d+)?/)")
 # Routes catch what pages ask for; these catch the rest, such as prefetches and Chromium's own requests.
 _FLAGS = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1", "--no-proxy-server"]
 _REPORT_VIOLATIONS = """
@@ -41,7 +42,7 @@ class Browser:
         context = self._chromium.new_context(**{**DESKTOP, "service_workers": "block", **options})
         self._contexts.append(context)
         context.set_default_timeout(PATIENCE_MS)
-        context.route(_leaves_loopback, self._block)
+        context.route(_LEAVES_LOOPBACK, self._block)
         context.on("weberror", lambda error: self.problems.append(error.error.stack or error.error.message))
         context.expose_function("reportViolation", lambda violation: self.problems.append(violation))
         context.add_init_script(_REPORT_VIOLATIONS)
@@ -88,8 +89,3 @@ def browser(chromium):
     yield windows
     windows.close()
     assert windows.problems == []
-
-
-def _leaves_loopback(url):
-    parts = urlsplit(url)
-    return parts.scheme in ("http", "https") and parts.hostname not in _LOOPBACK

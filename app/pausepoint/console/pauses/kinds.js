@@ -6,6 +6,7 @@ import { exactly } from "../ui/text.js";
 import { argumentsOf } from "../ui/value.js";
 import { FieldError, fields, labelled } from "./fields.js";
 import { editing, rejecting, review } from "./review.js";
+import { turn } from "./turn.js";
 
 export const KINDS = {
   confirmation: { title: "Approval", body: confirmation },
@@ -23,7 +24,7 @@ function confirmation({ arguments: original, responseSchema: schema }, { send })
     shown: argumentsOf(original),
     approve: () => send(() => ({ approved: true })),
     detours: [
-      editor?.element.hasChildNodes() &&
+      editor &&
         editing({
           send,
           original,
@@ -31,35 +32,6 @@ function confirmation({ arguments: original, responseSchema: schema }, { send })
           answer: (editedArgs, remarks) => ({ approved: true, editedArgs, ...remarks }),
         }),
       rejecting({ send, answer: (note) => ({ approved: false, note }) }),
-    ],
-  });
-}
-
-function turn({ arguments: given }, { send }) {
-  const original = { message: given.message };
-  const editor =
-    typeof given.message === "string" && fields({ properties: { message: { type: "string" } } }, {}, original);
-  const reply = h("textarea", { rows: 2, required: true });
-  const dialogue = () => {
-    // An empty reply would approve.
-    if (!reply.value.trim()) throw new FieldError("Write a reply, or go back to approve.", reply);
-    return { reply: reply.value };
-  };
-  const replying = (back) =>
-    form(
-      ".stack",
-      () => send(dialogue),
-      labelled("Your reply", reply, "It is passed on to the agent, and decides nothing."),
-      h("div.actions", h("button.primary", "Send reply"), back),
-    );
-  const override = ({ message }, remarks) => ({ reply: message, decision: "override", ...remarks });
-  return review({
-    shown: argumentsOf(given),
-    approve: () => send(() => ({ reply: "", decision: "approve" })),
-    detours: [
-      editor && editing({ send, original, editor, answer: override }),
-      rejecting({ send, answer: (note) => ({ reply: "", decision: "reject", note }) }),
-      { label: "Reply", symbol: "chat", panel: replying },
     ],
   });
 }

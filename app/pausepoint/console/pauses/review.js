@@ -32,6 +32,7 @@ export function review({ shown, approve, detours }) {
 
 /** `editor` is `{element, read}`; `answer(edited, remarks)` makes the payload. */
 export function editing({ send, original, editor, answer }) {
+  if (!editor.element.querySelector("input, textarea, select")) return null;
   const preview = h("div.preview");
   const reason = noteInput();
   const changesIntent = h("input", { type: "checkbox" });

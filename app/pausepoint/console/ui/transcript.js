@@ -87,7 +87,7 @@ function callRow(call, status, result, pause) {
       h("summary", icon("chevron"), h("code", exactly(call.function.name)), summary(given), chip(status)),
       h(
         "div.call-body",
-        isObject(given) ? argumentsOf(given) : value(given),
+        argumentsOf(given),
         outcome != null && h("div.result", h("p.label", "Result"), content(outcome)),
       ),
     ),
@@ -97,8 +97,9 @@ function callRow(call, status, result, pause) {
 
 function statusOf(result, pause, live) {
   if (result?.error != null) return "failed";
-  if (pause && !(result && ["open", "claimed", "running"].includes(pause.status))) return pause.status;
-  if (!result) return live ? "running" : "unfinished";
+  // A pause that was unfinished when it was read may have been overtaken by the stream.
+  if (pause && !["open", "claimed", "running"].includes(pause.status)) return pause.status;
+  if (!result) return live ? "running" : (pause?.status ?? "unfinished");
   return String(result.content).startsWith("Error: ") ? "failed" : "finished";
 }
 

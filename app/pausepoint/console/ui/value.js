@@ -25,7 +25,8 @@ export function value(item) {
 }
 
 export function argumentsOf(given) {
-  return h("div.arguments", Object.keys(given ?? {}).length ? value(given) : h("p.muted", "No arguments"));
+  if (!isObject(given)) return h("div.arguments", h("div.whole", value(given)));
+  return h("div.arguments", Object.keys(given).length ? value(given) : h("p.whole.muted", "No arguments"));
 }
 
 /** One line, to recognise a call by. Nothing is decided on it. */
