@@ -102,3 +102,14 @@ def test_serve_reports_a_clash_plainly_and_does_not_start(shop):
 
     assert done.returncode != 0 and "two tools are named 'refund'" in done.stderr and "prefix" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_an_ascii_locale_is_no_crash():
+    locale = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    Path("agents.toml").write_text(
+        '[agents.a]\nurl = "http://127.0.0.1:8000"\ntools."*".approvers = ["é"]', "utf-8"
+    )
+    assert r"with role \xe9" in pausepoint("check", "agents.toml", **locale).stdout
+
+    Path(".env").write_text("ROLE=é", "utf-8")
+    assert "Set PYTHONUTF8=1" in pausepoint("check", "agents.toml", **locale).stderr

@@ -66,6 +66,7 @@ REMOTE = '[agents.a]\nurl = "http://127.0.0.1:8000"\n'
         ("[agents.a]\nmodel = hunter2", "line 2", "in quotes"),
         ("[agents.a]\nmodel = \u201chunter2\u201d", "line 2", "straight quotes"),
         ('[agents.a]\nmodel = "C:\\Users\\hunter2"', "line 2", "single quotes"),
+        ("```toml\n[agents.a]\n```", "line 1", "Markdown fence"),
         ("[agents.a.tools.*]", "line 1", '"*"'),
         ("[agents.a]\n[agents.a]", "line 2", "only once"),
         ('# caf\xe9\nkey = "hunter2"'.encode("cp1252"), "agents.toml", "as UTF-8"),

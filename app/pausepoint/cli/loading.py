@@ -6,9 +6,21 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+from dotenv import load_dotenv
+
 from pausepoint.agents.agent import Agent, BaseAgent
 from pausepoint.errors import ConfigurationError
 from pausepoint.settings import Settings
+
+
+def export_dotenv() -> None:
+    """Put `.env` in the environment, where users' own code looks for it."""
+    try:
+        load_dotenv(".env", encoding="utf-8-sig")
+    except UnicodeEncodeError:
+        raise ConfigurationError(
+            ".env has a character that this locale cannot hold. Set PYTHONUTF8=1, or use a UTF-8 locale."
+        ) from None
 
 
 def load_agents(target: str | None, settings: Settings) -> list[BaseAgent]:

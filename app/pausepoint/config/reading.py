@@ -11,6 +11,7 @@ from pausepoint.errors import ConfigurationError
 _LINE = re.compile(r"at line (\d+)")
 # By what the faulty line has in it. The line itself is never shown, since it may hold a secret.
 _ADVICE = {
+    r"^\s*```": "Remove the Markdown fence.",
     "[\u2018\u2019\u201c\u201d]": "Use straight quotes, not curly ones.",
     "[\u00a0\u200b\u202f\u3000\ufeff]": "The line has an invisible character or an unusual space; type it again.",
     r'"[^"]*\\': r"Write a Windows path in single quotes, as in 'C:\notes'.",

@@ -179,7 +179,7 @@ class Connection:
             error = error.exceptions[0]
         address = self._address
         if isinstance(error, TimeoutError):
-            return f"it did not answer within {self._timeout:g} seconds"
+            return f"it did not answer within {self._timeout:g} seconds, its connect_timeout"
         if isinstance(address, Program):
             if isinstance(error, OSError):
                 lacks_folder = address.cwd is not None and not address.cwd.is_dir()

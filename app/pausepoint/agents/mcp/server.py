@@ -45,7 +45,7 @@ class MCPServer:
         prefix: str = "",
         rules: Mapping[str, Rule] | None = None,
         timeout: float | None = None,
-        connect_timeout: float = 30,
+        connect_timeout: float = 60,
     ) -> None:
         if find_spec("mcp") is None:
             raise ConfigurationError("MCP servers need the mcp extra: pip install 'pausepoint[mcp]'")
