@@ -21,7 +21,7 @@ def test_chats_change_the_background(demo, agent):
     for words in ["Change the background to something new."] * 2 + ["Make the background Blue"]:
         assert [*page.say(words).calls.values()] == ["change_background"]
         backgrounds.append(arguments(page)["background"])
-        assert page.reply("").text.startswith(OFFLINE)
+        assert page.reply("").text == f"{OFFLINE} The page has done it."
     assert backgrounds[0] != backgrounds[1] and "gradient" in backgrounds[0]
     assert backgrounds[2] == "blue"
 

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from pausepoint import Agent
 from pausepoint.demo.rules import ANYTHING, call_page, offline_says
-from pausepoint.models import OfflineModel, Prompt, Reasoning, Reply, Rule, ToolCall
+from pausepoint.models import OfflineModel, Prompt, Reasoning, Reply, Rule, ToolCall, latest_results
 
 _INSTRUCTIONS = (
     "You are a friendly assistant in a chat window. Answer briefly. Use the page's tools only when the user "
@@ -42,6 +43,11 @@ def _background(match: re.Match[str], prompt: Prompt) -> Reply:
     changes = sum("toolCalls" in message for message in prompt.messages)
     background = colour[1].lower() if colour else _GRADIENTS[changes % len(_GRADIENTS)]
     return call_page(prompt, "change_background", background=background)
+
+
+def _acknowledge(prompt: Prompt) -> Reply:
+    answer = " ".join(latest_results(prompt))
+    return offline_says(f"The page answered: {answer}" if answer else "The page has done it.")
 
 
 def _recall(match: re.Match[str], prompt: Prompt) -> Reply:
@@ -93,24 +99,25 @@ def _attachments(match: re.Match[str], prompt: Prompt) -> Reply:
 
 
 def build(offline: bool) -> list[Agent]:
+    model = partial(OfflineModel, after_results=_acknowledge)
     reasoned = [*(Rule(rule.pattern, _reasoned(rule)) for rule in _RULES), Rule(ANYTHING, _no_rule)]
     return [
         Agent(
             name="agentic_chat",
             description="Chats, reads the page's context and calls the page's tools.",
             instructions=_INSTRUCTIONS,
-            model=OfflineModel(_RULES) if offline else None,
+            model=model(_RULES) if offline else None,
         ),
         Agent(
             name="agentic_chat_reasoning",
             description="Streams its model's reasoning ahead of the answer.",
             instructions=f"{_INSTRUCTIONS} Think a problem through before you answer.",
-            model=OfflineModel(reasoned, pace=0.02) if offline else None,
+            model=model(reasoned, pace=0.02) if offline else None,
         ),
         Agent(
             name="agentic_chat_multimodal",
             description="Takes images, sound, video and documents.",
             instructions=f"{_INSTRUCTIONS} Describe what the user attaches; if nothing is attached, say so.",
-            model=OfflineModel([_RULES[0], Rule(ANYTHING, _attachments)]) if offline else None,
+            model=model([_RULES[0], Rule(ANYTHING, _attachments)]) if offline else None,
         ),
     ]

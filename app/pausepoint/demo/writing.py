@@ -5,7 +5,7 @@ import re
 
 from pausepoint import Agent, PredictState
 from pausepoint.demo.rules import call_page, offline_says
-from pausepoint.models import OfflineModel, Prompt, Reply, Rule, latest_results
+from pausepoint.models import OfflineModel, Prompt, Reply, Rule, ToolCall, latest_results
 
 # The dojo's page has pictures of these names.
 _HAIKU = {
@@ -43,8 +43,16 @@ def _haiku(match: re.Match[str], prompt: Prompt) -> Reply:
     return call_page(prompt, "generate_haiku", **_HAIKU[theme])
 
 
+def _write(prompt: Prompt, document: str) -> Reply:
+    write = call_page(prompt, "write_document", document=document)
+    if not isinstance(write, ToolCall):
+        return write
+    # The dojo's editor follows the draft only while the run lasts. Trailing spaces let it catch up.
+    return ToolCall(write.name, json.dumps(write.arguments) + " " * 100)
+
+
 def _story(match: re.Match[str], prompt: Prompt) -> Reply:
-    return call_page(prompt, "write_document", document=_STORY.format(hero=match[1] or "a sailor"))
+    return _write(prompt, _STORY.format(hero=match[1] or "a sailor"))
 
 
 def _character(match: re.Match[str], prompt: Prompt) -> Reply:
@@ -52,7 +60,7 @@ def _character(match: re.Match[str], prompt: Prompt) -> Reply:
     held = re.search(r'"document":("(?:[^"\\]|\\.)*")', prompt.system.rpartition("\n")[2])
     document = json.loads(held[1]) if held else ""
     addition = f"Then along came {match[1]}, and nobody sailed alone again."
-    return call_page(prompt, "write_document", document=f"{document}\n\n{addition}".strip())
+    return _write(prompt, f"{document}\n\n{addition}".strip())
 
 
 def _after_review(prompt: Prompt) -> Reply:
@@ -88,7 +96,7 @@ def build(offline: bool) -> list[Agent]:
                 "mark changes. Change as little as you can, and keep stories short. Afterwards say in one "
                 "sentence what changed, or that the user rejected it."
             ),
-            model=OfflineModel(_AUTHOR, after_results=_after_review, pace=0.04) if offline else None,
+            model=OfflineModel(_AUTHOR, after_results=_after_review, pace=0.1) if offline else None,
             predict_state=[PredictState("document", tool="write_document", tool_argument="document")],
         ),
     ]

@@ -18,6 +18,7 @@ async function run({ tab, url, threadId, add, state, parameters, abortAfter }) {
 
   const events = [];
   const states = [];
+  const predictions = [];
   warnings = [];
   let result, thrown;
   try {
@@ -26,13 +27,14 @@ async function run({ tab, url, threadId, add, state, parameters, abortAfter }) {
         events.push(structuredClone(event));
         if (event.type === abortAfter) agent.abortRun();
       },
+      onToolCallArgsEvent: ({ toolCallBuffer }) => void predictions.push(toolCallBuffer),
       onStateChanged: ({ state }) => void states.push(structuredClone(state)),
     }));
   } catch (error) {
     thrown = String(error);
   }
-  const interrupts = agent.pendingInterrupts;
-  return { events, states, warnings, result, thrown, interrupts, messages: agent.messages, state: agent.state };
+  const held = { messages: agent.messages, state: agent.state, interrupts: agent.pendingInterrupts };
+  return { events, states, predictions, warnings, result, thrown, ...held };
 }
 
 // As CopilotKit does: a ToolMessage goes after its assistant message, ahead of anything later.

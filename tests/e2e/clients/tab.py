@@ -13,6 +13,8 @@ class Run:
     events: list
     # The client's state after each change.
     states: list
+    # At each delta, the arguments from which CopilotKit predicts state.
+    predictions: list
     warnings: list
     result: object = None
     thrown: str | None = None

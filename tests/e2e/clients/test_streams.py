@@ -5,9 +5,10 @@ import threading
 
 import pytest
 
-from pausepoint import Agent, Media, ModelError, RunContext, tool
+from pausepoint import Agent, Media, ModelError, PredictState, RunContext, tool
 from pausepoint.models import Text
 from pausepoint.testing import Reasoning, ScriptedModel, call
+from tests.support.page import declared
 from tests.support.shop import LOCATE, REFUND, YES, Shop
 from tests.support.waiting import eventually, in_background
 
@@ -165,6 +166,15 @@ def test_published_state_is_taken_back_when_the_tool_fails(connect):
 
     assert (run.ending, tab.state) == ("success", {})
     assert {"progress": 1} in run.states
+
+
+def test_predicted_state_ends_with_the_whole_argument(connect):
+    model = ScriptedModel(call("write", document="All in one delta."))
+    agent = Agent("writer", model=model, predict_state=[PredictState("document", "write", "document")])
+
+    run = connect(agent, tools=declared("write")).say("Go.")
+
+    assert run.predictions[-1] == '{"document":"All in one delta."}'
 
 
 def test_structured_output_is_the_runs_result(connect):
