@@ -31,7 +31,7 @@ def start_peer(tmp_path_factory):
         yield start
 
 
-@pytest.fixture(params=PEERS)
+@pytest.fixture(params=list(PEERS))
 def peer(request, start_peer):
     return start_peer(request.param)
 

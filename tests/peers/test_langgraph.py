@@ -41,3 +41,15 @@ def test_cancelling_a_graphs_own_interrupt_is_not_a_truthy_answer(serve, graphs,
     assert (stream.error, stream.interrupts) == (None, [])
     assert page.say("B2").interrupts[0]["message"] == "Refund B2?"
     assert graphs.refunds(order) == []
+
+
+def test_going_back_in_time_does_not_bring_an_answer_back(serve, graphs, order):
+    page = serve(RemoteAgent("support", f"{graphs.url}/by-hand")).page()
+    page.say(order)
+    page.resume({"answer": True})
+    [question, *_] = page.messages
+    for messages in ([question], [question | {"content": f"{order}-edited"}]):
+        [interrupt] = page.run(messages=messages).interrupts
+        page.run(resume=[{"interruptId": interrupt["id"], "status": "cancelled"}])
+
+    assert [paid["order"] for paid in graphs.refunds() if order in paid["order"]] == [order]

@@ -1,12 +1,14 @@
 """Real, unchanged servers behind a RemoteAgent."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from pausepoint import RemoteAgent
 from tests.peers.race import race
 from tests.support.page import declared, reply, user
+from tests.support.server import SECRET
 from tests.support.waiting import eventually
 
 YES = {"approved": True}
@@ -148,12 +150,9 @@ def test_a_client_cannot_approve_around_the_approvers(front, peer, order):
     assert peer.refunds(order) == []
 
 
+# The LangGraph app binds no client tools.
+@pytest.mark.parametrize("peer", ["agno", "pydantic-ai", "ag2"], indirect=True)
 def test_a_frontend_tool_is_relayed(front, peer, order):
-    if peer.peer.name == "langgraph":
-        page = front().page(tools=declared("locate"))
-        # This graph binds no client tools, and says so itself.
-        assert "not a valid tool" in page.say(calling(("locate", {}))).results[0]
-        return
     upstream_name = "client_locate" if peer.peer.confirm else "locate"
     page = front().page(tools=declared("locate"))
     assert list(page.say(calling((upstream_name, {}))).calls.values()) == ["locate"]
@@ -179,32 +178,39 @@ def test_declaring_a_gated_tool_of_agnos_does_not_let_a_client_approve_it(serve,
     assert goes_on(page)
 
 
-def test_an_approval_for_a_remote_that_is_down_is_never_sent_later(front, peer, order):
-    page = front().page()
-    page.say(f"refund {order}")
-    again = page.clone()
+def test_a_remote_that_restarts_during_a_pause(front, peer, order):
+    server = front()
+    while_down, once_back = server.page(), server.page()
+    while_down.say(f"refund {order}-down")
+    once_back.say(f"refund {order}")
+    again = while_down.clone()
     peer.kill()
     try:
-        stream = page.resume(YES)
+        unsent = while_down.resume(YES)
     finally:
         peer.start()
+    sent = once_back.resume(YES)
 
-    assert stream.error == "model_error" and "was not sent" in stream.results[0]
+    assert unsent.error == "model_error" and "was not sent" in unsent.results[0]
     assert again.resume(YES).error is None
-    assert goes_on(again)
-    assert peer.refunds(order) == []
-
-
-def test_a_pause_outlives_the_remotes_process_only_if_the_remote_stored_it(front, peer, order):
-    server = front()
-    page = server.page()
-    page.say(f"refund {order}")
-    peer.kill()
-    peer.start()
-    stream = page.resume(YES)
-
+    assert goes_on(again) and goes_on(once_back)
+    assert peer.refunds(f"{order}-down") == []
+    # The other two hold their pauses in memory.
     survives = peer.peer.name in ("agno", "pydantic-ai")
     assert len(peer.refunds(order)) == survives
-    assert stream.results[0].startswith("Outcome unknown") != survives
-    assert goes_on(page)
-    assert len(peer.refunds(order)) == survives
+    assert sent.results[0].startswith("Outcome unknown") != survives
+
+
+def test_a_toml_file_is_enough(spawn, start_peer, order):
+    agno = start_peer("agno")
+    Path("agents.toml").write_text(
+        f'[agents.support]\nurl = "{agno.url}"\nconfirm = ["refund"]\n'
+        '[agents.support.tools.refund]\napprovers = ["finance"]\n'
+    )
+    server = spawn("agents.toml", PAUSEPOINT_JWT_SECRET=SECRET)
+    [pause] = server.page().say(f"refund {order}").interrupts
+    answer = {"status": "resolved", "payload": YES}
+    server.http_as("bo", "finance").post(f"/api/pauses/{pause['id']}/answer", json=answer).raise_for_status()
+
+    assert eventually(lambda: server.records("task.complete"))
+    assert len(agno.refunds(order)) == 1

@@ -21,6 +21,7 @@ from tests.engines.remote.upstream import (
 )
 from tests.support.page import declared, entry
 from tests.support.server import SECRET
+from tests.support.shop import REFUND, Shop
 from tests.support.waiting import eventually, in_background
 
 CODE = {
@@ -271,3 +272,19 @@ def test_a_pause_that_was_never_stored_does_not_block_the_thread(front, remote):
 
     assert page.say("hello").text == "Hello"
     assert len({request["threadId"] for request in remote.requests}) == 2
+
+
+def test_a_tool_that_the_remote_does_not_gate_is_reported(front, remote):
+    remote.will([*call(), *REFUNDS])
+
+    assert "without pausing" in front(confirm=["refund"]).page().say("refund").warnings[0]
+
+
+def test_a_thread_begun_by_an_agent_of_another_kind_goes_on(serve, remote):
+    shop = Shop(REFUND)
+    page = serve(shop.agent).page()
+    page.say("refund")
+    moved = page.clone(serve(RemoteAgent(shop.agent.name, remote.url)))
+
+    assert "tool_changed" in moved.resume(YES).results[0]
+    assert (moved.say("hello").text, len(remote.requests), shop.effects) == ("Hello", 1, [])

@@ -87,6 +87,7 @@ MALFORMED = {
     "too large": event("TEXT_MESSAGE_CHUNK", messageId="m", delta="x" * 9_100_000),
     "delta": event("TEXT_MESSAGE_CONTENT", messageId="m", delta=5),
     "arguments first": event("TOOL_CALL_ARGS", toolCallId="c9", delta="{}"),
+    "long arguments": event("TOOL_CALL_ARGS", toolCallId="c1", delta=" " * 1_500_000),
     "no name": event("TOOL_CALL_START", toolCallId="c9"),
     "result": event("TOOL_CALL_RESULT", toolCallId="c1", content={"a": 1}),
     "patch": event("STATE_DELTA", delta=[{"op": "remove", "path": "/absent"}]),

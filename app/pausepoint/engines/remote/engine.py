@@ -1,5 +1,6 @@
 """One step is one request to the remote: either the answers to its pauses, or a turn."""
 
+import logging
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
@@ -21,6 +22,8 @@ from pausepoint.pauses import outcomes
 from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import Message
+
+log = logging.getLogger(__name__)
 
 _NOT_SENT = outcomes.failed("The decision was not sent to the remote agent, so the call did not run.")
 _NO_INSTRUCTIONS = "System and developer messages are not sent to a remote agent."
@@ -167,6 +170,8 @@ class _Exchange:
                     break
                 for delta in relay.take(event):
                     yield delta
+                    if isinstance(delta, out.Finished) and delta.call.name in self._policy.confirm:
+                        yield _ungated(delta.call)
         for tokens in reading.usage(event):
             yield Usage(tokens)
         if event["type"] == "RUN_ERROR":
@@ -202,3 +207,10 @@ class _Exchange:
         if pauses or memory.queued or memory.unheard:
             return out.Calls(pauses, memory.dump())
         return out.Done(ending.result, memory.dump())
+
+
+def _ungated(call: Call) -> Notice:
+    """Only the remote can stop before a call. If it does not, the operator has a gate that is not there."""
+    message = f"{call.name} is in confirm, but the remote agent gave it a result without pausing."
+    log.warning(message)
+    return Notice(message)

@@ -23,6 +23,8 @@ def can_answer(call: Call) -> bool:
     # It was forwarded, or may have been. Its one chance has passed.
     if call.attempts:
         return False
+    if origin.shape is Shape.NONE:
+        return False
     if origin.shape in (Shape.FIELDS, Shape.VALUE):
         # LangGraph hands a cancellation to the graph as a value, and `if interrupt(…):` takes that for a yes.
         return origin.channel is Channel.RESUME

@@ -67,7 +67,7 @@ class History:
     def _add_response(self, message: Message, on_record: Mapping[str, Call]) -> None:
         """Each call goes into the message that the remote made it in, wherever a later run or a client put it."""
         calls = [on_record[e["id"]] for e in message.get("toolCalls", ()) if e["id"] in on_record]
-        own_id: str = self._memory.ids.get(message["id"], message["id"])
+        own_id: str = self._memory.ids.get(message["id"]) or message["id"]
         homes = [Origin.of(call).message_id or own_id for call in calls]
         if text := message.get("content"):
             entry = self._response(homes[0] if homes else own_id)

@@ -63,7 +63,7 @@ class Origin:
 
     @classmethod
     def of(cls, call: Call) -> Self:
-        origin = cls(**call.engine_data)
+        origin = cls(**call.engine_data) if "shape" in call.engine_data else cls()
         return replace(origin, shape=Shape(origin.shape), channel=Channel(origin.channel))
 
     def dump(self) -> JsonObject:
@@ -103,9 +103,12 @@ class Memory:
 
     @classmethod
     def load(cls, checkpoint: Json) -> Self:
-        fields = jsonvalue.copy(checkpoint or {})
-        fields.pop("version", None)
-        return cls(**fields | {"held": [Draft(**draft) for draft in fields.get("held", ())]})
+        # An agent of another kind may have had this name before.
+        if "thread_id" not in (checkpoint or {}):
+            return cls()
+        fields = jsonvalue.copy(checkpoint)
+        del fields["version"]
+        return cls(**fields | {"held": [Draft(**draft) for draft in fields["held"]]})
 
     def dump(self) -> JsonObject:
         return {"version": 1, **asdict(self)}

@@ -20,6 +20,9 @@ from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import Message
 
+# They are shown in one event, which must fit in a client's frame even if every character is escaped.
+_LONGEST_ARGUMENTS = 1_500_000
+
 
 class Relay:
     def __init__(self, step: Step, memory: Memory, sent: JsonObject, answered: Iterable[Call]) -> None:
@@ -45,12 +48,12 @@ class Relay:
             case "TOOL_CALL_START":
                 self._start(event)
             case "TOOL_CALL_ARGS":
-                self._draft(field(event, "toolCallId", str)).arguments += field(event, "delta", str)
+                self._extend(field(event, "toolCallId", str), field(event, "delta", str))
             case "TOOL_CALL_CHUNK":
                 call_id = maybe(event, "toolCallId", str) or self._last_call
                 if call_id != self._last_call or call_id not in self.drafts:
                     self._start(event)
-                self._draft(call_id).arguments += maybe(event, "delta", str) or ""
+                self._extend(call_id, maybe(event, "delta", str) or "")
             case "TOOL_CALL_RESULT":
                 fields = {key: event.get(key) for key in ("toolCallId", "content")}
                 result_id = maybe(event, "messageId", str) or new_id("msg")
@@ -90,10 +93,12 @@ class Relay:
         self.drafts[call_id] = Draft(call_id, name, self.speech.parent(maybe(event, "parentMessageId", str)))
         self.called |= self._on_record(call_id) is None
 
-    def _draft(self, call_id: str) -> Draft:
-        if call_id not in self.drafts:
+    def _extend(self, call_id: str, delta: str) -> None:
+        if (draft := self.drafts.get(call_id)) is None:
             raise Malformed("arguments came for a call that had not started")
-        return self.drafts[call_id]
+        draft.arguments += delta
+        if len(draft.arguments) > _LONGEST_ARGUMENTS:
+            raise Malformed(f"a call's arguments are longer than {_LONGEST_ARGUMENTS:,} characters")
 
     def _on_record(self, call_id: str) -> Call | None:
         draft = self.drafts.get(call_id)
