@@ -30,13 +30,13 @@ def frozen_while_approving(replica, point, tool="refund"):
     return victim, page, stream
 
 
-def check_that_only_the_log_hears_of_the_result(victim, stream, server):
+def check_that_only_the_log_hears_of_the_result(victim, stream, server, told="took over"):
     assert "unknown" in last_words(server)
     settled = idle_thread(server)
     victim.signal(signal.SIGCONT)
 
     eventually(lambda: outcomes(server) == ["unknown", "succeeded"])
-    assert "took over" in stream.result().error_message
+    assert told in stream.result().error_message
     assert idle_thread(server) == settled
     [pause] = pauses(server)
     assert (pause["status"], pause["findings"][0]["detail"]) == ("unknown", "Refunded A1.")
@@ -54,7 +54,7 @@ def test_a_thawed_process_cannot_overwrite_its_successor(replica, successor, poi
 @postgres_only
 def test_a_process_frozen_in_a_transaction_loses_its_locks(replica, successor):
     victim, _, stream = frozen_while_approving(replica, "before commit 4")
-    check_that_only_the_log_hears_of_the_result(victim, stream, successor())
+    check_that_only_the_log_hears_of_the_result(victim, stream, successor(), told="database is unavailable")
 
 
 @postgres_only
@@ -64,7 +64,7 @@ def test_an_approval_frozen_in_its_transaction_yields_to_a_rejection(replica, su
     assert page.clone(server).resume({"approved": False}).error is None
     victim.signal(signal.SIGCONT)
 
-    assert stream.result().error == "overloaded"
+    assert "database is unavailable" in stream.result().error_message
     assert page.resume(YES).error == "already_decided"
     assert orders() == []
     assert [method for method in server.methods() if method.startswith("decide.")] == ["decide.reject"]

@@ -9,6 +9,7 @@ import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from types import FrameType
 
 import uvicorn
 from dotenv import load_dotenv
@@ -97,6 +98,7 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._runtime = runtime
         self._url = url
+        self._hurried = False
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         """Ahead of the lifespan, which would turn a plain error into a traceback."""
@@ -107,6 +109,14 @@ class _Server(uvicorn.Server):
             await self._runtime.aclose()
             raise
         await super().startup(sockets)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """A second Ctrl-C still lets each stream end properly. Only a third drops them, as uvicorn would."""
+        if sig == signal.SIGINT and self.should_exit and not self._hurried:
+            self._hurried = True
+            asyncio.get_running_loop().call_soon_threadsafe(self._runtime.cut_drain_short)
+        else:
+            super().handle_exit(sig, frame)
 
 
 async def _rehearse(runtime: Runtime) -> None:

@@ -75,6 +75,11 @@ class Runtime(Services):
             self._draining = asyncio.create_task(self._drain())
         return self._draining
 
+    def cut_drain_short(self) -> None:
+        self._drain_until = 0
+        for task in self.tasks:
+            task.cancel()
+
     async def aclose(self) -> None:
         await self.begin_drain()
         # An answer that was on its way in when the drain began may have started a run since.
