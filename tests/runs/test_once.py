@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from pausepoint import Agent, ModelError, OutcomeUnknown, ToolError, tool
+from pausepoint import Agent, ModelError, OutcomeUnknown, RunContext, ToolError, tool
 from pausepoint.testing import ScriptedModel, call
 from tests.support.page import entry, reply, user
 from tests.support.server import SECRET
@@ -184,6 +184,26 @@ def test_a_started_function_finishes_though_the_run_is_stopped_and_the_thread_ca
     stream = running.result()
     assert (stream.results, stream.outcome) == (["Refunded 10 on A1."], {"type": "cancelled"})
     assert len(shop.model.prompts) == 1 and server.methods()[-1] == "task.complete"
+
+
+def test_a_stopped_run_does_not_start_the_calls_that_were_waiting_their_turn(serve):
+    started, let_go = [], threading.Event()
+
+    def work(ctx: RunContext) -> str:
+        started.append(ctx.tool_call_id)
+        assert let_go.wait(60)
+        return "Worked."
+
+    server = serve(Agent("a", model=ScriptedModel([call("work"), call("work")]), tools=[work]))
+    page = server.page()
+    running = in_background(partial(page.say, "work twice"))
+    eventually(lambda: started)
+    page.http.post(f"{page.thread_url}/cancel")
+    let_go.set()
+
+    stream = running.result()
+    assert [result[:9] for result in stream.results] == ["Worked.", "Cancelled"]
+    assert (stream.outcome, len(started), server.methods()) == ({"type": "cancelled"}, 1, [])
 
 
 def test_a_restore_waits_for_the_run_in_progress(serve):

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from datetime import UTC, datetime
 from urllib.parse import quote, unquote
 
 SERVICE = "service:pausepoint"
@@ -34,10 +33,6 @@ def user_id(participant: str) -> str | None:
 
 def task(pause_or_call_id: str) -> str:
     return f"tsk_{pause_or_call_id.rpartition('_')[2]}"
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _escaped(name: str) -> str:

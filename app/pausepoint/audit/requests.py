@@ -13,6 +13,7 @@ from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Call, CancelReason, Decision, Kind, Verdict
 from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.thread import ThreadKey, Transition
+from pausepoint.pauses.views import timestamp
 
 # The kinds of task, besides the kinds of pause.
 EXECUTION = "execution"
@@ -48,7 +49,7 @@ def requests_for(key: ThreadKey, transition: Transition) -> list[Request]:
             return _answer(key, call) + ([_claim(key, call)] if is_approved(call) else [])
         case Event.CANCEL | Event.EXPIRE:
             reason = "expired" if event is Event.EXPIRE else call.cancel_reason or CancelReason.CANCELLED
-            unrecorded = call.kind is Kind.TURN and not _endorsed(call)
+            unrecorded = call.kind is None or (call.kind is Kind.TURN and not _endorsed(call))
             return [] if unrecorded else [_cancellation(call, by, str(reason))]
         case Event.SUCCEED | Event.FAIL | Event.LOSE if is_approved(call):
             return [_outcome(call, _OUTCOMES[event])]
@@ -125,7 +126,7 @@ def _review(key: ThreadKey, call: Call, artefact: Json, reviewer: str) -> Reques
     if call.rules.quorum > 1:
         params["rule"] = f"quorum:{call.rules.quorum}"
     if call.expires_at is not None:
-        params["deadline"] = names.timestamp(call.expires_at)
+        params["deadline"] = timestamp(call.expires_at)
     return Request("review.request", names.agent(key.agent), params, reviewer)
 
 

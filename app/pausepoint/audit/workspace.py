@@ -16,9 +16,10 @@ from chap_coordinator.types import AuditEntry, Member, Workspace
 from sqlalchemy import Connection
 
 from pausepoint import jsonvalue
-from pausepoint.audit import canonical, names
+from pausepoint.audit import canonical
 from pausepoint.audit.canonical import ZERO_HASH
 from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses.views import timestamp
 from pausepoint.store import chap
 from pausepoint.store.chap import INDEX, Meta, ObjectKey
 
@@ -76,7 +77,7 @@ class Slice:
     def __init__(self, workspace_id: str, meta: Meta, objects: Mapping[ObjectKey, str], now: float) -> None:
         self.id = workspace_id
         # A transaction reads the clock before it waits for the lock, and a log's times must not go back.
-        self.now = max(names.timestamp(now), meta.updated_at)
+        self.now = max(timestamp(now), meta.updated_at)
         self.index: dict[str, list[int]] = {}
         self._loaded = objects
         self._log = _Tail()
