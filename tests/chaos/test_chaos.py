@@ -1,0 +1,33 @@
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+
+from tests.chaos.checks import CHECKS, failures
+from tests.chaos.storm import storm
+from tests.support.postgres import Postgres
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_short_storm(kind, tmp_path):
+    if kind == "postgres" and Postgres.programs() is None:
+        pytest.skip("PostgreSQL is not installed")
+    with ExitStack() as stack:
+        postgres = stack.enter_context(Postgres()) if kind == "postgres" else None
+        url = postgres.url() if postgres else "sqlite:///pausepoint.db"
+        evidence, counts = storm(tmp_path, url, approvals=60, fault_count=3, seed=1, postgres=postgres)
+
+    assert failures(evidence) == {}
+    assert counts["kill"] == counts["freeze"] == counts["restart"] == 1
+    assert counts["database restart"] == (kind == "postgres")
+    assert (counts["acknowledgements"], counts["tracebacks"]) == (120, 0)
+
+    # Every check can fail.
+    damaged = replace(
+        evidence,
+        effects=evidence.effects * 2,
+        envelopes=[envelope for envelope in evidence.envelopes if envelope["method"] != "decide.approve"],
+        threads={order: thread | {"running": True} for order, thread in evidence.threads.items()},
+        verifications=[{"ok": False, "problem": "entry 7 was altered"}],
+    )
+    assert failures(damaged).keys() == CHECKS.keys()
