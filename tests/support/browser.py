@@ -18,8 +18,18 @@ PATIENCE_MS = 60_000
 
 # A pattern and not a function, so that the requests that stay never make the trip to this process.
 _LEAVES_LOOPBACK = re.compile(r"^https?://(?!(127\.0\.0\.1|localhost)(:\d+)?/)")
-# Routes catch what pages ask for; these catch the rest, such as prefetches and Chromium's own requests.
-_FLAGS = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+_FLAGS = [
+    # Routes catch what pages ask for; these catch the rest, such as prefetches and Chromium's own requests.
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
+    "--no-proxy-server",
+    # An emulated GPU and a toolbar that nobody sees are about half the cost of each window.
+    "--disable-gpu",
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,"
+    "WebUIReloadButton,PreloadTopChromeWebUI,"
+    # The flag replaces Playwright's own list, so what matters in that is repeated.
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,MediaRouter,PaintHolding,"
+    "OptimizationHints,NetworkTimeServiceQuerying,PreconnectToSearch",
+]
 _REPORT_VIOLATIONS = """
 addEventListener("securitypolicyviolation", (event) =>
   reportViolation(`${event.violatedDirective} refused ${event.blockedURI} ${event.sample}`), true);

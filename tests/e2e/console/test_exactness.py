@@ -126,3 +126,20 @@ def test_an_image_by_address_is_named_and_not_fetched(serve, visit):
     window = visit(server, at="/#/chat/shop/a%2Fb%20c")
     expect(window.conversation).to_contain_text(source["value"])
     expect(window.conversation.get_by_role("img")).to_have_count(0)
+
+
+def test_emptying_a_field_shows_the_default_that_will_run(serve, visit):
+    ran = []
+
+    @tool(requires_confirmation=True)
+    def block(days: int = 30, limit: int | None = 5) -> None:
+        ran.append((days, limit))
+
+    window = visit(serve(Shop(call("block", days=1), agent={"tools": [block]}).agent))
+    window.say("Block.")
+    window.edit(window.open_cards, "The usual.", days="", limit="")
+    changes = window.open_cards.get_by_role("list", name="Changes").get_by_role("listitem")
+    expect(changes).to_have_text(["days from 1 to 30", "limit from 5 to null"])
+    press(window.open_cards, "Approve with edits")
+    window.sees("Done.")
+    assert ran == [(30, None)]

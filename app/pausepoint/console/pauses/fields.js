@@ -74,7 +74,8 @@ function emptied(schema, required, shown) {
   if (typeof shown === "string" && schema.type === "string" && !schema.enum) return "";
   if (schema.nullable) return null;
   if (required) throw new Error("needs a value");
-  return undefined;
+  // Spelled out, so that the diff shows what will run in its place.
+  return schema.default;
 }
 
 function inputFor(schema, shown) {
