@@ -53,3 +53,13 @@ def test_going_back_in_time_does_not_bring_an_answer_back(serve, graphs, order):
         page.run(resume=[{"interruptId": interrupt["id"], "status": "cancelled"}])
 
     assert [paid["order"] for paid in graphs.refunds() if order in paid["order"]] == [order]
+
+
+def test_a_regeneration_does_not_see_the_answer_that_it_replaces(serve, graphs):
+    page = serve(RemoteAgent("support", f"{graphs.url}/defaults")).page()
+    page.say("one")
+    page.say("two")
+
+    assert page.run(messages=page.messages[:3]).text == "You said: two"
+    assert page.run(messages=page.messages[:1]).text == "You said: one"
+    assert page.say("recall").text == '["one", "recall"]'

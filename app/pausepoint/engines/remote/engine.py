@@ -142,9 +142,13 @@ class _Exchange:
         self._abandon_pauses()
         if self._approved or self._would_replay() or (messages := self._history.for_turn()) is None:
             return None
+        memory = self._memory
         if messages and messages[-1]["role"] == "user":
-            self._memory.sealed = {}
-        self._memory.queued = []
+            *earlier, asked = (message["id"] for message in messages)
+            if memory.is_graph and memory.last_asked not in earlier:
+                memory.leave_thread()
+            memory.last_asked, memory.sealed = asked, {}
+        memory.queued = []
         return self._request(messages)
 
     def _request(self, messages: list[Message]) -> JsonObject:
@@ -202,6 +206,7 @@ class _Exchange:
     def _conclusion(self, ending: Ending, relay: Relay, pauses: Sequence[Call]) -> out.Calls | out.Done:
         memory = self._memory
         memory.unheard &= not (relay.called or relay.speech.said_anything or ending.kind == "cancelled")
+        memory.is_graph |= relay.state.is_a_graphs
         memory.held = list(relay.drafts.values())
         memory.awaited = [call.id for call in relay.awaited]
         if pauses or memory.queued or memory.unheard:

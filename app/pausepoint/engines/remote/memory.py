@@ -87,6 +87,10 @@ class Memory:
 
     # Random, so no two users or agents share one, and a thread that was deleted here is not met again there.
     thread_id: str = field(default_factory=lambda: new_id("thread"))
+    # The remote is LangGraph, which merges a request's messages into its own and so never drops one.
+    is_graph: bool = False
+    # The user message that began the last turn.
+    last_asked: str | None = None
     # The remote's id for a message or for a call's result, by our message's or call's id, where they differ.
     ids: dict[str, str] = field(default_factory=dict)
     # Calls that wait behind an interrupt. Until one gets a result, it may still turn out to be a pause.
@@ -117,5 +121,5 @@ class Memory:
         self.held, self.awaited, self.unheard = [], [], False
 
     def leave_thread(self) -> None:
-        """Go on in a new upstream thread, away from an interrupt that can no longer be answered."""
+        """Go on in a new upstream thread, away from what the remote holds and cannot be told to drop."""
         self.thread_id = new_id("thread")

@@ -29,7 +29,7 @@ class Relay:
         self._step = step
         self._memory = memory
         self._sent_ids = {message["id"] for message in sent["messages"]}
-        self._state = SharedState(sent["state"], step.ctx.state)
+        self.state = SharedState(sent["state"], step.ctx.state)
         self.speech = Speech(self._sent_ids | {message["id"] for message in step.messages}, memory)
         self.drafts = {draft.id: draft for draft in memory.held}
         # Calls on record whose results this run may bring. Servers tend to stream them again first.
@@ -61,9 +61,9 @@ class Relay:
             case "MESSAGES_SNAPSHOT":
                 yield from self._catch_up(field(event, "messages", list))
             case "STATE_SNAPSHOT":
-                yield self._state.replace(event.get("snapshot"))
+                yield self.state.replace(event.get("snapshot"))
             case "STATE_DELTA":
-                yield self._state.patch(field(event, "delta", list))
+                yield self.state.patch(field(event, "delta", list))
             case "CUSTOM":
                 yield from self._custom(event)
             case "REASONING_ENCRYPTED_VALUE":

@@ -16,10 +16,12 @@ class SharedState:
     def __init__(self, sent: Json, held: Json) -> None:
         self._state = sent
         self._held = held
+        self.is_a_graphs = False
 
     def replace(self, state: Json) -> out.State:
         self._state = state
         if _is_a_graphs(state):
+            self.is_a_graphs = True
             # In mid-run, a graph's snapshot may have only what its last node wrote.
             held = self._held if isinstance(self._held, dict) else {}
             state = held | {key: value for key, value in state.items() if key not in _GRAPH_KEYS}
