@@ -12,11 +12,10 @@ from contextlib import asynccontextmanager
 from types import FrameType
 
 import uvicorn
-from dotenv import load_dotenv
 from fastapi import FastAPI
 from uvicorn.config import STARTUP_FAILURE
 
-from pausepoint.cli.loading import load_agents
+from pausepoint.cli.loading import export_dotenv, load_agents
 from pausepoint.cli.sockets import bound, listen
 from pausepoint.cli.workers import follow_supervisor, supervise
 from pausepoint.errors import ConfigurationError, PausepointError
@@ -33,7 +32,7 @@ _TARGET = "PAUSEPOINT_SERVE_TARGET"
 # Longer than a proxy keeps an idle connection, so that the proxy is the one to close it.
 _KEEP_ALIVE_SECONDS = 75
 # A worker that is silent for this long is killed, and a busy machine is slow to start one.
-_WORKER_SILENCE_SECONDS = 30
+_WORKER_SILENCE_SECONDS = 15
 
 
 def serve(target: str | None, host: str, port: int, workers: int) -> int:
@@ -47,7 +46,7 @@ def serve(target: str | None, host: str, port: int, workers: int) -> int:
     # A stop that was asked for is a success. uvicorn raises the signal again once it has drained.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     # Users' own tools, and ${NAME} in a TOML file, read the environment too.
-    load_dotenv(".env", encoding="utf-8-sig")
+    export_dotenv()
     url = _url(host, port)
     os.environ[_TARGET] = target or ""
     os.environ["PAUSEPOINT_PUBLIC_URL"] = settings.public_url or url
