@@ -1,6 +1,7 @@
 """The function gets what the card showed, as the types that it declared."""
 
 import enum
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -9,10 +10,20 @@ from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, RootModel, field_validator
+from pydantic import (
+    AfterValidator,
+    Base64Str,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    RootModel,
+    field_validator,
+)
 
 from pausepoint import Agent, ClientError, testing, tool
 from pausepoint.testing import ScriptedModel, call
+from tests.support.shop import YES
 
 Cents = Annotated[int, Field(le=100), AfterValidator(lambda euros: euros * 100)]
 
@@ -138,3 +149,61 @@ def test_parameters_may_have_names_that_pydantic_reserves():
         Agent("a", tools=[find]), model=ScriptedModel(call("find", json="j", _id=1), "Done.")
     ) as client:
         assert client.send("go").tool_results == ['["j",1,false,3]']
+
+
+class Sms(BaseModel):
+    to: Annotated[str, Field(pattern=r"^\+\d+$")]
+
+
+class Email(BaseModel):
+    to: str
+
+
+class Seats(BaseModel):
+    numbers: set[int]
+
+
+class Bill(BaseModel):
+    tip: Decimal = 0
+
+
+class Size(enum.Enum):
+    SMALL = "small"
+
+
+class Cup(BaseModel):
+    model_config = ConfigDict(use_enum_values=True)
+    size: Size
+
+
+@pytest.mark.parametrize(
+    ("annotation", "sent", "wanted"),
+    [
+        (Sms | Email, {"to": "ada@example.com"}, Email(to="ada@example.com")),
+        (Seats, {"numbers": [7, 15]}, Seats(numbers={7, 15})),
+        (Bill, {}, Bill()),
+        (Cup, {"size": "small"}, Cup(size="small")),
+    ],
+    ids=["union", "set", "decimal", "enum"],
+)
+def test_the_function_gets_what_pydantic_validated(serve, annotation, sent, wanted):
+    got = []
+
+    def act(value):
+        got.append(value)
+
+    act.__annotations__["value"] = annotation
+    model = ScriptedModel(call("act", value=sent), then="Done.")
+    page = serve(Agent("shop", model=model, tools=[tool(requires_confirmation=True)(act)])).page()
+    assert page.say("Go").interrupts
+    page.resume(YES)
+    assert got == [wanted]
+
+
+def test_a_tool_that_cannot_pause_takes_any_value_that_pydantic_can_make():
+    def show(text: Base64Str, price: Cents, limit: float = math.inf) -> str:
+        return f"{text} {price} {limit}"
+
+    model = ScriptedModel(call("show", text="aGk=", price=1), "Done.")
+    with testing.serve(Agent("a", tools=[show]), model=model) as client:
+        assert client.send("go").tool_results == ["hi 100 inf"]

@@ -1,10 +1,12 @@
+import functools
 import socket
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr
 
-from pausepoint import Agent, ConfigurationError, Settings, ask_user, create_app, tool
-from pausepoint.testing import ScriptedModel
+from pausepoint import Agent, ConfigurationError, RunContext, Settings, ask_user, create_app, tool
+from pausepoint.testing import ScriptedModel, call
+from tests.support.shop import YES
 
 
 class Login(BaseModel):
@@ -90,3 +92,36 @@ def test_a_tool_is_still_its_function():
         return 2 * n
 
     assert (double(4), double.name, double.description) == (8, "double", "Twice n.")
+
+
+def test_what_a_partial_binds_is_hidden_from_the_model_and_the_log(serve):
+    sent = []
+
+    def send(to: str, api_key: str) -> str:
+        """Send a message."""
+        sent.append((to, api_key))
+        return "Sent."
+
+    model = ScriptedModel(call("send", to="ada"), then="Done.")
+    bound = tool(name="send", requires_confirmation=True)(functools.partial(send, api_key="sk-live"))
+    server = serve(Agent("shop", model=model, tools=[bound]))
+    page = server.page()
+    streams = page.say("Send").body + page.resume(YES).body
+    assert sent == [("ada", "sk-live")]
+    assert "sk-live" not in f"{streams} {model.prompts} {server.entries()}"
+    assert bound.description == "Send a message."
+
+
+class Mailer:
+    def __call__(self, ctx: "RunContext", to: str) -> None: ...
+
+
+def test_postponed_annotations_are_read_from_any_callable():
+    for function in (Mailer(), functools.partial(Mailer().__call__), functools.partial(Mailer())):
+        declared = tool(name="mail")(function)
+        assert declared.takes_context and list(declared.parameters["properties"]) == ["to"]
+
+
+def test_a_method_without_its_object_fails_where_it_is_declared():
+    with pytest.raises(ConfigurationError, match="needs its object"):
+        tool(Mailer.__call__)

@@ -1,6 +1,7 @@
 from datetime import date
+from typing import Annotated
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from tests.support.shop import REFUND, YES, Shop
 
@@ -38,3 +39,9 @@ def test_the_result_comes_after_a_pause_and_again_on_a_repeat(serve):
     assert "result" not in page.say("refund").events[-1]
     again = page.clone()
     assert page.resume(YES).events[-1]["result"] == again.resume(YES).events[-1]["result"] == VALUE
+
+
+def test_whatever_a_validator_raises_is_a_bad_answer(serve):
+    known = Annotated[str, AfterValidator({"a": "Ada"}.__getitem__)]
+    shop = Shop('"b"', '"a"', agent={"output_type": known})
+    assert serve(shop.agent).client().send("who?").result == "Ada"

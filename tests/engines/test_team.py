@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from pydantic import BaseModel
 
@@ -5,6 +7,7 @@ from pausepoint import Agent, ModelError
 from pausepoint.testing import ScriptedModel, call
 from tests.support.page import declared
 from tests.support.shop import NO, REFUND, YES, Shop
+from tests.support.waiting import eventually, in_background
 
 DELEGATE = call("delegate", member="shop", task="Refund A1.")
 
@@ -132,3 +135,42 @@ def test_an_unknown_member_goes_back_to_the_leader(serve):
     leader, model = team(Shop(), call("delegate", member="nobody", task="x"))
     serve(leader).page().say("go")
     assert "member: Input should be 'shop'" in read(model)[-1][1]
+
+
+def test_a_history_with_only_the_members_paused_call_resumes_inside_that_member(serve):
+    shop = Shop(REFUND, "Refunded.")
+    leader = ScriptedModel(call("delegate", member="shop", task="Refund A1"), then="All done.")
+    page = serve(Agent("boss", model=leader, members=[shop.agent])).page()
+    page.say("Refund A1")
+    page.messages[1:] = [{"id": "a1", "role": "assistant", "toolCalls": [page.calls[-1]]}]
+    page.resume(YES)
+    assert len(shop.effects) == 1
+    assert leader.prompts[-1].messages[-1]["content"] == "Refunded."
+
+
+def test_the_leader_learns_what_ran_in_a_delegation_that_was_cut_short(serve):
+    shop = Shop(REFUND, call("refund", order="B2", amount=5))
+    leader = ScriptedModel(call("delegate", member="shop", task="Refund A1 and B2"), then="Done.")
+    page = serve(Agent("boss", model=leader, members=[shop.agent])).page(tools=declared("refund"))
+    page.say("Refund A1 and B2")
+    page.reply(YES)
+    page.say("Hold on. What has gone through?")
+    told = json.dumps(leader.prompts[-1].messages)
+    assert shop.effects == [("refund", "A1", 10)]
+    assert "did not run" not in told and "Refunded 10 on A1." in told
+
+
+def test_a_member_that_was_stopped_is_not_resumed_by_the_next_message(serve):
+    shop = Shop(REFUND)
+    leader, model = team(shop, DELEGATE)
+    page = serve(leader).page()
+    page.say("refund")
+    shop.gate.clear()
+    running = in_background(lambda: page.resume(YES))
+    eventually(lambda: shop.effects)
+    page.http.post(f"{page.thread_url}/cancel")
+    shop.gate.set()
+    running.result()
+
+    assert page.say("stop that").text == "All settled."
+    assert len(shop.model.prompts) == 1 and "Refunded 10 on A1." in read(model)[2][1]

@@ -106,6 +106,7 @@ def test_the_inbox_is_paged_and_filtered(serve):
     everything = [pause_id for page in pages(status="all") for pause_id in page]
     assert len(set(everything)) == len(everything) == 6 and grace.pause(everything[0]).tool == "unlock"
     assert [len(page) for page in pages(status="open")] == [2, 2, 1]
+    assert pages(status="all", limit=5000) == [everything]
     assert [
         len(pages(**query)[0])
         for query in ({"status": "closed"}, {"status": "declined,expired"}, {"threadId": "two"})

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from pausepoint.models import CallFields, Reasoning
@@ -163,3 +165,29 @@ def test_a_lone_tool_message_that_answers_nothing_loses_nothing(serve):
     conversation = page.stored()["messages"]
     assert "call_typo" in page.run(messages=[reply("call_typo", YES)]).warnings[0]
     assert (page.stored()["messages"], len(shop.model.prompts)) == (conversation, 1)
+
+
+def test_a_reused_tool_message_id_is_not_given_to_two_results(serve):
+    shop = Shop(REFUND, REFUND)
+    page = serve(shop.agent).page()
+    page.say("Refund twice")
+    for _ in range(2):
+        page.run(messages=[reply(page.interrupts[0]["toolCallId"], YES, id="t1")])
+    assert len(shop.effects) == 2
+
+
+def test_a_request_with_only_a_system_message_loses_nothing(serve):
+    shop = Shop()
+    page = serve(shop.agent).page()
+    page.say("Hello")
+    page.run(messages=[{"id": "s", "role": "system", "content": "Be brief."}])
+    assert "Hello" in json.dumps(page.stored())
+
+
+def test_an_approval_sent_to_a_deleted_thread_is_not_taken_for_the_result(serve):
+    shop = Shop(REFUND)
+    page = serve(shop.agent).page()
+    page.say("refund")
+    page.http.delete(page.thread_url)
+    page.reply(YES)
+    assert shop.told.startswith("No result") and shop.effects == []

@@ -10,6 +10,7 @@ from pausepoint.testing import ScriptedModel, call
 from tests.support.page import entry, reply, user
 from tests.support.server import SECRET
 from tests.support.shop import LOCATE, NO, REFUND, YES, Shop
+from tests.support.storage import stop_is_stored
 from tests.support.waiting import eventually, in_background, together
 
 
@@ -290,3 +291,49 @@ def test_a_pause_keeps_the_rules_that_it_opened_with(serve):
     page.say("refund")
     stricter = Shop(approvers=["finance"], description="Give money back.")
     assert page.clone(serve(stricter.agent)).resume(YES).results == ["Refunded 10 on A1."]
+
+
+def test_a_repeated_answer_that_came_with_a_message_gets_the_first_outcome(serve):
+    shop = Shop(REFUND)
+    page = serve(shop.agent).page()
+    (interrupt,) = page.say("Refund A1").interrupts
+    body = page.body(messages=[*page.messages, user("And thanks")], resume=[entry(interrupt, YES)])
+    page.send(body)
+    page.send(body)
+    assert len(shop.model.prompts) == 2 and page.messages[-1]["content"] == "Done."
+
+
+@pytest.mark.parametrize("paused", [LOCATE, REFUND], ids=["message", "interrupt"])
+def test_a_run_stopped_before_it_showed_its_pause_ends_as_cancelled(serve, database_url, paused):
+    started, gate = threading.Event(), threading.Event()
+
+    @tool
+    def slow() -> str:
+        started.set()
+        assert gate.wait(60)
+        return "Slow."
+
+    shop = Shop([call("slow"), paused])
+    server = serve(Agent("shop", model=shop.model, tools=[slow, *shop.agent.tools]))
+    page = server.page()
+    first = in_background(lambda: page.say("Go"))
+    assert started.wait(60)
+    messages = [*page.messages, user("Never mind")]
+    second = in_background(lambda: server.page(page.thread_id).run(messages=messages))
+    eventually(lambda: stop_is_stored(database_url))
+    gate.set()
+    assert first.result().outcome == {"type": "cancelled"}
+    assert second.result().text == "Done."
+
+
+def test_a_late_result_reaches_the_log_of_a_deleted_thread(serve):
+    shop = Shop(REFUND, timeout=0.05)
+    shop.gate.clear()
+    server = serve(shop.agent)
+    page = server.page()
+    page.say("refund")
+    page.resume(YES)
+    assert page.http.delete(page.thread_url).status_code == 204
+    shop.gate.set()
+    eventually(lambda: server.http.get("/api/audit/records").json()["records"][0]["findings"])
+    assert server.verify()["ok"]

@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import jsonschema
@@ -206,3 +207,10 @@ def test_the_model_never_sees_a_form_field(serve):
     assert list(spec.parameters["properties"]) == ["account", "minutes"]
     assert shop.effects == [("unlock", "ada", "4321", 5)]
     assert "4321" not in str(shop.model.prompts[-1])
+
+
+def test_a_predicate_whose_own_task_is_cancelled_asks(serve):
+    async def predicate(ctx, args):
+        raise asyncio.CancelledError
+
+    assert serve(Shop(REFUND, requires_confirmation=predicate).agent).page().say("Refund").interrupts

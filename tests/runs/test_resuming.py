@@ -338,3 +338,14 @@ def test_the_step_limit_counts_across_resumes(serve):
     assert len(set(pauses)) == 3
     assert page.resume(NO).error == "step_limit"
     assert len(page.say("once more").interrupts) == 1
+
+
+def test_a_resume_may_repeat_the_first_message_under_a_new_id(serve):
+    shop = Shop(REFUND)
+    page = serve(shop.agent).page()
+    page.say("Refund A1")
+    twin = page.clone()
+    page.resume(YES, messages=[user("Refund A1")])
+    twin.resume(YES, messages=[user("Refund A1")])
+    assert [role for role, _ in shop.prompt] == ["user", "assistant", "tool"]
+    assert len(shop.model.prompts) == 2 and twin.messages == page.messages

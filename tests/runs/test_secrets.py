@@ -1,3 +1,4 @@
+import json
 import logging
 from typing import Annotated
 
@@ -6,6 +7,7 @@ from pydantic import AfterValidator, SecretStr
 
 from pausepoint import Agent, RunContext, ToolError, tool
 from pausepoint.testing import ScriptedModel, call
+from tests.support.page import declared
 from tests.support.storage import everything_stored
 
 PASSWORD = 'correct "horse" battery'
@@ -48,3 +50,16 @@ def test_a_secret_reaches_the_function_and_nothing_else(serve, database_url, cap
         caplog.text,
     ):
         assert TELLTALE not in place
+
+
+def test_a_secret_sent_to_a_deleted_thread_is_kept_nowhere(serve):
+    @tool(user_input_fields=["code"])
+    def unlock(code: SecretStr) -> str:
+        return "Unlocked."
+
+    model = ScriptedModel(call("unlock"), then="Done.")
+    page = serve(Agent("shop", model=model, tools=[unlock])).page(tools=declared("unlock"))
+    page.say("Unlock")
+    page.http.delete(page.thread_url).raise_for_status()
+    page.reply({"values": {"code": "hunter2"}})
+    assert "hunter2" not in repr(model.prompts) + json.dumps(page.stored())

@@ -6,6 +6,7 @@ import pytest
 
 from pausepoint import Agent, PredictState, RunContext, tool
 from pausepoint.testing import ScriptedModel, call
+from tests.support.page import user
 from tests.support.shop import Shop
 
 
@@ -138,3 +139,13 @@ def test_a_tool_learns_whose_call_it_is(serve):
 
     stream = serve(agent_with(who)).page("t", forwardedProps={"theme": "dark"}).say("go")
     assert json.loads(stream.results[0]) == ["local", "t", *stream.calls, *stream.calls, {"theme": "dark"}]
+
+
+def test_a_state_too_deep_to_load_is_not_stored(serve):
+    @tool
+    def nest(ctx: RunContext) -> None:
+        ctx.state["v"] = json.loads("[" * 199 + "1" + "]" * 199)
+
+    page = serve(Agent("shop", model=ScriptedModel(call("nest"), then="Done."), tools=[nest])).page()
+    page.http.post("/agui", json=page.body(messages=[user("Go")]))
+    assert page.stored()["state"] == {}

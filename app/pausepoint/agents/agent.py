@@ -16,7 +16,7 @@ from pausepoint.agents.tool import Tool, Toolset
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
 from pausepoint.models.protocol import Model
-from pausepoint.pauses.call import Call
+from pausepoint.pauses.call import Call, Kind
 from pausepoint.pauses.resolver import Signature
 
 DELEGATE = "delegate"
@@ -53,6 +53,10 @@ class BaseAgent(ABC):
     async def find_tool(self, call: Call) -> Tool | None:
         """The server's tool for this call; None if it is gone or changed."""
         return None
+
+    def answer_keys(self) -> dict[str, tuple[str, ...]]:
+        """By tool name, the keys that mark a ToolMessage as an approval or a secret, and so not as a result."""
+        return {}
 
     async def start(self) -> None:
         """Called before the first run. Raises `ConfigurationError` if the agent cannot work."""
@@ -116,6 +120,13 @@ class Agent(BaseAgent):
         yield self
         for member in self.members.values():
             yield from member.team()
+
+    def answer_keys(self) -> dict[str, tuple[str, ...]]:
+        tools = [tool for agent in self.team() for tool in agent.tools]
+        gated = {
+            tool.name: ("approved", "accepted") for tool in tools if tool.policy.kind is Kind.CONFIRMATION
+        }
+        return gated | {tool.name: tool.secret_fields for tool in tools if tool.secret_fields}
 
     async def current_tools(self) -> dict[str, Tool]:
         if not self.toolsets:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_origin, get_type_hints, overload
 
 from pydantic import PydanticUserError, SecretStr
@@ -47,16 +48,17 @@ class FunctionTool(Tool, Generic[P, R]):
         self.takes_context = bool(self._context_names)
         self.form_schema = self._form.schema if asked else None
         self._check_fields(parameters, policy)
-        description = description or inspect.getdoc(function) or ""
-        super().__init__(
-            name or getattr(function, "__name__", ""), description, self._arguments.schema, policy
-        )
+        inner = _inner(function)
+        description = description or inspect.getdoc(inner) or ""
+        super().__init__(name or getattr(inner, "__name__", ""), description, self._arguments.schema, policy)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
     def validate(self, arguments: JsonObject) -> JsonObject:
-        return self._arguments.to_json(self._arguments.validate(arguments))
+        validated = self._arguments.validate(arguments)
+        # Nobody is shown a call that cannot pause, so its values need no JSON form: the model's own are kept.
+        return self._arguments.to_json(validated) if self.policy.kind else arguments
 
     def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
         return self._arguments.edit(shown, edited)
@@ -68,13 +70,14 @@ class FunctionTool(Tool, Generic[P, R]):
 
     def accepts(self, call: Call) -> bool:
         try:
-            self._arguments.from_json(call.final_arguments)
+            if call.validated:
+                self._values(call)
         except InvalidValue:
             return False
         return super().accepts(call)
 
     async def invoke(self, call: Call, ctx: RunContext, secrets: Secrets) -> object:
-        kwargs = self._arguments.from_json(call.final_arguments)
+        kwargs = self._values(call)
         if self.form_schema and call.decision:
             values = dict(call.decision.values)
             for name in self.secret_fields:
@@ -85,6 +88,11 @@ class FunctionTool(Tool, Generic[P, R]):
                 kwargs[name] = secrets.get(name)
             kwargs |= self._form.from_json(values)
         return await calling.call(self.function, **kwargs, **dict.fromkeys(self._context_names, ctx))
+
+    def _values(self, call: Call) -> dict[str, Any]:
+        if call.validated:
+            return self._arguments.from_json(call.final_arguments)
+        return self._arguments.validate(call.arguments)
 
     def _check_fields(self, parameters: dict[str, inspect.Parameter], policy: Policy) -> None:
         fields = self._arguments.schema["properties"] | self._form.schema["properties"]
@@ -183,9 +191,17 @@ def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
         raise ConfigurationError("it is a tool already")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ConfigurationError("a generator would never run; use ctx.publish_state() to report progress")
-    hints = get_type_hints(function, include_extras=True) if inspect.isroutine(function) else {}
+    inner = _inner(function)
+    annotated = inner if inspect.isroutine(inner) else type(inner).__call__
+    hints = get_type_hints(annotated, include_extras=True)
+    # What a partial binds is the developer's, and often a credential: no model may read or replace it.
+    bound = function.keywords if isinstance(function, partial) else {}
     parameters = {}
     for name, parameter in inspect.signature(function).parameters.items():
+        if name in bound:
+            continue
+        if name == "self" and parameter.annotation is parameter.empty:
+            raise ConfigurationError("a method needs its object: write tool(instance.method)")
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise ConfigurationError(f"the parameter {parameter} cannot be passed by name")
         annotation = hints.get(name, parameter.annotation)
@@ -193,6 +209,10 @@ def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
             annotation = RunContext if name == "ctx" else Any
         parameters[name] = parameter.replace(annotation=annotation)
     return parameters
+
+
+def _inner(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function.func if isinstance(function, partial) else function
 
 
 def _is(annotation: Any, wanted: type) -> bool:

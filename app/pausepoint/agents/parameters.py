@@ -6,14 +6,14 @@ from functools import cached_property
 from typing import Annotated, Any
 
 import typing_extensions
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from pydantic.fields import FieldInfo
 
 from pausepoint import jsonvalue
-from pausepoint.agents.restore import dump, restore
+from pausepoint.agents.restore import alike, dump, restore
 from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.schemas import explain, schema_of
+from pausepoint.pauses.schemas import schema_of, validated
 
 
 class Parameters:
@@ -26,10 +26,10 @@ class Parameters:
     def validate(self, values: Json) -> dict[str, Any]:
         return self._validate(self._whole, values)
 
-    def to_json(self, validated: dict[str, Any]) -> JsonObject:
+    def to_json(self, values: dict[str, Any]) -> JsonObject:
         """The form that is shown and stored. Refused unless the function can be given exactly that."""
         try:
-            shown: JsonObject = jsonvalue.plain(dump(self._some, validated))
+            shown: JsonObject = jsonvalue.plain(dump(self._some, values))
         except (ValueError, TypeError):
             raise InvalidValue("the validated values cannot be written as JSON") from None
         self.from_json(shown)
@@ -40,13 +40,7 @@ class Parameters:
         for name, value in jsonvalue.copy(shown).items():
             try:
                 restored[name] = item = restore(self._parameters[name].annotation, value)
-                again = dump(self._some, {name: item})[name]
-                # A set comes back in any order.
-                exact = (
-                    _same_members(again, value)
-                    if isinstance(item, set | frozenset)
-                    else jsonvalue.same(again, value)
-                )
+                exact = alike(dump(self._some, {name: item})[name], value)
             except Exception:
                 exact = False
             if not exact:
@@ -77,7 +71,7 @@ class Parameters:
 
     def _is_settled(self, name: str, value: Json) -> bool:
         try:
-            return jsonvalue.same(dump(self._some, self._validate(self._some, {name: value}))[name], value)
+            return alike(dump(self._some, self._validate(self._some, {name: value}))[name], value)
         except InvalidValue:
             return False
 
@@ -86,13 +80,8 @@ class Parameters:
         return _adapter(list(self._parameters.values()), total=False)
 
     def _validate(self, adapter: TypeAdapter[Any], values: Json) -> dict[str, Any]:
-        try:
-            validated: dict[str, Any] = adapter.validate_json(jsonvalue.encode(values))
-        except ValidationError as error:
-            raise InvalidValue(explain(error, self._secret_fields)) from None
-        except Exception as error:
-            raise InvalidValue(f"a validator raised {type(error).__name__}") from None
-        return validated if adapter is self._whole else {name: validated[name] for name in values}
+        result: dict[str, Any] = validated(adapter, jsonvalue.encode(values), self._secret_fields)
+        return result if adapter is self._whole else {name: result[name] for name in values}
 
 
 def _field(parameter: inspect.Parameter) -> Any:
@@ -115,7 +104,3 @@ def _adapter(parameters: Sequence[inspect.Parameter], *, total: bool) -> TypeAda
         "Arguments", {parameter.name: _field(parameter) for parameter in parameters}, total=total
     )
     return TypeAdapter(with_config(ConfigDict(extra="forbid", allow_inf_nan=False))(shape))
-
-
-def _same_members(left: list[Json], right: list[Json]) -> bool:
-    return sorted(map(jsonvalue.dumps, left)) == sorted(map(jsonvalue.dumps, right))

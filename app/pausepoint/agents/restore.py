@@ -8,6 +8,9 @@ import dataclasses
 import types
 import typing
 from collections import abc
+from contextlib import suppress
+from decimal import Decimal
+from enum import Enum
 from functools import cache
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
@@ -33,8 +36,11 @@ def restore(annotation: Any, value: Json) -> Any:
     origin, args = get_origin(annotation), get_args(annotation)
     if value is None or type(value) is annotation or annotation is Any:
         return value
+    # Only a default, as in `tip: Decimal = 0`, is a number here: a validated Decimal is written as text.
+    if annotation is Decimal and type(value) is int:
+        return value
     if origin in (typing.Union, types.UnionType):
-        return _restore_union(args, value)
+        return _restore_union(annotation, value)
     if origin in _COLLECTIONS and args:
         return _COLLECTIONS[origin](restore(args[0], item) for item in value)
     if origin is tuple and args:
@@ -57,6 +63,17 @@ def dump(adapter: TypeAdapter[Any], value: Any) -> Json:
     return adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
 
 
+def alike(dumped: Json, shown: Json) -> bool:
+    """The same but for the order of arrays: `restore` keeps a list's, and a set, at any depth, has none."""
+    return jsonvalue.same(dumped, shown) or jsonvalue.same(_ordered(dumped), _ordered(shown))
+
+
+def _ordered(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _ordered(item) for key, item in value.items()}
+    return sorted(map(_ordered, value), key=jsonvalue.dumps) if isinstance(value, list) else value
+
+
 def _bare(annotation: Any) -> Any:
     while True:
         if get_origin(annotation) is Annotated:
@@ -69,18 +86,24 @@ def _bare(annotation: Any) -> Any:
             return annotation
 
 
-def _restore_union(options: tuple[Any, ...], value: Json) -> Any:
-    options = tuple(option for option in options if option is not types.NoneType)
+def _restore_union(union: Any, value: Json) -> Any:
+    options = [option for option in get_args(union) if option is not types.NoneType]
     if len(options) == 1:
         return restore(options[0], value)
+    fits = []
     for option in sorted(options, key=lambda option: _bare(option) is not type(value)):
-        try:
+        with suppress(Exception):
             candidate = restore(option, value)
-            if jsonvalue.same(dump(TypeAdapter(option), candidate), value):
-                return candidate
-        except Exception:
-            continue
-    raise ValueError("no member of the union fits")
+            if alike(dump(TypeAdapter(option), candidate), value):
+                fits.append(candidate)
+    if len(fits) > 1:
+        # Members of one shape differ only in what they accept. Validation picks the type, never the value.
+        with suppress(Exception):
+            chosen = type(TypeAdapter(union).validate_json(jsonvalue.encode(value)))
+            fits.sort(key=lambda candidate: type(candidate) is not chosen)
+    if not fits:
+        raise ValueError("no member of the union fits")
+    return fits[0]
 
 
 def _restore_model(model: type[BaseModel], value: Json) -> BaseModel:
@@ -92,6 +115,8 @@ def _restore_model(model: type[BaseModel], value: Json) -> BaseModel:
         for name, field in model.model_fields.items()
         if not field.exclude
     }
+    if model.model_config.get("use_enum_values"):
+        fields = {name: item.value if isinstance(item, Enum) else item for name, item in fields.items()}
     return model.model_construct(**rest, **fields)
 
 

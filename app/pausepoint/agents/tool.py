@@ -1,5 +1,6 @@
 """What the server needs of any tool, wherever its code is."""
 
+import asyncio
 import logging
 import re
 from abc import ABC, abstractmethod
@@ -77,7 +78,7 @@ class Tool(ABC):
 
     @abstractmethod
     async def invoke(self, call: Call, ctx: RunContext, secrets: Secrets) -> object:
-        """Run with `call.final_arguments`, which must not be validated again."""
+        """Run with `call.final_arguments`, which must not be validated again if `call.validated`."""
 
     def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
         return self.validate(edited)
@@ -113,7 +114,9 @@ class Tool(ABC):
             return self.policy.kind
         try:
             asks = await calling.call(self.policy.predicate, ctx.isolated(call_id), jsonvalue.copy(arguments))
-        except Exception:
+        except (Exception, asyncio.CancelledError):
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
             log.exception("the predicate of %s raised, so a person is asked", self.name)
             asks = True
         return None if asks is False else self.policy.kind

@@ -5,8 +5,6 @@ from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import asdict, replace
 
-from pydantic import ValidationError
-
 from pausepoint import jsonvalue
 from pausepoint.agents.agent import Agent
 from pausepoint.agents.providers import Injection
@@ -15,13 +13,13 @@ from pausepoint.agents.tool import Tool
 from pausepoint.engines import protocol as out
 from pausepoint.engines.proposals import Draft, propose
 from pausepoint.engines.protocol import Output, Step
-from pausepoint.errors import ModelError, StepLimit
+from pausepoint.errors import InvalidValue, ModelError, StepLimit
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json
 from pausepoint.models import protocol as chunks
 from pausepoint.models.protocol import Model, Prompt, ToolSpec
 from pausepoint.pauses.call import Style
-from pausepoint.pauses.schemas import explain
+from pausepoint.pauses.schemas import validated
 from pausepoint.pauses.thread import Inputs
 from pausepoint.pauses.views import present
 
@@ -128,12 +126,10 @@ class ModelLoop:
                 return
             try:
                 result = self._result(text)
-            except ValidationError as error:
+            except InvalidValue as error:
                 if not retries_left:
-                    raise ModelError(
-                        f"The model's answer does not match the output type: {explain(error)}"
-                    ) from None
-                prompt = _with_correction(prompt, text, explain(error))
+                    raise ModelError(f"The model's answer does not match the output type: {error}") from None
+                prompt = _with_correction(prompt, text, str(error))
                 yield out.ResponseEnd()
             else:
                 yield out.Text(response.message_id, text)
@@ -176,7 +172,7 @@ class ModelLoop:
             return None
         # Models that do not enforce the schema tend to fence their JSON.
         fenced = _FENCED.fullmatch(text)
-        return dump(output, output.validate_json(fenced[1] if fenced else text))
+        return dump(output, validated(output, fenced[1] if fenced else text))
 
 
 def _streamed_live(tools: Mapping[str, Tool], declared: Mapping[str, Json], inputs: Inputs) -> frozenset[str]:

@@ -64,7 +64,12 @@ def parse_arguments(text: str) -> JsonObject:
 
 
 async def _for_tool(call: Call, tool: Tool, ctx: RunContext) -> Call:
-    call = replace(call, tool_fingerprint=tool.fingerprint, takes_context=tool.takes_context)
+    call = replace(
+        call,
+        tool_fingerprint=tool.fingerprint,
+        takes_context=tool.takes_context,
+        validated=tool.policy.kind is not None,
+    )
     kind = await tool.pause_kind(ctx, call.id, call.arguments)
     if kind is None:
         return call

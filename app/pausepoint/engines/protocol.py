@@ -38,6 +38,8 @@ class Step:
     checkpoint: Json
     # The person has spoken, or asked to regenerate, since that checkpoint.
     fresh: bool
+    # And had stopped the work that the checkpoint describes.
+    halted: bool = False
     ctx: RunContext
     inputs: Inputs
 

@@ -4,7 +4,7 @@ One agent works at a time, so the checkpoint is a chain: each level holds its ow
 delegations that it is waiting for, and the conversation and checkpoint of the member at work.
 """
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
@@ -23,6 +23,7 @@ from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json
 from pausepoint.models.protocol import Model
 from pausepoint.pauses import conversation, outcomes
+from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.call import Call, CancelReason, Executor
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import Message
@@ -68,7 +69,7 @@ class Team:
         if not saved.waiting:
             work = self._lead(step, saved)
         elif _moved_on(step, saved.waiting[0]):
-            work = _abandon(saved)
+            work = _abandon(saved, step.calls.values())
         else:
             work = self._delegate(step, saved)
         async with aclosing(work):
@@ -93,7 +94,7 @@ class Team:
             {"id": new_id("msg"), "role": "user", "content": order.arguments["task"]}
         ]
         prompt = conversation.for_model(messages, step.calls)
-        own = replace(step, messages=prompt, checkpoint=saved.member, fresh=False)
+        own = replace(step, messages=prompt, checkpoint=saved.member, fresh=False, halted=False)
         said = _Said()
         yield out.Enter((order.id,), (name,))
         try:
@@ -112,7 +113,9 @@ class Team:
                         yield _attributed(order, output)
         except StepLimit as error:
             yield out.Leave(order.id, error=str(error))
-            yield _finished(order, Status.FAILED, outcomes.failed(str(error)))
+            yield _finished(
+                order, Status.FAILED, outcomes.failed(f"{error}{_already_done(order, step.calls.values())}")
+            )
         else:
             yield out.Leave(order.id, result=said.text if ending is None else ending)
             yield _finished(order, Status.SUCCEEDED, said.text if ending is None else jsonvalue.dumps(ending))
@@ -157,15 +160,27 @@ class _Said:
 
 
 def _moved_on(step: Step, order: Call) -> bool:
-    """The person spoke without answering the member, or took the delegation out of the conversation."""
+    """The person stopped the member, spoke without answering it, or took the delegation out of the conversation."""
     unanswered = step.fresh and not any(call.decisions for call in step.outcomes)
-    return unanswered or order.id not in conversation.call_ids(step.messages)
+    return step.halted or unanswered or order.id not in conversation.call_ids(step.messages)
 
 
-async def _abandon(saved: _Checkpoint) -> AsyncGenerator[Output, None]:
+async def _abandon(saved: _Checkpoint, calls: Collection[Call]) -> AsyncGenerator[Output, None]:
     for order in saved.waiting:
-        yield _finished(order, Status.CANCELLED, outcomes.cancelled(CancelReason.SUPERSEDED))
+        done = _already_done(order, calls)
+        result = f"Stopped by the user.{done}" if done else outcomes.cancelled(CancelReason.SUPERSEDED)
+        yield _finished(order, Status.CANCELLED, result)
     yield out.Calls([], _dump(_Checkpoint(fresh=True)))
+
+
+def _already_done(order: Call, calls: Collection[Call]) -> str:
+    """The leader never reads a member's work, and would order again what it believes did not run."""
+    lines = "".join(
+        f"\n- {call.name} {conversation.arguments_text(call)}: {text_of(call.result or '')}"
+        for call in calls
+        if order.id in call.delegations and call.attempts
+    )
+    return lines and f" The member had already made these calls:{lines}"
 
 
 def _finished(order: Call, status: Status, result: str) -> out.Finished:

@@ -15,7 +15,7 @@ from pausepoint.audit.log import Log, Tally
 from pausepoint.audit.records import Filter, RecordStatus
 from pausepoint.audit.verify import verify
 from pausepoint.errors import InvalidRequest
-from pausepoint.http.deps import App, Caller, json_response, require_role
+from pausepoint.http.deps import App, Caller, at_most, json_response, require_role
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ Audit = Annotated[_Audit, Depends(_audit)]
 async def list_entries(
     audit: Audit,
     after: Annotated[int, Query(ge=-1, le=_MAX_SEQ, description="The last `seq` already read")] = -1,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    limit: Annotated[int, Query(ge=1), at_most(1000)] = 100,
 ) -> Response:
     """CHAP entries, oldest first."""
     entries = await audit.read(lambda log: list(log.entries(after=after, before=after + 1 + limit)))
@@ -93,7 +93,7 @@ async def verify_log(
 async def list_records(
     audit: Audit,
     before: Annotated[int | None, Query(ge=0, description="`next` from the page before")] = None,
-    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    limit: Annotated[int, Query(ge=1), at_most(200)] = 50,
     tool: str | None = None,
     user: Annotated[str | None, Query(description="The thread's owner, or anyone who decided")] = None,
     status: RecordStatus | None = None,

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
+from pydantic import AfterValidator
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
@@ -32,6 +33,11 @@ class _Bearer(HTTPBearer):
 
 App = Annotated[Runtime, Depends(_runtime)]
 Caller = Annotated[User, Depends(_Bearer(scheme_name="JWT"))]
+
+
+def at_most(most: int) -> AfterValidator:
+    """For a page's `limit`. Asking for more gets a full page, not an error."""
+    return AfterValidator(lambda limit: min(limit, most))
 
 
 def require_role(app: Runtime, user: User, role: str) -> None:

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from pausepoint.agui.reading import optional, required
 from pausepoint.agui.request import check_id, read_answer
 from pausepoint.errors import InvalidRequest
-from pausepoint.http.deps import App, Caller, documented_body, json_response, read_json
+from pausepoint.http.deps import App, Caller, at_most, documented_body, json_response, read_json
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import conversation, views
 from pausepoint.pauses.answers import MAX_NOTE_CHARACTERS
@@ -34,7 +34,7 @@ async def list_pauses(
     tool: str | None = None,
     thread_id: Annotated[str | None, Query(alias="threadId")] = None,
     cursor: Annotated[str | None, Query(description="`next` from the page before")] = None,
-    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    limit: Annotated[int, Query(ge=1), at_most(200)] = 50,
 ) -> Response:
     """The pauses that the caller owns or may decide, newest first."""
     query = inbox.Query(
@@ -64,8 +64,9 @@ async def get_pause(pause_id: str, user: Caller, app: App) -> Response:
 )
 async def answer_pause(pause_id: str, request: Request, user: Caller, app: App) -> Response:
     """Answer as a resume entry would. Returns once the decision is on record; the run goes on by itself."""
-    app.check_capacity(user)
     answer = read_answer(await read_json(request, app))
+    if not answer.cancelled:
+        app.check_capacity(user)
     return json_response(_view(*await app.desk.answer(pause_id, answer, user), user))
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from starlette.responses import Response
 
-from pausepoint.http.deps import App, Caller, json_response
+from pausepoint.http.deps import App, Caller, at_most, json_response
 from pausepoint.pauses import views
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.store import threads
@@ -19,7 +19,7 @@ async def list_threads(
     agent: str,
     user: Caller,
     app: App,
-    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    limit: Annotated[int, Query(ge=1), at_most(200)] = 50,
     offset: Annotated[int, Query(ge=0, le=2**31)] = 0,
 ) -> Response:
     """Most recently changed first."""

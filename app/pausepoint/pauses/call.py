@@ -115,6 +115,8 @@ class Call:
     # Validated once. The card, the predicate, the record and the function all get this value.
     arguments: JsonObject
     status: Status
+    # False for a tool that cannot pause: its arguments have passed validation, but are kept as they were written.
+    validated: bool = True
     executor: Executor = Executor.SERVER
     # Names from the leader's member down to the agent that made the call.
     member_path: tuple[str, ...] = ()

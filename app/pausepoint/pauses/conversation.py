@@ -114,7 +114,7 @@ def _with_sequels(messages: list[Message], sequels: Mapping[str, str]) -> list[M
         shown += sequel
         entries = message.get("toolCalls", ())
         if late := [entry for entry in entries if entry["id"] in sequels]:
-            author = {key: message[key] for key in ("role", "subagentRunId") if key in message}
+            author: JsonObject = {key: message[key] for key in ("role", "subagentRunId") if key in message}
             sequel = [{"id": sequels[late[0]["id"]], **author, "toolCalls": late}]
             shown += _with_calls(message, [entry for entry in entries if entry not in late])
         else:

@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
+from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import JsonObject
 
 _PROBLEMS_NAMED = 5
@@ -28,6 +29,16 @@ def schema_of(adapter: TypeAdapter[Any]) -> JsonObject:
     schema = adapter.json_schema(schema_generator=_Lean)
     schema.pop("title", None)
     return schema
+
+
+def validated(adapter: TypeAdapter[Any], text: str | bytes, secret_fields: Collection[str] = ()) -> Any:
+    """Raises `InvalidValue`, whatever a user's validator raises."""
+    try:
+        return adapter.validate_json(text)
+    except ValidationError as error:
+        raise InvalidValue(explain(error, secret_fields)) from None
+    except Exception as error:
+        raise InvalidValue(f"a validator raised {type(error).__name__}") from None
 
 
 def explain(error: ValidationError, secret_fields: Collection[str] = ()) -> str:

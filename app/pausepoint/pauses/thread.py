@@ -65,9 +65,13 @@ class Progress:
     due: bool = False
     # The person has spoken, or asked to regenerate, since the engine's last step.
     fresh: bool = False
+    # And the work before that had ended or been stopped, so none of it is to be picked up.
+    halted: bool = False
     result: Json = None
     # Messages that were made with no client attached.
     unseen: tuple[str, ...] = ()
+    # The fingerprint of the state as clients last had it, once a tool has changed it with none attached.
+    outdated_state: str | None = None
     context_report: JsonObject | None = None
 
 

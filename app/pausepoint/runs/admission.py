@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from pausepoint.agui.request import RunRequest
-from pausepoint.jsonvalue import Json
+from pausepoint.jsonvalue import Json, fingerprint
 from pausepoint.pauses import conversation, resolver
 from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.call import User
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.resolver import Ruling
-from pausepoint.pauses.thread import Inputs, Message, Thread
+from pausepoint.pauses.thread import Inputs, Message, Progress, Thread
 from pausepoint.runs import history
 
 
@@ -66,7 +66,9 @@ class Admission:
             call.id for call in thread.pending_calls if call.visible
         )
         progress.fresh |= self.spoke or not (continues or self.answers)
-        progress.state = self._state(progress.state, initial_state)
+        progress.halted |= not progress.due
+        progress.state = self._state(progress, initial_state)
+        progress.outdated_state = None
         progress.inputs = self._inputs(progress.inputs) if self.stands_in else request.inputs
         progress.owner_roles = self.user.roles
         progress.due, progress.result, progress.unseen = True, None, ()
@@ -76,9 +78,11 @@ class Admission:
         sent = {message["id"] for message in self.request.messages}
         return next((m["id"] not in sent for m in reversed(self.messages) if m["role"] != "tool"), False)
 
-    def _state(self, stored: Json, initial: Json) -> Json:
-        sent = self.request.state
+    def _state(self, progress: Progress, initial: Json) -> Json:
+        sent, stored = self.request.state, progress.state
         if self.stands_in and stored is not None:
+            return stored
+        if progress.outdated_state and (sent == {} or fingerprint(sent) == progress.outdated_state):
             return stored
         if sent is not None and sent != {}:
             return sent
@@ -101,27 +105,42 @@ class Admission:
         )
 
 
-def admit(thread: Thread, request: RunRequest, user: User) -> Admission:
+def admit(
+    thread: Thread, request: RunRequest, user: User, answer_keys: Mapping[str, Sequence[str]]
+) -> Admission:
     answers, unknown_ids = _answers(thread, request, user)
-    at_stake = {*answers, *(call.id for call in thread.having(Status.OPEN) if call.shown)}
-    stands_in = not _has_conversation(request) or bool(
-        at_stake and at_stake - conversation.call_ids(request.messages)
-    )
+    stands_in = _lacks_its_turn(thread, request, answers)
     if stands_in or _asks_for_stored(request):
         messages = history.onto_stored(thread, request.messages)
     else:
         messages = history.with_missed_turns(thread, request.messages, repeated=answers)
     replies = conversation.tool_messages(request.messages) if thread.calls else {}
+    call_by_message = {m["id"]: m.get("toolCallId") for m in messages} if replies else {}
     return Admission(
         request=request,
         user=user,
         answers=answers,
-        reply_ids={call_id: reply["id"] for call_id, reply in replies.items() if call_id in thread.calls},
+        reply_ids={
+            call_id: reply["id"]
+            for call_id, reply in replies.items()
+            # A script may use one id for all its ToolMessages, and two results cannot share it.
+            if call_id in thread.calls and call_by_message.get(reply["id"], call_id) == call_id
+        },
         unknown_ids=unknown_ids,
         spoke=history.has_new_user_message(thread, request.messages),
         stands_in=stands_in,
-        messages=messages,
+        messages=history.without_stray_answers(thread, messages, answer_keys),
     )
+
+
+def _lacks_its_turn(thread: Thread, request: RunRequest, answers: Mapping[str, Answer]) -> bool:
+    if not any(message["role"] in ("user", "assistant") for message in request.messages):
+        return bool(thread.messages) or not _has_conversation(request)
+    calls = [*(thread.calls[call_id] for call_id in answers), *thread.having(Status.OPEN)]
+    at_stake = {call_id for call in calls if call.visible for call_id in (call.id, *call.delegations)}
+    if at_stake and at_stake - conversation.call_ids(request.messages):
+        return True
+    return history.lost_its_place(thread, request.messages)
 
 
 def _has_conversation(request: RunRequest) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agui.emitter import Emitter
@@ -40,7 +41,11 @@ class Attendance:
         self._agent = agent
         self._thread = thread
         self._user = user
-        self._request = request
+        self._request = (
+            replace(request, messages=history.with_stored_id(thread, request.messages))
+            if request.resume
+            else request
+        )
         self._listener = listener
         self._out = Emitter(request, listener)
         self._waited = False
@@ -64,7 +69,7 @@ class Attendance:
         if thread.lease is not None:
             await self._wait(thread)
             raise Stale
-        admission = admit(thread, self._request, self._user)
+        admission = admit(thread, self._request, self._user, self._agent.answer_keys())
         try:
             rulings = await self._resolve(thread, admission)
         except AnswerRefused as refusal:
@@ -162,4 +167,4 @@ def _queue(thread: Thread, messages: list[Message]) -> None:
 
 
 def _mark_seen(thread: Thread) -> None:
-    thread.progress.unseen = ()
+    thread.progress.unseen, thread.progress.outdated_state = (), None

@@ -53,6 +53,8 @@ def advance(thread: Thread) -> None:
     if thread.stop_requested:
         unasked = [call for call in thread.having(Status.CLAIMED) if call.kind is None]
         decide(thread, [resolver.cancellation(call, CancelReason.CANCELLED) for call in unasked])
+        if not any(call.shown for call in thread.having(Status.OPEN)):
+            cancel_pauses(thread, CancelReason.SUPERSEDED, None)
     for call in thread.having(Status.CLAIMED):
         shares_state = call.takes_context and any(
             other.takes_context for other in thread.having(Status.RUNNING)

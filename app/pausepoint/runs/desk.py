@@ -57,7 +57,7 @@ class Desk:
                 decide.decide(draft, rulings)
                 draft.progress.due = True
 
-            if rulings:
+            if rulings or (not answer.cancels(call) and _awaits_model(thread, call)):
                 thread = await act(services, agent, thread, change, secrets)
             return Listed(key, thread.calls[call.id])
 
@@ -136,6 +136,12 @@ class Desk:
         if found is None or found.key.agent not in self._services.catalog.agents:
             raise NotFound(_NO_PAUSE)
         return found
+
+
+def _awaits_model(thread: Thread, call: Call) -> bool:
+    """The model call that was to read this call's result failed, and nobody is making it again."""
+    idle = thread.lease is None and not thread.having(Status.OPEN)
+    return idle and thread.progress.due and call.id in thread.progress.pending
 
 
 def _existing(thread: Thread) -> Thread:

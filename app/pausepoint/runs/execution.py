@@ -21,6 +21,9 @@ from pausepoint.pauses.resolver import Secrets
 
 log = logging.getLogger(__name__)
 
+# The parser stops at 200 levels, and a thread whose state it cannot read could never be loaded again.
+_MAX_STATE_DEPTH = 190
+
 
 class NewState(NamedTuple):
     """A wrapper, since null is a state too."""
@@ -107,6 +110,8 @@ async def invoke(
     # The function returned, so its action took effect: whatever is wrong from here on, the record says so.
     try:
         state = NewState(redact(jsonvalue.plain(ctx.state))) if call.takes_context else None
+        if state and jsonvalue.deeper_than(state.value, _MAX_STATE_DEPTH):
+            raise ValueError(f"it is more than {_MAX_STATE_DEPTH} levels deep")
     except ValueError as error:
         return Ending(
             Event.SUCCEED,

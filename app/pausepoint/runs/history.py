@@ -1,7 +1,7 @@
 """Joining a request's messages with the stored conversation. Pure."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from pausepoint.ids import new_id
 from pausepoint.pauses import conversation
@@ -25,6 +25,50 @@ def is_own_result(call: Call, message: Message) -> bool:
     if message["id"] == call.result_id:
         return True
     return call.result is not None and text_of(message["content"]) == text_of(call.result)
+
+
+def with_stored_id(thread: Thread, messages: list[Message]) -> list[Message]:
+    """For a request with `resume[]`. A script may give the message that led to the pause a new id each time."""
+    stored = next((m for m in reversed(thread.messages) if m["role"] == "user"), None)
+    if stored is None or not messages or any(m["id"] == stored["id"] or "toolCalls" in m for m in messages):
+        return messages
+    last = messages[-1]
+    return (
+        [*messages[:-1], stored]
+        if (last["role"], last.get("content")) == ("user", stored["content"])
+        else messages
+    )
+
+
+def lost_its_place(thread: Thread, messages: Sequence[Message]) -> bool:
+    """Whether a page that was reloaded, and so repeats nothing, would drop a decided turn that nobody saw."""
+    if not thread.progress.unseen or not any(call.decisions for call in thread.calls.values()):
+        return False
+    stored = {message["id"] for message in thread.messages}
+    return stored.isdisjoint(message["id"] for message in messages) and thread.calls.keys().isdisjoint(
+        conversation.call_ids(messages)
+    )
+
+
+def without_stray_answers(
+    thread: Thread, messages: list[Message], answer_keys: Mapping[str, Sequence[str]]
+) -> list[Message]:
+    """Drop the answers to calls that are not on record, as in a deleted thread.
+
+    No result would replace them, so a secret would be stored, and a model would take an approval for success.
+    """
+    strays = [m for m in messages if m["role"] == "tool" and m["toolCallId"] not in thread.calls]
+    if not strays:
+        return messages
+    names = {e["id"]: e["function"]["name"] for message in messages for e in message.get("toolCalls", ())}
+
+    def is_answer(message: Message) -> bool:
+        tools = [names[message["toolCallId"]]] if message["toolCallId"] in names else answer_keys
+        text = text_of(message["content"])
+        return any(f'"{key}"' in text for tool in tools for key in answer_keys.get(tool, ()))
+
+    dropped = {id(message) for message in strays if is_answer(message)}
+    return [message for message in messages if id(message) not in dropped]
 
 
 def onto_stored(thread: Thread, messages: Sequence[Message]) -> list[Message]:
@@ -72,8 +116,12 @@ def with_missed_turns(
     results = conversation.tool_messages(messages)
     unseen = set(thread.progress.unseen)
     after: dict[str, list[Message]] = defaultdict(list)
+    # A repeated answer may have come with a message, whose reply is then part of the answer's outcome.
+    last_said = next((message for message in reversed(messages) if message["role"] == "user"), None)
     anchor: str | None = None
     behind = False
+    # What the request leaves out since the anchor. It led to any unseen message that follows.
+    gap: list[Message] = []
     for stored in thread.messages:
         if stored["role"] == "tool":
             call = thread.calls.get(stored["toolCallId"])
@@ -87,13 +135,17 @@ def with_missed_turns(
         is_user = stored["role"] == "user"
         if mine is not None:
             anchor = None if is_user and not _same_words(mine, stored) else mine["id"]
-            behind &= not is_user
+            behind &= not is_user or (bool(repeated) and mine is last_said)
+            gap = []
         elif anchor and (
             stored["id"] in unseen or (behind and not is_user and not _retyped(stored, messages))
         ):
-            after[anchor].append(stored)
+            after[anchor] += [*gap, stored]
+            gap = []
         elif is_user:
             anchor, behind = None, False
+        elif anchor and not _retyped(stored, messages):
+            gap.append(stored)
     if not after:
         return list(messages)
     return [merged for message in messages for merged in (message, *after.pop(message["id"], ()))]

@@ -59,6 +59,12 @@ class Journal:
         if before.lease and before.lease != after.lease and (released := self._released.get(before.lease)):
             released.set()
 
+    async def record_alone(self, thread: Thread) -> None:
+        """Write the records of a thread that has been deleted."""
+        await self._database.write(
+            partial(self._ledger.record, key=thread.key, transitions=thread.transitions, now=thread.now)
+        )
+
     async def wait_for_release(self, thread: Thread) -> None:
         """Until the lease on `thread` is given up or runs out. Another replica's is polled."""
         assert thread.lease is not None

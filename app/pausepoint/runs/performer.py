@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from pausepoint.agents.agent import BaseAgent
@@ -49,6 +50,7 @@ class Performer:
         self._secrets = dict(secrets)
         # A call stays here until its ending has been committed, so it is never launched twice.
         self._tasks: dict[str, asyncio.Task[Ending]] = {}
+        self._launched: dict[str, Call] = {}
 
     @property
     def busy(self) -> bool:
@@ -58,6 +60,7 @@ class Performer:
         """`thread` must be committed, and under this run's lease: what is RUNNING there is ours to run."""
         for call in thread.having(Status.RUNNING):
             if call.executor is Executor.SERVER and call.id not in self._tasks:
+                self._launched[call.id] = call
                 self._tasks[call.id] = self._services.spawn(self._perform(call, context_of(thread)))
 
     async def endings(self) -> dict[str, Ending]:
@@ -108,7 +111,12 @@ class Performer:
             with suppress(Stale, Unavailable):
                 thread = await self._services.journal.load(self._key)
                 call = thread.calls.get(call_id)
-                if call is None or (call.finished and not _awaits_late_result(call)):
+                if call is None:
+                    thread.calls[call_id] = call = replace(self._launched[call_id], status=Status.UNKNOWN)
+                    _add_late_result(thread, call, ending)
+                    await self._services.journal.record_alone(thread)
+                    return
+                if call.finished and not _awaits_late_result(call):
                     return
                 if call.finished:
                     await self._services.amend(thread, partial(_add_late_result, call=call, ending=ending))

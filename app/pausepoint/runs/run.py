@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from functools import partial
 
-from pausepoint import telemetry
+from pausepoint import jsonvalue, telemetry
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agui.emitter import Emitter
 from pausepoint.agui.request import RunRequest
@@ -114,7 +114,7 @@ class Run:
 
     def _finish(self) -> str:
         paused = bool(self.thread.having(Status.OPEN))
-        if self.thread.stop_lease == self._lease and not paused:
+        if self.thread.stop_lease == self._lease and not presenter.interrupts(self.thread):
             self._out.cancel()
             return "cancelled"
         self._out.finish(presenter.interrupts(self.thread), self.thread.progress.result)
@@ -139,7 +139,8 @@ class Run:
         began = time.monotonic()
         while True:
             try:
-                return await self._commit(partial(_record_endings, endings=endings), advance=advance)
+                change = partial(_record_endings, endings=endings, attended=self._listener.attached)
+                return await self._commit(change, advance=advance)
             except Unavailable as error:
                 if time.monotonic() - began > _PATIENCE_SECONDS:
                     presenter.fail(self._out, self.thread, error)
@@ -173,6 +174,7 @@ class Run:
             calls=thread.calls,
             checkpoint=thread.progress.checkpoint,
             fresh=thread.progress.fresh,
+            halted=thread.progress.halted,
             ctx=context_of(thread),
             inputs=thread.progress.inputs,
         )
@@ -245,7 +247,8 @@ class Run:
         self.thread = draft
 
 
-def _record_endings(thread: Thread, endings: Mapping[str, Ending]) -> None:
+def _record_endings(thread: Thread, endings: Mapping[str, Ending], attended: bool) -> None:
+    progress = thread.progress
     for call_id, ending in endings.items():
         call = thread.calls[call_id]
         # A commit whose acknowledgement was lost may have stored it already.
@@ -256,4 +259,6 @@ def _record_endings(thread: Thread, endings: Mapping[str, Ending]) -> None:
         else:
             thread.apply(call_id, ending.event, result=ending.result)
         if ending.state:
-            thread.progress.state = ending.state.value
+            if not attended and not jsonvalue.same(progress.state, ending.state.value):
+                progress.outdated_state = progress.outdated_state or jsonvalue.fingerprint(progress.state)
+            progress.state = ending.state.value

@@ -93,7 +93,7 @@ class Transcript:
         if self._state:
             progress.state = self._state.value
         if end:
-            progress.checkpoint, progress.fresh = end.checkpoint, False
+            progress.checkpoint, progress.fresh, progress.halted = end.checkpoint, False, False
             progress.pending = tuple(call.id for call in calls)
         if isinstance(end, Done):
             progress.due, progress.result = False, end.result
