@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
+from opentelemetry import trace
+
 # The agent, thread and run that the current task works for.
 log_fields: ContextVar[Mapping[str, object] | None] = ContextVar("pausepoint_log_fields", default=None)
 
@@ -41,6 +43,8 @@ class TextFormatter(logging.Formatter):
 
 def configure_logging(style: str | None, level: str) -> None:
     """For `pausepoint serve`, which owns its process. Unless told, text at a terminal and JSON elsewhere."""
+    # Neither format has these, and looking them up is much of the cost of a line.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     handler = logging.StreamHandler()
     as_text = style == "text" or (style is None and sys.stderr.isatty())
     handler.setFormatter(TextFormatter() if as_text else JsonFormatter())
@@ -50,12 +54,10 @@ def configure_logging(style: str | None, level: str) -> None:
 
 @contextmanager
 def span(name: str, attributes: Mapping[str, str]) -> Iterator[None]:
-    """An OpenTelemetry span. No SDK can be configured without importing the API, so until then this is free."""
-    if "opentelemetry.trace" not in sys.modules:
+    """An OpenTelemetry span, if an SDK is configured."""
+    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         yield
         return
-    from opentelemetry import trace
-
     tracer = trace.get_tracer("pausepoint")
     # An exception's message may quote a conversation, so only its type is kept.
     with tracer.start_as_current_span(

@@ -10,7 +10,9 @@ import threading
 from pathlib import Path
 
 import bank
-from sqlalchemy import Connection, Engine, event
+from sqlalchemy import Connection
+
+from pausepoint.store import threads
 
 SIGNAL, _, POINT = os.environ.get("FAULT", "").partition(" ")
 armed = {POINT}
@@ -26,15 +28,9 @@ def reach(point):
         signal.pthread_kill(threading.get_ident(), signal.Signals[SIGNAL])
 
 
-@event.listens_for(Engine, "begin")
-def forget_write(connection):
-    connection.info.pop("revises", None)
-
-
-@event.listens_for(Engine, "after_cursor_execute")
-def note_write(connection, cursor, statement, *_):
-    if statement.startswith(("INSERT INTO threads", "UPDATE threads")) and "revision" in statement:
-        connection.info["revises"] = True
+def save(connection, *args, really=threads.save):
+    really(connection, *args)
+    connection.info["revises"] = True
 
 
 def commit(connection, really=Connection.commit):
@@ -46,5 +42,6 @@ def commit(connection, really=Connection.commit):
     return reach(f"after commit {number}")
 
 
+threads.save = save
 Connection.commit = commit
 agent = bank.agent(reach)

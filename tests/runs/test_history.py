@@ -191,3 +191,18 @@ def test_an_approval_sent_to_a_deleted_thread_is_not_taken_for_the_result(serve)
     page.http.delete(page.thread_url)
     page.reply(YES)
     assert shop.told.startswith("No result") and shop.effects == []
+
+
+def test_a_long_thread_that_another_replica_changed_is_read_again(serve):
+    shop = Shop(REFUND)
+    first, second = serve(shop.agent), serve(shop.agent)
+    page = first.page()
+    page.messages = [user(f"message {n}") for n in range(60)]
+    page.say("refund")
+    elsewhere = page.clone(second)
+    elsewhere.resume(YES)
+
+    page.resume(YES)
+    page.say("thanks")
+    assert len(shop.effects) == 1 and page.messages[:-2] == elsewhere.messages
+    assert page.clone(second).stored()["messages"] == page.messages

@@ -53,8 +53,8 @@ class Emitter:
     def holds_call(self, call_id: str) -> bool:
         return call_id in self._held_calls
 
-    def lacks_any(self, messages: Sequence[Message]) -> bool:
-        return any(message["id"] not in self._held_messages for message in messages)
+    def lacking(self, messages: Sequence[Message]) -> list[Message]:
+        return [message for message in messages if message["id"] not in self._held_messages]
 
     def text(self, message_id: str, delta: str) -> None:
         if not delta:

@@ -6,12 +6,9 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from pausepoint.agents.agent import BaseAgent
 from pausepoint.agui.request import read_request
-from pausepoint.http.deps import App, Caller, documented_body, read_body
-from pausepoint.pauses.call import User
+from pausepoint.http.deps import caller_of, documented_body, read_body, runtime_of
 from pausepoint.runs.listener import Listener
-from pausepoint.runs.runtime import Runtime
 
 router = APIRouter(tags=["runs"])
 
@@ -21,6 +18,7 @@ _HEADERS = [
     (b"cache-control", b"no-cache, no-transform"),
     (b"x-accel-buffering", b"no"),
 ]
+_STRING = {"type": "string"}
 _ARRAY = {"type": "array", "items": {"type": "object"}}
 _OPENAPI = documented_body(
     {
@@ -33,13 +31,16 @@ _OPENAPI = documented_body(
         "type": "object",
         "required": ["threadId", "runId", "messages"],
         "properties": {
-            **dict.fromkeys(("threadId", "runId", "protocolVersion"), {"type": "string"}),  # noqa: RUF024
+            **dict.fromkeys(("threadId", "runId", "protocolVersion"), _STRING),
             **dict.fromkeys(("messages", "tools", "context", "resume"), _ARRAY),
             "state": {},
             "forwardedProps": {},
         },
     },
-) | {"responses": {"200": {"description": "AG-UI events.", "content": {"text/event-stream": {}}}}}
+) | {
+    "responses": {"200": {"description": "AG-UI events.", "content": {"text/event-stream": {}}}},
+    "security": [{"JWT": []}],
+}
 
 
 class EventStream(Response):
@@ -70,18 +71,21 @@ class EventStream(Response):
 
 
 @router.post("/agui", response_class=Response, openapi_extra=_OPENAPI)
-async def run_first_agent(request: Request, user: Caller, app: App) -> Response:
+async def run_first_agent(request: Request) -> Response:
     """Stream one run of the first agent."""
-    return await _run(request, app, app.catalog.first, user)
+    return await _run(request, None)
 
 
 @router.post("/{agent}/agui", response_class=Response, openapi_extra=_OPENAPI)
-async def run_agent(agent: str, request: Request, user: Caller, app: App) -> Response:
+async def run_agent(agent: str, request: Request) -> Response:
     """Stream one run of the named agent."""
-    return await _run(request, app, app.catalog.agent(agent), user)
+    return await _run(request, agent)
 
 
-async def _run(request: Request, app: Runtime, agent: BaseAgent, user: User) -> Response:
+async def _run(request: Request, name: str | None) -> Response:
+    # Called directly: as dependencies they would cost more than reading the request does.
+    user, app = await caller_of(request), await runtime_of(request)
+    agent = app.catalog.first if name is None else app.catalog.agent(name)
     settings = app.settings
     app.check_capacity(user)
     body = await read_body(request, settings.max_body_bytes)

@@ -17,7 +17,7 @@ from pausepoint.pauses.call import User
 from pausepoint.runs.runtime import Runtime
 
 
-async def _runtime(request: Request) -> Runtime:
+async def runtime_of(request: Request) -> Runtime:
     runtime: Runtime = request.app.state.runtime
     await request.app.state.lifecycle.start()
     return runtime
@@ -31,8 +31,9 @@ class _Bearer(HTTPBearer):
         return await authenticator.user(request.headers.get("authorization"))
 
 
-App = Annotated[Runtime, Depends(_runtime)]
-Caller = Annotated[User, Depends(_Bearer(scheme_name="JWT"))]
+App = Annotated[Runtime, Depends(runtime_of)]
+caller_of = _Bearer(scheme_name="JWT")
+Caller = Annotated[User, Depends(caller_of)]
 
 
 def at_most(most: int) -> AfterValidator:

@@ -1,6 +1,7 @@
 """A thread as a value: loaded whole, changed in memory, and committed only if nobody else has changed it."""
 
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from pausepoint import jsonvalue
@@ -20,7 +21,12 @@ class ThreadKey(NamedTuple):
 
     @property
     def id(self) -> str:
-        return jsonvalue.fingerprint(self)
+        return _key_id(self)
+
+
+@lru_cache(maxsize=1024)
+def _key_id(key: ThreadKey) -> str:
+    return jsonvalue.fingerprint(key)
 
 
 class Transition(NamedTuple):

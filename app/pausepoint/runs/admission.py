@@ -157,9 +157,12 @@ def _answers(thread: Thread, request: RunRequest, user: User) -> tuple[dict[str,
     answers: dict[str, Answer] = {}
     unknown_ids: list[str] = []
     seen: set[str] = set()
+    waiting = bool(thread.having(Status.OPEN))
     followed = False
     for message in reversed(request.messages):
-        followed |= message["role"] == "user" or "toolCalls" in message
+        followed = followed or message["role"] == "user" or "toolCalls" in message
+        if followed and not waiting:
+            break
         if message["role"] != "tool" or (call_id := message["toolCallId"]) in seen:
             continue
         seen.add(call_id)

@@ -130,17 +130,18 @@ class Attendance:
         await run.begin(change)
         self._out.state(run.thread.progress.state)
         self._warn(admission)
-        # As before this request's answers, whose results are streamed; external calls get no such event.
-        calls = thread.calls | {
-            c.id: c for c in run.thread.calls.values() if c.kind is Kind.EXTERNAL and c.finished
-        }
-        messages = admission.messages if intent is Intent.PROCEED else thread.messages
-        view = presenter.client_view(messages, calls, admission.reply_ids)
         resumed = {ruling.call_id for ruling in rulings}
-        if intent is Intent.RETRY or self._out.lacks_any(
-            [m for m in view if m.get("toolCallId") not in resumed]
-        ):
-            self._out.messages(view)
+
+        def is_news(messages: list[Message]) -> bool:
+            return any(message.get("toolCallId") not in resumed for message in self._out.lacking(messages))
+
+        if intent is Intent.RETRY or is_news(run.thread.messages):
+            # As before this request's answers, whose results are streamed; external calls get no such event.
+            external = {c.id: c for c in run.thread.calls.values() if c.kind is Kind.EXTERNAL and c.finished}
+            messages = admission.messages if intent is Intent.PROCEED else thread.messages
+            view = presenter.client_view(messages, thread.calls | external, admission.reply_ids)
+            if intent is Intent.RETRY or is_news(view):
+                self._out.messages(view)
         return await run.drive()
 
     def _warn(self, admission: Admission) -> None:

@@ -119,11 +119,7 @@ class Desk:
                     await self.cancel(key)
                 await journal.wait_for_release(thread)
                 raise Stale
-            draft = journal.draft(thread)
-            decide.cancel_pauses(draft, CancelReason.THREAD_DELETED, key.owner)
-            for call in claimed:
-                draft.apply(call.id, Event.FAIL, result=outcomes.cancelled(CancelReason.THREAD_DELETED))
-            await journal.commit(thread, draft, delete=True)
+            await journal.commit(thread, journal.draft(thread, _close_for_good), delete=True)
 
         await with_thread(self._services, key, attempt)
 
@@ -136,6 +132,12 @@ class Desk:
         if found is None or found.key.agent not in self._services.catalog.agents:
             raise NotFound(_NO_PAUSE)
         return found
+
+
+def _close_for_good(thread: Thread) -> None:
+    decide.cancel_pauses(thread, CancelReason.THREAD_DELETED, thread.key.owner)
+    for call in thread.having(Status.CLAIMED):
+        thread.apply(call.id, Event.FAIL, result=outcomes.cancelled(CancelReason.THREAD_DELETED))
 
 
 def _awaits_model(thread: Thread, call: Call) -> bool:

@@ -14,7 +14,8 @@ def has_new_user_message(thread: Thread, messages: Sequence[Message]) -> bool:
     """Whether the last user message is new or edited. One that a call on record follows is neither."""
     for message in reversed(messages):
         if message["role"] == "user":
-            return not any(_same_words(message, stored) for stored in reversed(thread.messages))
+            said = message["id"]
+            return not any(_same_words(message, stored) for stored in thread.messages if stored["id"] == said)
         if any(entry["id"] in thread.calls for entry in message.get("toolCalls", ())):
             return False
     return False
@@ -109,6 +110,8 @@ def with_missed_turns(
     seen what was made with nobody attached, nor what followed a call whose result it lacks or whose answer it
     repeats.
     """
+    if messages[: len(thread.messages)] == thread.messages:
+        return [*thread.messages, *messages[len(thread.messages) :]]
     if not thread.calls and not thread.progress.unseen:
         return list(messages)
     by_id = {message["id"]: message for message in messages}

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from weakref import WeakValueDictionary
@@ -10,8 +11,10 @@ from sqlalchemy import Connection
 
 from pausepoint.audit.ledger import Ledger
 from pausepoint.ids import new_id
+from pausepoint.pauses import conversation
 from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.runs.metrics import Metrics
+from pausepoint.runs.recent import RecentThreads
 from pausepoint.runs.webhooks import Webhooks
 from pausepoint.store import leases, threads
 from pausepoint.store.database import Database
@@ -30,16 +33,28 @@ class Journal:
         self._metrics = metrics
         self._lease_seconds = lease_seconds
         self._clock_offset = 0.0
+        self._recent = RecentThreads()
         self._released: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
 
     async def load(self, key: ThreadKey) -> Thread:
-        thread = await self._database.read(partial(threads.load, key=key))
+        thread = await self._database.read(partial(threads.load, key=key, known=self._recent.take(key)))
         self._clock_offset = thread.now - time.monotonic()
         return thread
 
-    def draft(self, thread: Thread) -> Thread:
-        """A copy to change, at the database's time as it is now."""
-        return thread.draft(time.monotonic() + self._clock_offset)
+    def draft(
+        self, thread: Thread, change: Callable[[Thread], None], reply_ids: Mapping[str, str] | None = None
+    ) -> Thread:
+        """A changed copy, at the database's time as it is now, whose messages agree with its calls."""
+        draft = thread.draft(time.monotonic() + self._clock_offset)
+        stored = draft.messages
+        change(draft)
+        changed = [call for call in draft.calls.values() if call is not thread.calls.get(call.id)]
+        # What was stored agreed already. A conversation that took its place may not.
+        start = conversation.first_holder(stored, changed) if draft.messages is stored else 0
+        draft.messages = draft.messages[:start] + conversation.reconcile(
+            draft.messages[start:], draft.calls, reply_ids
+        )
+        return draft
 
     async def commit(self, before: Thread, after: Thread, *, delete: bool = False) -> None:
         """Write the thread, its records and its webhooks in one transaction, or raise `Stale` and write none."""
@@ -56,6 +71,8 @@ class Journal:
 
         await self._database.write(write)
         self._metrics.observe(after)
+        if after.lease is None and not delete:
+            self._recent.keep(after)
         if before.lease and before.lease != after.lease and (released := self._released.get(before.lease)):
             released.set()
 

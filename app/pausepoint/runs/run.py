@@ -238,11 +238,11 @@ class Run:
                     raise LeaseLost from None
 
     async def _try(self, change: Change, *, advance: bool = True) -> None:
-        draft = self._services.journal.draft(self.thread)
-        change(draft)
-        if advance:
-            decide.advance(draft)
-        draft.messages = conversation.reconcile(draft.messages, draft.calls, self._reply_ids)
+        def advancing(thread: Thread) -> None:
+            change(thread)
+            decide.advance(thread)
+
+        draft = self._services.journal.draft(self.thread, advancing if advance else change, self._reply_ids)
         await self._services.journal.commit(self.thread, draft)
         self.thread = draft
 

@@ -11,7 +11,6 @@ from pausepoint import telemetry
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.audit.ledger import Ledger
 from pausepoint.engines.catalog import Catalog
-from pausepoint.pauses import conversation
 from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.runs.journal import Journal
 from pausepoint.runs.keeper import Keeper
@@ -77,9 +76,7 @@ class Services:
 
     async def amend(self, thread: Thread, change: Callable[[Thread], None]) -> Thread:
         """Commit a change without the lease. A run that holds it learns of the change at its next commit."""
-        draft = self.journal.draft(thread)
-        change(draft)
-        draft.messages = conversation.reconcile(draft.messages, draft.calls)
+        draft = self.journal.draft(thread, change)
         await self.journal.commit(thread, draft)
         if draft.stop_requested:
             self.keeper.stop(draft.lease)

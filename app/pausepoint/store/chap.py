@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from sqlalchemy import (
     Connection,
-    Executable,
     bindparam,
     delete,
     func,
@@ -19,6 +18,7 @@ from sqlalchemy import (
 )
 
 from pausepoint.store.database import Now
+from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import calls, chap_entries, chap_meta, chap_objects, threads, workspace_creators
 
 # A collection of our own, which CHAP's tools pass over: by a call's id, the seq of each entry about it.
@@ -54,18 +54,22 @@ class StoredPause(NamedTuple):
 _META = select(chap_meta.c.data, chap_meta.c.version, chap_meta.c.updated_at).where(
     chap_meta.c.workspace == bindparam("of")
 )
-_LOCK_META = _META.with_for_update()
-_UPDATE_META = update(chap_meta).where(chap_meta.c.workspace == bindparam("of"))
-_INSERT_ENTRY = insert(chap_entries)
+_LOCK_META = Prepared(_META.with_for_update())
+_UPDATE_META = Prepared(
+    update(chap_meta).where(chap_meta.c.workspace == bindparam("of")), "data", "version", "updated_at"
+)
+_INSERT_ENTRY = Prepared(insert(chap_entries))
 
 # Both databases spell ON CONFLICT alike, though SQLAlchemy builds it for one dialect at a time.
 _INSERT_META = text(
     "INSERT INTO chap_meta (workspace, data, version, updated_at) VALUES (:of, '{}', 0, '') "
     "ON CONFLICT DO NOTHING"
 )
-_PUT_OBJECT = text(
-    "INSERT INTO chap_objects (workspace, collection, id, data) VALUES (:of, :collection, :id, :data) "
-    "ON CONFLICT (workspace, collection, id) DO UPDATE SET data = excluded.data"
+_PUT_OBJECT = Prepared(
+    text(
+        "INSERT INTO chap_objects (workspace, collection, id, data) VALUES (:of, :collection, :id, :data) "
+        "ON CONFLICT (workspace, collection, id) DO UPDATE SET data = excluded.data"
+    )
 )
 _RESERVE = text(
     "INSERT INTO workspace_creators (workspace, creator, is_agent) VALUES (:of, :creator, :is_agent) "
@@ -93,12 +97,13 @@ def meta(connection: Connection, workspace: str) -> Meta | None:
 
 def lock(connection: Connection, workspace: str) -> Meta:
     """Lock a workspace until the transaction ends. With no entries it is new: append to it, or roll back."""
-    row = connection.execute(_LOCK_META, {"of": workspace}).first()
-    if row is None:
+    where = {"of": workspace}
+    rows = _LOCK_META.rows(connection, where)
+    if not rows:
         # Of two replicas that create it at once, the second waits here and then finds the first one's row.
-        connection.execute(_INSERT_META, {"of": workspace})
-        row = connection.execute(_LOCK_META, {"of": workspace}).one()
-    return Meta(*row)
+        connection.execute(_INSERT_META, where)
+        rows = _LOCK_META.rows(connection, where)
+    return Meta(*rows[0])
 
 
 def append(
@@ -110,20 +115,15 @@ def append(
 ) -> None:
     """Add entries to a locked workspace, with the state that they leave."""
     first = after.entry_count - len(entries)
-    connection.execute(
-        _INSERT_ENTRY,
-        [{"workspace": workspace, "seq": seq, "data": data} for seq, data in enumerate(entries, first)],
+    numbered = enumerate(entries, first)
+    _INSERT_ENTRY.run(
+        connection, *({"workspace": workspace, "seq": seq, "data": data} for seq, data in numbered)
     )
-    if changed:
-        connection.execute(
-            _PUT_OBJECT,
-            [
-                {"of": workspace, "collection": key.collection, "id": key.id, "data": data}
-                for key, data in changed.items()
-            ],
-        )
-    connection.execute(
-        _UPDATE_META,
+    _PUT_OBJECT.run(
+        connection, *({"of": workspace, "data": data, **key._asdict()} for key, data in changed.items())
+    )
+    _UPDATE_META.run(
+        connection,
         {"of": workspace, "data": after.data, "version": after.entry_count, "updated_at": after.updated_at},
     )
 
@@ -139,17 +139,18 @@ def objects(
     found: dict[ObjectKey, str] = {}
     for start in range(0, len(ids), _BATCH):
         named = {f"id{position}": id_ for position, id_ in enumerate(ids[start : start + _BATCH])}
-        rows = connection.execute(_named_objects(collections, len(named)), {"of": workspace, **named})
-        found |= {ObjectKey(collection, id_): data for collection, id_, data in rows.all()}
+        rows = _named_objects(collections, len(named)).rows(connection, {"of": workspace, **named})
+        found |= {ObjectKey(collection, id_): data for collection, id_, data in rows}
     return found
 
 
 @lru_cache(maxsize=64)
-def _named_objects(collections: tuple[str, ...], ids: int) -> Executable:
-    # IN with a list is rewritten at every execution, which costs more than running it.
-    return _OBJECTS.where(
-        chap_objects.c.collection.in_([literal(collection) for collection in collections]),
-        chap_objects.c.id.in_([bindparam(f"id{position}") for position in range(ids)]),
+def _named_objects(collections: tuple[str, ...], ids: int) -> Prepared:
+    return Prepared(
+        _OBJECTS.where(
+            chap_objects.c.collection.in_([literal(collection) for collection in collections]),
+            chap_objects.c.id.in_([bindparam(f"id{position}") for position in range(ids)]),
+        )
     )
 
 

@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Select, exists, func, select, tuple_
 
 from pausepoint.pauses.call import Call, User
-from pausepoint.pauses.lifecycle import UNFINISHED, Status
+from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.store.tables import audiences, calls, threads
 from pausepoint.store.threads import CALL
 
-# However long the server has run, few pauses are in these.
-_FEW = UNFINISHED | {Status.UNKNOWN}
 _listed = calls.c.pause_id.is_not(None)
 _ROWS = select(threads.c.agent, threads.c.owner, threads.c.thread_id, calls.c.data)
 
@@ -47,30 +45,34 @@ def page(connection: Connection, user: User, query: Query) -> list[Listed]:
     """The pauses that `user` owns or may decide, newest first.
 
     Each statement walks one index in the page's order and stops at the limit; their rows are merged here.
+    Most pauses end up succeeded, so a list with those goes by the user's index, and any other by the status's.
     """
     names = [f"user:{user.id}", *(f"role:{role}" for role in user.roles)]
-    # The no-op concatenations keep SQLite's planner off every index but the one meant.
-    filters: list[ColumnElement[bool]] = [threads.c.agent.concat("").in_(query.agents)]
+    filters: list[ColumnElement[bool]] = [audiences.c.agent.in_(query.agents)]
     if query.tool is not None:
-        filters.append(calls.c.tool == query.tool)
+        filters.append(audiences.c.tool == query.tool)
     if query.thread_id is not None:
-        filters.append(threads.c.thread_id == query.thread_id)
+        filters.append(audiences.c.thread_id == query.thread_id)
 
     def newest(rows: Select[Any], created_at: ColumnElement[Any], call_id: ColumnElement[Any]) -> Select[Any]:
         if query.before:
             rows = rows.where(tuple_(created_at, call_id) < query.before)
-        return rows.where(*filters).order_by(created_at.desc(), call_id.desc()).limit(query.limit)
+        return rows.order_by(created_at.desc(), call_id.desc()).limit(query.limit)
 
-    if query.statuses and _FEW.issuperset(query.statuses):
-        mine = exists().where(audiences.c.call == calls.c.id, audiences.c.audience.concat("").in_(names))
+    # The no-op concatenations keep SQLite's planner off every index but the one meant.
+    if query.statuses and Status.SUCCEEDED not in query.statuses:
+        mine = exists().where(
+            audiences.c.call == calls.c.id, audiences.c.audience.concat("").in_(names), *filters
+        )
         rows = _ROWS.join_from(calls, threads).where(_listed, mine)
         statements = [
-            newest(rows.where(calls.c.status == s), calls.c.created_at, calls.c.id) for s in query.statuses
+            newest(rows.where(calls.c.status == status), calls.c.created_at, calls.c.id)
+            for status in query.statuses
         ]
     else:
-        rows = _ROWS.join_from(audiences, calls).join(threads)
+        rows = _ROWS.join_from(audiences, calls).join(threads).where(*filters)
         if query.statuses:
-            rows = rows.where(calls.c.status.in_(query.statuses))
+            rows = rows.where(calls.c.status.concat("").in_(query.statuses))
         statements = [
             newest(rows.where(audiences.c.audience == name), audiences.c.created_at, audiences.c.call)
             for name in names

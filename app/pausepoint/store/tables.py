@@ -48,7 +48,6 @@ calls = Table(
     Column("thread", Text, ForeignKey("threads.id", ondelete="CASCADE"), nullable=False),
     Column("position", Integer, nullable=False),
     Column("agent", Text, nullable=False),
-    Column("tool", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("pause_id", Text),
     # Set only while the pause is open.
@@ -61,14 +60,18 @@ calls = Table(
     Index("calls_expiring", "expires_at", sqlite_where=_EXPIRING, postgresql_where=_EXPIRING),
 )
 
-# Whose inbox lists a pause: "user:<owner>", and "role:<name>" for each approver role.
+# Whose inbox lists a pause: "user:<owner>", and "role:<name>" for each approver role. What the inbox is
+# filtered by is repeated here, so that a filter which matches little costs one pass over one index.
 audiences = Table(
     "audiences",
     metadata,
     Column("call", Text, ForeignKey("calls.id", ondelete="CASCADE"), primary_key=True),
     Column("audience", Text, primary_key=True),
     Column("created_at", Double, nullable=False),
-    Index("audiences_newest", "audience", "created_at", "call"),
+    Column("agent", Text, nullable=False),
+    Column("tool", Text, nullable=False),
+    Column("thread_id", Text, nullable=False),
+    Index("audiences_newest", "audience", "created_at", "call", "agent", "tool", "thread_id"),
 )
 
 outbox = Table(

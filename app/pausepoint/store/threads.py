@@ -6,7 +6,7 @@ whenever anyone else got there first. That one check is the claim on a call and 
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import TypeAdapter
 from pydantic_core import from_json
@@ -18,6 +18,7 @@ from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import Message, Progress, Thread, ThreadKey
 from pausepoint.store.database import Now
+from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import audiences, calls, messages, threads
 
 CALL = TypeAdapter(Call)
@@ -41,39 +42,46 @@ _unchanged = (threads.c.id == bindparam("key"), threads.c.revision == bindparam(
 # Null seconds give a null end, as a released lease needs.
 _lease_until = Now() + bindparam("lease_seconds", type_=Double)
 
-_LOAD = select(
-    _clock.c.now,
-    threads.c.revision,
-    threads.c.lease,
-    threads.c.lease_until,
-    threads.c.stop_lease,
-    threads.c.progress,
-).select_from(_clock.outerjoin(threads, threads.c.id == bindparam("key")))
-_LOAD_MESSAGES = (
-    select(messages.c.data).where(messages.c.thread == bindparam("key")).order_by(messages.c.position)
-)
-_LOAD_CALLS = select(calls.c.data).where(calls.c.thread == bindparam("key")).order_by(calls.c.position)
-_INSERT = insert(threads).values(lease_until=_lease_until, created_at=Now(), updated_at=Now())
-_UPDATE = update(threads).where(*_unchanged).values(updated_at=Now())
-_UPDATE_LEASE = _UPDATE.values(lease_until=_lease_until)
-_DELETE = delete(threads).where(*_unchanged)
-_INSERT_MESSAGE = insert(messages)
 _this_thread = messages.c.thread == bindparam("key")
-_UPDATE_MESSAGE = update(messages).where(_this_thread, messages.c.position == bindparam("at"))
-_CUT_MESSAGES = delete(messages).where(_this_thread, messages.c.position >= bindparam("at"))
-_INSERT_CALL = insert(calls)
-_UPDATE_CALL = update(calls).where(calls.c.id == bindparam("call"))
-_INSERT_AUDIENCE = insert(audiences)
+_CHANGING = ("revision", "title", "lease", "stop_lease", "progress")
+_CALL_CHANGING = ("status", "pause_id", "expires_at", "data")
+
+_LOAD = Prepared(
+    select(
+        _clock.c.now, *threads.c["revision", "lease", "lease_until", "stop_lease", "progress"]
+    ).select_from(_clock.outerjoin(threads, threads.c.id == bindparam("key")))
+)
+_LOAD_MESSAGES = Prepared(select(messages.c.data).where(_this_thread).order_by(messages.c.position))
+_LOAD_CALLS = Prepared(
+    select(calls.c.data).where(calls.c.thread == bindparam("key")).order_by(calls.c.position)
+)
+_INSERT = Prepared(
+    insert(threads).values(lease_until=_lease_until, created_at=Now(), updated_at=Now()),
+    "id",
+    *ThreadKey._fields,
+    *_CHANGING,
+)
+_update = update(threads).where(*_unchanged).values(updated_at=Now())
+_UPDATE = Prepared(_update, *_CHANGING)
+_UPDATE_LEASE = Prepared(_update.values(lease_until=_lease_until), *_CHANGING)
+_DELETE = Prepared(delete(threads).where(*_unchanged))
+_INSERT_MESSAGE = Prepared(insert(messages))
+_UPDATE_MESSAGE = Prepared(
+    update(messages).where(_this_thread, messages.c.position == bindparam("at")), "data"
+)
+_CUT_MESSAGES = Prepared(delete(messages).where(_this_thread, messages.c.position >= bindparam("at")))
+_INSERT_CALL = Prepared(insert(calls))
+_UPDATE_CALL = Prepared(update(calls).where(calls.c.id == bindparam("call")), *_CALL_CHANGING)
+_INSERT_AUDIENCE = Prepared(insert(audiences))
 
 
-def load(connection: Connection, key: ThreadKey) -> Thread:
-    """A thread that does not exist yet is empty, and has no revision."""
+def load(connection: Connection, key: ThreadKey, known: Thread | None = None) -> Thread:
+    """A thread that does not exist yet is empty, and has no revision. `known` is used if it is still current."""
     where = {"key": key.id}
-    now, revision, lease, lease_until, stop_lease, progress = connection.execute(_LOAD, where).one()
+    [(now, revision, lease, lease_until, stop_lease, progress)] = _LOAD.rows(connection, where)
     if revision is None:
         return Thread(key=key, now=now)
-    stored_calls = map(CALL.validate_json, connection.scalars(_LOAD_CALLS, where).all())
-    return Thread(
+    thread = Thread(
         key=key,
         now=now,
         revision=revision,
@@ -81,38 +89,44 @@ def load(connection: Connection, key: ThreadKey) -> Thread:
         lease_expired=lease is not None and lease_until < now,
         stop_lease=stop_lease,
         progress=_PROGRESS.validate_json(progress),
-        messages=from_json(f"[{','.join(connection.scalars(_LOAD_MESSAGES, where).all())}]"),
-        calls={call.id: call for call in stored_calls},
     )
+    if known is not None and known.revision == revision:
+        thread.messages, thread.calls = known.messages, known.calls
+    else:
+        thread.messages = from_json(
+            f"[{','.join(data for (data,) in _LOAD_MESSAGES.rows(connection, where))}]"
+        )
+        stored_calls = (CALL.validate_json(data) for (data,) in _LOAD_CALLS.rows(connection, where))
+        thread.calls = {call.id: call for call in stored_calls}
+    return thread
 
 
 def save(connection: Connection, before: Thread, after: Thread, lease_seconds: float) -> None:
     """Write what differs. A lease that was taken gets `lease_seconds`; one that was kept is left alone."""
     key = after.key
-    row: dict[str, Any] = {
+    row = {
+        "key": key.id,
+        "loaded": before.revision,
         "revision": after.revision,
         "title": _title(after.messages),
         "lease": after.lease,
+        "lease_seconds": lease_seconds if after.lease else None,
         "stop_lease": after.stop_lease,
         "progress": _PROGRESS.dump_json(after.progress).decode(),
     }
-    term = {"lease_seconds": lease_seconds if after.lease else None}
     if before.revision is None:
         try:
-            connection.execute(_INSERT, row | term | key._asdict() | {"id": key.id})
+            _INSERT.run(connection, {**row, **key._asdict(), "id": key.id})
         except exc.IntegrityError:
             raise Stale from None
-    else:
-        row |= {"key": key.id, "loaded": before.revision}
-        statement, row = (_UPDATE, row) if after.lease == before.lease else (_UPDATE_LEASE, row | term)
-        if connection.execute(statement, row).rowcount != 1:
-            raise Stale
+    elif (_UPDATE if after.lease == before.lease else _UPDATE_LEASE).run(connection, row) != 1:
+        raise Stale
     _save_messages(connection, key.id, before.messages, after.messages)
     _save_calls(connection, before, after)
 
 
 def remove(connection: Connection, thread: Thread) -> None:
-    if connection.execute(_DELETE, {"key": thread.key.id, "loaded": thread.revision}).rowcount != 1:
+    if _DELETE.run(connection, {"key": thread.key.id, "loaded": thread.revision}) != 1:
         raise Stale
 
 
@@ -137,21 +151,18 @@ def _title(conversation: Sequence[Message]) -> str | None:
 def _save_messages(
     connection: Connection, key: str, before: Sequence[Message], after: Sequence[Message]
 ) -> None:
-    changed = [
-        {"key": key, "at": position, "data": jsonvalue.dumps(new)}
-        for position, (old, new) in enumerate(zip(before, after, strict=False))
-        if old is not new and old != new
-    ]
-    if changed:
-        connection.execute(_UPDATE_MESSAGE, changed)
+    shared = min(len(before), len(after))
+    if before[:shared] != after[:shared]:
+        changed = (position for position in range(shared) if before[position] != after[position])
+        _UPDATE_MESSAGE.run(
+            connection, *({"key": key, "at": n, "data": jsonvalue.dumps(after[n])} for n in changed)
+        )
     if len(after) < len(before):
-        connection.execute(_CUT_MESSAGES, {"key": key, "at": len(after)})
-    added = [
-        {"thread": key, "position": position, "data": jsonvalue.dumps(after[position])}
-        for position in range(len(before), len(after))
-    ]
-    if added:
-        connection.execute(_INSERT_MESSAGE, added)
+        _CUT_MESSAGES.run(connection, {"key": key, "at": len(after)})
+    added = (
+        {"thread": key, "position": n, "data": jsonvalue.dumps(after[n])} for n in range(shared, len(after))
+    )
+    _INSERT_MESSAGE.run(connection, *added)
 
 
 def _save_calls(connection: Connection, before: Thread, after: Thread) -> None:
@@ -168,10 +179,10 @@ def _save_calls(connection: Connection, before: Thread, after: Thread) -> None:
         }
         if old is None:
             place = {"id": call.id, "thread": key.id, "position": position, "agent": key.agent}
-            connection.execute(_INSERT_CALL, row | place | {"tool": call.name, "created_at": call.created_at})
+            _INSERT_CALL.run(connection, {**row, **place, "created_at": call.created_at})
         else:
-            connection.execute(_UPDATE_CALL, row | {"call": call.id})
+            _UPDATE_CALL.run(connection, row | {"call": call.id})
         if call.pause_id and not (old and old.pause_id):
             names = {f"user:{key.owner}", *(f"role:{role}" for role in call.rules.approvers)}
-            listed = [{"call": call.id, "audience": name, "created_at": call.created_at} for name in names]
-            connection.execute(_INSERT_AUDIENCE, listed)
+            listed = {"call": call.id, "created_at": call.created_at, "tool": call.name, **key._asdict()}
+            _INSERT_AUDIENCE.run(connection, *({**listed, "audience": name} for name in names))

@@ -40,7 +40,6 @@ def upgrade() -> None:
         Column("thread", Text, ForeignKey("threads.id", ondelete="CASCADE"), nullable=False),
         Column("position", Integer, nullable=False),
         Column("agent", Text, nullable=False),
-        Column("tool", Text, nullable=False),
         Column("status", Text, nullable=False),
         Column("pause_id", Text),
         Column("expires_at", Double),
@@ -56,7 +55,10 @@ def upgrade() -> None:
         Column("call", Text, ForeignKey("calls.id", ondelete="CASCADE"), primary_key=True),
         Column("audience", Text, primary_key=True),
         Column("created_at", Double, nullable=False),
-        Index("audiences_newest", "audience", "created_at", "call"),
+        Column("agent", Text, nullable=False),
+        Column("tool", Text, nullable=False),
+        Column("thread_id", Text, nullable=False),
+        Index("audiences_newest", "audience", "created_at", "call", "agent", "tool", "thread_id"),
     )
     op.create_table(
         "outbox",

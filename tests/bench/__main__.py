@@ -1,0 +1,58 @@
+"""`make bench`: the figures in docs/performance.md. Run it on a machine that is doing nothing else."""
+
+import argparse
+import os
+import resource
+import tempfile
+from pathlib import Path
+
+import uvloop
+
+from tests.bench import chart, compare, load, long_log, replicas, streams
+from tests.peers.servers import ModelServer
+from tests.support.process import ROOT
+
+SECTIONS = {
+    "streams": streams.many_streams,
+    "log": long_log.growth,
+    "replicas": replicas.throughput,
+    "memory": streams.flat_memory,
+}
+
+
+async def run(args, folder):
+    with ModelServer(folder) as model:
+        async with load.session() as http:
+            for name in args.sections or ["peers"]:
+                if name == "peers":
+                    results = await compare.measure(model, folder, http, args.rounds)
+                    print(compare.table(results))
+                    if args.chart:
+                        args.chart.write_text(chart.svg(results))
+                else:
+                    await SECTIONS[name](model, folder, http)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of: peers (the default), {', '.join(SECTIONS)}")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--chart", type=Path, help="write the comparison to this SVG file")
+    args = parser.parse_args()
+    if unknown := set(args.sections) - {"peers", *SECTIONS}:
+        parser.error(f"no such section: {', '.join(unknown)}")
+    # Every server starts from compiled bytecode, as an installed one does, and with none of our settings.
+    for name in [
+        name for name in os.environ if name.startswith(("PAUSEPOINT_", "OPENAI_", "PYTHONDONTWRITE"))
+    ]:
+        del os.environ[name]
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
+    # Not the system's temporary folder, which may be in memory and so make commits free.
+    (ROOT / ".cache").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=ROOT / ".cache") as folder:
+        uvloop.run(run(args, Path(folder)))
+
+
+if __name__ == "__main__":
+    main()

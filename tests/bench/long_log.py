@@ -1,0 +1,113 @@
+"""What a log of 100,000 decisions costs: to add to, to list, to verify and to export."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from statistics import median
+
+from pausepoint.audit.ledger import Ledger
+from pausepoint.ids import new_id
+from pausepoint.pauses import resolver
+from pausepoint.pauses.answers import Answer
+from pausepoint.pauses.call import Call, Kind
+from pausepoint.pauses.lifecycle import Event, Status
+from pausepoint.pauses.thread import Thread, ThreadKey
+from pausepoint.runs.decide import decide
+from pausepoint.store import threads
+from pausepoint.store.database import Database
+from pausepoint.store.migrate import migrate
+from tests.bench.agents import refund
+from tests.bench.load import OURS, Pausepoint, Subject, repeat, seconds
+from tests.support.process import ROOT
+
+SIZES = (100, 100_000)
+PER_THREAD = 10
+
+
+def approved_refunds():
+    """A thread's worth of decisions, made by the server's own code but with no HTTP and no model."""
+    thread = Thread(
+        key=ThreadKey("support", "local", new_id("thread")), now=time.time(), revision=new_id("rev")
+    )
+    for _ in range(PER_THREAD):
+        arguments = {"order": new_id("order"), "amount": 10}
+        call = Call(
+            id=new_id("call"),
+            message_id=new_id("msg"),
+            name="refund",
+            arguments=arguments,
+            status=Status.OPEN,
+        )
+        schema = refund.response_schema(arguments)
+        thread.add(replace(call, kind=Kind.CONFIRMATION, pause_id=new_id("pause"), response_schema=schema))
+        decide(
+            thread, resolver.resolve_one(thread, thread.calls[call.id], Answer(True), refund, thread.owner)
+        )
+        thread.apply(call.id, Event.START, attempts=1, shown=True)
+        thread.apply(call.id, Event.SUCCEED, result="Refunded.")
+    return thread
+
+
+def filled(decisions):
+    """Kept in .cache, since the large one takes minutes."""
+    path = ROOT / ".cache" / "bench" / f"{decisions}.db"
+    if not path.exists():
+        print(f"Writing {decisions:,} decisions", flush=True)
+        shutil.rmtree(draft := path.with_suffix(".draft"), ignore_errors=True)
+        draft.mkdir(parents=True)
+        database, ledger = Database(f"sqlite:///{draft}/log.db"), Ledger()
+        migrate(database)
+        for _ in range(decisions // 100):
+            with database.writing() as connection:
+                for thread in (approved_refunds() for _ in range(100 // PER_THREAD)):
+                    threads.save(connection, Thread(key=thread.key, now=thread.now), thread, 0)
+                    ledger.record(connection, thread.key, thread.transitions, thread.now)
+        database.close()
+        (draft / "log.db").rename(path)
+        shutil.rmtree(draft)
+    return path
+
+
+def command(folder, *args):
+    """Seconds and peak resident memory."""
+    began = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "pausepoint", *args], cwd=folder, stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = status
+    assert status == 0, args
+    return f"{time.perf_counter() - began:.1f} s, {usage.ru_maxrss / 1000:.0f} MB"
+
+
+async def growth(model, folder, http):
+    for size in SIZES:
+        (folder / str(size)).mkdir()
+        shutil.copy(filled(size), folder / str(size) / "pausepoint.db")
+    os.sync()
+    with Pausepoint(model, folder / "100") as short, Pausepoint(model, folder / "100000") as long:
+        subjects = [Subject(OURS, server, http) for server in (short, long)]
+        for subject in subjects:
+            await repeat(subject.round_trip, 5)
+        rounds = [[await subject.cpu_ms(subject.round_trip, 60) for subject in subjects] for _ in range(5)]
+        costs = [median(column) for column in zip(*rounds, strict=True)]
+        print(
+            f"A round trip: {costs[0]:.1f} ms of CPU from 100 decisions on, {costs[1]:.1f} ms from 100,000 on"
+        )
+
+        async def fetch(query):
+            async with http.get(
+                long.url.replace("/agui", f"/api/pauses?{query}"), raise_for_status=True
+            ) as response:
+                await response.read()
+
+        for query in ("status=open", "status=closed", "status=declined", "status=all&tool=other"):
+            print(
+                f"GET /api/pauses?{query}: {median([await seconds(fetch(query)) for _ in range(9)]) * 1000:.1f} ms"
+            )
+    for args in (("verify",), ("export", "--output", "log.json"), ("verify", "log.json")):
+        figures = " against ".join(command(folder / str(size), "audit", *args) for size in SIZES)
+        print(f"pausepoint audit {' '.join(args)}: {figures}", flush=True)
