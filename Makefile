@@ -7,6 +7,7 @@ run: .venv/.run
 	$(BIN)/pausepoint serve $(ARGS)
 
 test: .venv/.dev
+	sh tests/setup.sh
 	$(BIN)/pytest -n 2 $(ARGS)
 
 check: .venv/.dev

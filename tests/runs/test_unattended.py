@@ -50,8 +50,11 @@ def test_a_repeated_inbox_answer_retries_the_model_that_failed(serve):
     server = serve(shop.agent)
     page = server.page()
     (interrupt,) = page.say("Refund A1").interrupts
+    errors = []
     for _ in range(3):
         approve(server, interrupt)
         idle(page)
+        errors.append(page.stored()["lastError"])
+    assert errors == [{"code": "model_error", "message": "500"}, None, None]
     assert len(shop.effects) == 1 and len(shop.model.prompts) == 3
     assert page.stored()["messages"][-1]["content"] == "Done."

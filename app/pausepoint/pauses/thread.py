@@ -74,6 +74,8 @@ class Progress:
     # And the work before that had ended or been stopped, so none of it is to be picked up.
     halted: bool = False
     result: Json = None
+    # The code and message with which the last run's step failed, for a client that was not there.
+    error: JsonObject | None = None
     # Messages that were made with no client attached.
     unseen: tuple[str, ...] = ()
     # The fingerprint of the state as clients last had it, once a tool has changed it with none attached.

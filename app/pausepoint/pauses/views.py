@@ -69,6 +69,7 @@ def thread(thread: Thread) -> JsonObject:
         "messages": conversation.for_client(thread.messages, thread.calls),
         "state": {} if thread.progress.state is None else thread.progress.state,
         "pauses": [pause(thread.key, call) for call in thread.having(Status.OPEN) if call.shown],
+        "lastError": thread.progress.error,
         "lastContextReport": thread.progress.context_report,
     }
 

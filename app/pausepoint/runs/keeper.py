@@ -1,17 +1,14 @@
 """This process's leases: keeping them alive, and hearing when one is asked to stop."""
 
 import asyncio
-import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 
-from pausepoint.errors import Unavailable
 from pausepoint.pauses.thread import ThreadKey
+from pausepoint.runs.chores import repeat
 from pausepoint.store import leases
 from pausepoint.store.database import Database
-
-log = logging.getLogger(__name__)
 
 _BEAT_SECONDS = 0.25
 
@@ -41,18 +38,11 @@ class Keeper:
 
     async def beat_forever(self) -> None:
         # Apart, so that a queue of reads cannot delay a renewal.
-        await asyncio.gather(self._repeat(self._renew), self._repeat(self._hear_stops))
-
-    async def _repeat(self, chore: Callable[[], Awaitable[None]]) -> None:
-        while True:
-            await asyncio.sleep(min(_BEAT_SECONDS, self._lease_seconds / 8))
-            try:
-                if self._held:
-                    await chore()
-            except Unavailable:
-                pass
-            except Exception:
-                log.exception("could not keep the leases")
+        seconds = min(_BEAT_SECONDS, self._lease_seconds / 8)
+        await asyncio.gather(
+            repeat("renewing leases", self._renew, seconds),
+            repeat("hearing stops", self._hear_stops, seconds),
+        )
 
     async def _renew(self) -> None:
         now = time.monotonic()
@@ -68,5 +58,5 @@ class Keeper:
             self._renewed_at |= {lease: now for lease in renewed if lease in self._held}
 
     async def _hear_stops(self) -> None:
-        for lease in await self._database.read(leases.asked_to_stop):
+        for lease in await self._database.read(leases.asked_to_stop) if self._held else ():
             self.stop(lease)

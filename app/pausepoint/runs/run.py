@@ -82,6 +82,7 @@ class Run:
 
         def take(thread: Thread) -> None:
             change(thread)
+            thread.progress.error = None
             if not thread.stop_requested:
                 thread.stop_lease = None
             thread.lease, thread.lease_expired = self._lease, False
@@ -158,7 +159,7 @@ class Run:
             if isinstance(error, ModelError):
                 self._services.metrics.model_errors.labels(self._agent.name).inc()
                 log.warning("model error: %s", error)
-            await self._commit(partial(self._give_up, transcript=transcript), advance=False)
+            await self._commit(partial(self._give_up, transcript=transcript, error=error), advance=False)
             self._presenter.skip(transcript.finished)
             self._presenter.update(self.thread)
             raise
@@ -219,13 +220,15 @@ class Run:
         if thread.stop_requested:
             decide.cancel_pauses(thread, CancelReason.CANCELLED, None)
 
-    def _give_up(self, thread: Thread, transcript: Transcript) -> None:
+    def _give_up(self, thread: Thread, transcript: Transcript, error: Exception) -> None:
         """The step stays due, so that sending the request again repeats the step and nothing else."""
         for call in thread.having(Status.RUNNING):
             decide.lose(thread, call)
         if transcript.finished:
             transcript.write(thread, None, attended=self._listener.attached)
         transcript.write_report(thread)
+        told = error if isinstance(error, PausepointError) else INTERNAL
+        thread.progress.error = {"code": told.code, "message": jsonvalue.well_formed(str(told))}
         thread.lease = None
 
     async def _commit(self, change: Change, *, advance: bool = True) -> None:

@@ -4,11 +4,11 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from pausepoint.errors import Unavailable
 from pausepoint.pauses.thread import Thread, ThreadKey
+from pausepoint.runs.chores import repeat
 from pausepoint.runs.services import Services
 from pausepoint.runs.unattended import with_thread
 from pausepoint.store import leases
@@ -24,22 +24,11 @@ _SET_ASIDE_SECONDS = 60
 async def sweep_forever(services: Services) -> None:
     settings = services.settings
     sweeper = _Sweeper(services)
-    chores = [_repeat(sweeper.sweep, min(_SWEEP_SECONDS, settings.lease_seconds / 4))]
+    chores = [repeat("sweeping", sweeper.sweep, min(_SWEEP_SECONDS, settings.lease_seconds / 4))]
     if settings.thread_retention_days is not None:
         retention = settings.thread_retention_days * 86400
-        chores.append(_repeat(partial(_prune, services, retention), min(_PRUNE_SECONDS, retention)))
+        chores.append(repeat("pruning", partial(_prune, services, retention), min(_PRUNE_SECONDS, retention)))
     await asyncio.gather(*chores)
-
-
-async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
-    while True:
-        try:
-            await chore()
-        except Unavailable:
-            pass
-        except Exception:
-            log.exception("the sweeper failed, and will try again")
-        await asyncio.sleep(seconds)
 
 
 class _Sweeper:

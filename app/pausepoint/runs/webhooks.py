@@ -14,12 +14,13 @@ from urllib.parse import urlsplit
 from sqlalchemy import Connection
 
 from pausepoint import jsonvalue
-from pausepoint.errors import ConfigurationError, Unavailable
+from pausepoint.errors import ConfigurationError
 from pausepoint.ids import new_id
 from pausepoint.pauses import views
 from pausepoint.pauses.call import Kind
 from pausepoint.pauses.lifecycle import CLOSING, Event
 from pausepoint.pauses.thread import Thread, Transition
+from pausepoint.runs.chores import repeat
 from pausepoint.settings import Settings
 from pausepoint.store import outbox
 from pausepoint.store.database import Database
@@ -70,17 +71,15 @@ class Webhooks:
 
         async with httpx.AsyncClient(timeout=_TIMEOUT) as client:
             # A loop for each receiver, so that a dead one cannot hold up the others.
-            await asyncio.gather(*(self._serve(client, url) for url in self._urls))
+            chores = (partial(self._deliver_due, client, url) for url in self._urls)
+            await asyncio.gather(*(repeat("sending webhooks", chore, _POLL_SECONDS) for chore in chores))
 
-    async def _serve(self, client: "httpx.AsyncClient", url: str) -> None:
-        while True:
-            with suppress(Unavailable):
-                while await self._database.read(partial(outbox.any_due, url=url)):
-                    due = await self._database.write(
-                        partial(outbox.take, url=url, limit=_BATCH, seconds=2 * _TIMEOUT)
-                    )
-                    await asyncio.gather(*(self._deliver(client, url, delivery) for delivery in due))
-            await asyncio.sleep(_POLL_SECONDS)
+    async def _deliver_due(self, client: "httpx.AsyncClient", url: str) -> None:
+        while await self._database.read(partial(outbox.any_due, url=url)):
+            due = await self._database.write(
+                partial(outbox.take, url=url, limit=_BATCH, seconds=2 * _TIMEOUT)
+            )
+            await asyncio.gather(*(self._deliver(client, url, delivery) for delivery in due))
 
     async def _deliver(self, client: "httpx.AsyncClient", url: str, delivery: Delivery) -> None:
         try:

@@ -20,7 +20,7 @@ def database_url(tmp_path):
 def node():
     program = shutil.which("node")
     if program is None or not (HERE / "node_modules").is_dir():
-        pytest.skip("The real clients need Node, and .ci/setup.d/clients.sh to install them")
+        pytest.skip("The real clients need Node, and tests/setup.sh to install them")
     return program
 
 

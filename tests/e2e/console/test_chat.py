@@ -11,6 +11,7 @@ from tests.e2e.console.window import field, pairs, press
 from tests.support.browser import PHONE
 from tests.support.server import SECRET
 from tests.support.shop import REFUND, YES, Shop
+from tests.support.waiting import eventually
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
@@ -217,3 +218,12 @@ def test_agents_and_earlier_threads_on_a_phone(serve, visit):
     press(page, "Delete this thread")
     window.sees("No threads yet.")
     assert server.http.get("/api/agents/shop/threads").json()["threads"] == []
+
+
+def test_a_model_failure_that_nobody_was_listening_to_is_shown(serve, visit):
+    server = serve(Shop(REFUND, ModelError("The model is away.")).agent)
+    window = visit(server)
+    window.say("Refund A1")
+    client = server.client()
+    client.answer(eventually(lambda: next(client.inbox(), None)).approve())
+    expect(window.page.get_by_text("The model is away.")).to_be_visible()

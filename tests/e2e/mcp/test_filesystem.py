@@ -25,7 +25,7 @@ allow = ["read_text_file"]
 YES = {"approved": True}
 
 pytestmark = pytest.mark.skipif(
-    not (shutil.which("node") and SERVER.exists()), reason="needs Node, and .ci/setup.d/mcp.sh to have run"
+    not (shutil.which("node") and SERVER.exists()), reason="needs Node, and tests/setup.sh to have run"
 )
 
 

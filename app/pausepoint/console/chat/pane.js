@@ -115,10 +115,11 @@ function statePanel() {
   return { element, show };
 }
 
-function noticesOf({ warnings, error, retry, readError, stopped, busy, pauses }) {
+function noticesOf({ warnings, error, lastError, retry, readError, stopped, busy, pauses }) {
   const notices = [
     ...warnings.map((text) => [text, () => note("waiting", "alert", prose(text))]),
     error && [stringify([error.code, error.message]), () => problem(error, retry)],
+    lastError && !error && [stringify(["last", lastError.message]), () => problem(lastError)],
     readError && readError.code !== error?.code && ["unread", () => problem(readError)],
     stopped && !busy && ["stopped", () => note("plain", "stop", "Stopped.")],
     busy && !pauses.length && ["busy", () => h("p.working", h("span.dots", h("i"), h("i"), h("i")), "Working")],

@@ -24,6 +24,8 @@ export class Thread {
   retry = null;
   /** Why the stored thread could not be read, until it can. */
   readError = null;
+  /** How the last run failed, even if nobody was listening to it. */
+  lastError = null;
   loaded = false;
   running = false;
   stopping = false;
@@ -108,7 +110,7 @@ export class Thread {
       forwardedProps: { history: "stored" },
       ...content,
     };
-    Object.assign(this, { warnings: [], error: null, retry: null, stopping: false, stopped: false });
+    Object.assign(this, { warnings: [], error: null, lastError: null, retry: null, stopping: false, stopped: false });
     this.#request = request;
     this.#changed();
     const { began, error } = await this.#listen(request);
@@ -173,8 +175,8 @@ export class Thread {
     },
     ({ stored, pauses }) => {
       if (this.#request) return;
-      const { messages = [], state = {}, pauses: open = [], running = false } = stored ?? {};
-      Object.assign(this, { messages, state, running, pauses: open, loaded: true, readError: null });
+      const { messages = [], state = {}, pauses: open = [], running = false, lastError = null } = stored ?? {};
+      Object.assign(this, { messages, state, running, lastError, pauses: open, loaded: true, readError: null });
       this.pausesByCall = new Map(pauses.map((pause) => [pause.toolCallId, pause]));
       this.stopping &&= running;
       this.#changed();
