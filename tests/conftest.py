@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -10,6 +11,10 @@ from pausepoint import testing  # noqa: E402
 from tests.support.postgres import Postgres  # noqa: E402
 from tests.support.process import ServerProcess  # noqa: E402
 from tests.support.server import Server  # noqa: E402
+
+# A shell starts its background jobs with Ctrl-C ignored, and the processes under test would inherit that.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, lambda *_: None)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

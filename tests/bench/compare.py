@@ -102,6 +102,10 @@ async def measure(model, folder, http, rounds):
             for title, _, row in ROWS:
                 for subject in subjects[number % len(subjects) :] + subjects[: number % len(subjects)]:
                     samples[title][subject.name].append(await row(subject))
+    assert subjects[0].sends_whole_thread
+    for subject in subjects:
+        if not subject.sends_whole_thread:
+            print(f"{TITLES[subject.name]} does less on the long thread: it does not send it to the model.")
     return {title: {name: median(values) for name, values in row.items()} for title, row in samples.items()}
 
 

@@ -41,6 +41,8 @@ class Subject:
         self.name = name
         self.server = server
         self._session = session
+        # Whether a long thread's first message still reaches the model.
+        self.sends_whole_thread = None
 
     @property
     def resident_bytes(self):
@@ -96,6 +98,8 @@ class Subject:
             history.extend(m for m in await self.round_trip(history, thread_id) if m["id"] not in known)
 
         await job()
+        recalled = await self.post(direct.request("recall", history, thread_id))
+        self.sends_whole_thread = "Message 0. " in direct.text_of(recalled)
         return job
 
 

@@ -8,6 +8,8 @@ import time
 from dataclasses import replace
 from statistics import median
 
+import psutil
+
 from pausepoint.audit.ledger import Ledger
 from pausepoint.ids import new_id
 from pausepoint.pauses import resolver
@@ -77,10 +79,12 @@ def command(folder, *args):
     process = subprocess.Popen(
         [sys.executable, "-m", "pausepoint", *args], cwd=folder, stdout=subprocess.DEVNULL
     )
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    assert status == 0, args
-    return f"{time.perf_counter() - began:.1f} s, {usage.ru_maxrss / 1000:.0f} MB"
+    peak, watched = 0, psutil.Process(process.pid)
+    while process.poll() is None:
+        peak = max(peak, watched.memory_info().rss)
+        time.sleep(0.02)
+    assert process.returncode == 0, args
+    return f"{time.perf_counter() - began:.1f} s, {peak / 1e6:.0f} MB"
 
 
 async def growth(model, folder, http):

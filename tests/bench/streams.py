@@ -8,8 +8,9 @@ from tests.bench.load import OURS, Pausepoint, Subject, repeat
 from tests.peers.model import TOKEN
 
 STREAMS = 2000
-# Ten tokens a second for 30 seconds, so that all are open together for ten of them.
-TOKENS, MILLISECONDS, RAMP_SECONDS = 300, 100, 20
+# Each lasts 50 seconds, so that all are open together for ten.
+SECONDS, RAMP_SECONDS, MILLISECONDS = 50, 40, 500
+TOKENS = SECONDS * 1000 // MILLISECONDS
 
 
 async def first_token_delays(open_stream):

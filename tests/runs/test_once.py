@@ -131,7 +131,7 @@ def test_another_user_with_the_same_thread_id_has_a_thread_of_their_own(serve):
     stream = eve.run(resume=[entry(interrupt, YES)])
 
     assert shop.effects == [] and eve.messages == []
-    assert b"A1" not in stream.body
+    assert b"refund" not in stream.body
     assert eve.http.get(eve.thread_url).status_code == 404
 
 

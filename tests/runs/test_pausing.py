@@ -201,12 +201,12 @@ def test_the_model_never_sees_a_form_field(serve):
     shop = Shop(call("unlock", account="ada", code="0000"), UNLOCK)
     page = serve(shop.agent).page()
     page.say("unlock")
-    page.resume({"code": "4321"})
+    page.resume({"code": "open sesame"})
 
     [spec] = [tool for tool in shop.model.prompts[0].tools if tool.name == "unlock"]
     assert list(spec.parameters["properties"]) == ["account", "minutes"]
-    assert shop.effects == [("unlock", "ada", "4321", 5)]
-    assert "4321" not in str(shop.model.prompts[-1])
+    assert shop.effects == [("unlock", "ada", "open sesame", 5)]
+    assert "open sesame" not in str(shop.model.prompts[-1])
 
 
 def test_a_predicate_whose_own_task_is_cancelled_asks(serve):

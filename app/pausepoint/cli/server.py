@@ -76,6 +76,9 @@ def build_app() -> FastAPI:
             # What exists by now lives for good, and need not be walked by every collection.
             gc.freeze()
             gc.set_threshold(20_000, 20, 20)
+            # A transaction gives up the interpreter at every statement. While streams keep the event loop
+            # busy, it would wait the default 5 ms to get it back each time, and new runs would queue.
+            sys.setswitchinterval(0.0005)
             yield
 
     app.router.lifespan_context = lifespan
