@@ -35,6 +35,12 @@ def test_a_team_is_built_and_its_leader_comes_first():
     assert (writer.description, writer.model, writer.tools, writer.max_steps) == ("Writes.", "small", [], 20)
 
 
+def test_a_python_file_may_keep_its_agents_in_a_list(spawn):
+    Path("agents.py").write_text("from pausepoint import Agent\na = Agent('a')\nevery = [a, Agent('b')]")
+    server = spawn("agents.py", PAUSEPOINT_MODEL="small", OPENAI_BASE_URL="http://127.0.0.1:9/v1")
+    assert [agent["name"] for agent in server.http.get("/config").json()["agents"]] == ["a", "b"]
+
+
 def test_a_models_table_reaches_its_server(serve):
     with OpenAIServer(lambda request: text("Hello.")) as model:
         agents = load(

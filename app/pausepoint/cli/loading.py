@@ -42,7 +42,8 @@ def load_agents(target: str | None, settings: Settings) -> list[BaseAgent]:
 
 def _declared_in_python(target: str) -> list[BaseAgent]:
     module = _import_file(Path(target)) if target.endswith(".py") else _import_module(target)
-    agents = list({value: None for value in vars(module).values() if isinstance(value, BaseAgent)})
+    groups = (value if isinstance(value, list | tuple) else [value] for value in vars(module).values())
+    agents = list({item: None for group in groups for item in group if isinstance(item, BaseAgent)})
     if not agents:
         raise ConfigurationError(f"{target} declares no agent. Assign one to a name: support = Agent(...)")
     return agents
