@@ -240,9 +240,9 @@ def test_a_record_takes_the_same_few_statements_however_long_the_log(scribe, mon
         seen = []
         call = scribe.open()
 
-        def send(prepared, *args, really=Prepared._send, **options):
-            seen.append(str(prepared._statement))
-            return really(prepared, *args, **options)
+        def send(prepared, connection, values, really=Prepared._send, **options):
+            seen.append(str(prepared._statement.compile(connection, column_keys=prepared._columns)))
+            return really(prepared, connection, values, **options)
 
         with monkeypatch.context() as patch:
             patch.setattr(Prepared, "_send", send)
