@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import re
 import sys
 import threading
 import weakref
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pausepoint.agents.agent import AGENT_NAME
 from pausepoint.audit.ledger import Ledger
 from pausepoint.engines.ag2 import messages, turns
 from pausepoint.engines.ag2.seat import Asked, Conversable, Seat
@@ -47,7 +47,7 @@ def record_turns(
     the message under review, and returns text or `{"reply", "decision", "note"}`. Without it, the agent asks
     as it did before.
     """
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+    if not AGENT_NAME.fullmatch(name):
         raise ConfigurationError(f"The name {name!r} must be 1 to 64 letters, digits, _ or -.")
     if not user or not user.isprintable():
         raise ConfigurationError("user must be the name of the person who decides.")

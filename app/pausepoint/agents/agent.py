@@ -21,7 +21,7 @@ from pausepoint.pauses.resolver import Signature
 
 DELEGATE = "delegate"
 # A name goes into URLs and into its CHAP workspace's id.
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+AGENT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class BaseAgent(ABC):
     """Anything that can be served at `/{name}/agui`."""
 
     def __init__(self, name: str, description: str = "", state: Json = None) -> None:
-        if not isinstance(name, str) or not _NAME.fullmatch(name):
+        if not isinstance(name, str) or not AGENT_NAME.fullmatch(name):
             raise ConfigurationError(f"The agent name {name!r} must be 1 to 64 letters, digits, _ or -.")
         try:
             self.state = jsonvalue.plain(state)
