@@ -77,6 +77,7 @@ class Metrics:
     def render(self, open_pauses: Mapping[str, int] | None) -> bytes:
         """`open_pauses` is None while the database is away; the gauge is then left out, not left stale."""
         self._open_pauses.clear()
-        for agent in self._agents if open_pauses is not None else ():
-            self._open_pauses.labels(agent).set((open_pauses or {}).get(agent, 0))
+        if open_pauses is not None:
+            for agent in self._agents:
+                self._open_pauses.labels(agent).set(open_pauses.get(agent, 0))
         return generate_latest(self._registry)
