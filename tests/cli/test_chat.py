@@ -10,6 +10,7 @@ import subprocess
 import sys
 from enum import StrEnum
 
+import psutil
 import pytest
 from pydantic import SecretStr
 
@@ -69,6 +70,12 @@ class Screen:
             self.text += os.read(self._terminal, 4096).decode()
         self._read = self.text.index(prompt, self._read) + len(prompt)
         os.write(self._terminal, keys.encode())
+
+    def interrupt(self):
+        """Ctrl-C, once the program waits. CPython keeps a signal that comes just before a blocking read
+        until that read returns, and a test, unlike a person, can follow an echo that closely."""
+        eventually(lambda: psutil.Process(self.process.pid).status() == psutil.STATUS_SLEEPING)
+        self.process.send_signal(signal.SIGINT)
 
 
 def test_an_approval_runs_the_call_and_each_answer_is_shown_once(serve, chat):
@@ -252,7 +259,7 @@ def test_on_a_terminal_neither_typeahead_nor_ctrl_c_approves(serve):
         screen.after("Type one of")
         screen.after("[c]ancel? ", "a")
         screen.after("a")
-        screen.process.send_signal(signal.SIGINT)
+        screen.interrupt()
         screen.after("The pause is still open.")
         assert screen.process.wait(60) == 130
     assert shop.effects == []
@@ -277,7 +284,7 @@ def test_on_a_terminal_a_password_is_hidden_and_ctrl_c_stops_a_run(serve):
         screen.after("Welcome.")
         screen.after("> ", "think\n")
         eventually(lambda: len(model.prompts) == 3)
-        screen.process.send_signal(signal.SIGINT)
+        screen.interrupt()
         screen.after("Stopped.")
         screen.after("> ", "hello\n")
         screen.after("Here again.")
