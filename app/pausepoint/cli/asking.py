@@ -3,6 +3,7 @@
 from pausepoint.cli import pause_text, reviews
 from pausepoint.cli.fields import Field, fields_of
 from pausepoint.cli.terminal import Terminal
+from pausepoint.cli.text import as_json
 from pausepoint.client import Answer, Pause
 from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import JsonObject
@@ -56,7 +57,7 @@ def _edit(terminal: Terminal, pause: Pause) -> Answer | None:
     edited = dict(shown)
     terminal.say("Type a new value, or press Enter to keep the one shown.")
     for name, field in reviews.editable(pause).items():
-        now = f" [{pause_text.brief(pause_text.as_json(shown[name]), 60)}]" if name in shown else ""
+        now = f" [{pause_text.brief(as_json(shown[name]), 60)}]" if name in shown else ""
         edited |= _value(terminal, field, f"{name}{now}: ", optional=True)
     changes = list(pause_text.changes(shown, edited))
     terminal.say(*changes or ["Nothing was changed."])
@@ -70,7 +71,7 @@ def _form(terminal: Terminal, pause: Pause) -> Answer:
     values: JsonObject = {}
     for field in fields_of(schema, schema).values():
         default = field.get("default")
-        absent = "optional" if default is None else f"default {pause_text.as_json(default)}"
+        absent = "optional" if default is None else f"default {as_json(default)}"
         remarks = [
             field.get("description"),
             field.hint,

@@ -1,13 +1,14 @@
 """`pausepoint audit`: its options. The commands are in audit_commands.py, imported only when one runs."""
 
+from __future__ import annotations
+
 import argparse
 import re
-from typing import Any
 
 _STATUSES = ["open", "approved", "edited", "rejected", "answered", "cancelled", "expired", "unasked"]
 
 
-def register(commands: Any) -> None:
+def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     parser = commands.add_parser(
         "audit",
         help="read, verify or export the records",

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pausepoint.agents.agent import DELEGATE, Agent, BaseAgent
 from pausepoint.agents.mcp.rules import EVERY_TOOL
 from pausepoint.agents.tool import Policy
-from pausepoint.cli.audit_text import visible
 from pausepoint.cli.loading import export_dotenv, load_agents
+from pausepoint.cli.text import visible
 from pausepoint.config.conditions import Condition
 from pausepoint.engines.catalog import Catalog
 from pausepoint.engines.remote import RemoteAgent
@@ -34,9 +34,7 @@ def check(target: str) -> int:
     export_dotenv()
     agents = load_agents(target, settings)
     report = asyncio.run(_inspect(agents))
-    text = "\n\n".join(_section(name, rows) for name, rows in report.items())
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    print("\n\n".join(_section(name, rows) for name, rows in report.items()), flush=True)
     if not settings.authenticates and any(row.needs_roles for rows in report.values() for row in rows):
         print(_NOBODY_HAS_ROLES, file=sys.stderr)
     # Last, so that someone with no model yet still sees the rules.

@@ -26,8 +26,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def connect(url: str | None, token: str | None, agent: str | None = None) -> Iterator[Client]:
     import httpx
 
-    from pausepoint.cli.audit_text import visible
     from pausepoint.cli.terminal import tolerate_encodings
+    from pausepoint.cli.text import visible
     from pausepoint.client import Client, ClientError
 
     tolerate_encodings()

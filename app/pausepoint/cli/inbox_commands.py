@@ -8,8 +8,8 @@ from itertools import islice
 
 from pausepoint import jsonvalue
 from pausepoint.cli import pause_text, reviews
-from pausepoint.cli.audit_text import visible
 from pausepoint.cli.fields import field_like
+from pausepoint.cli.text import as_json, visible
 from pausepoint.client import Client, Pause
 from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import JsonObject
@@ -94,7 +94,7 @@ def _report(pause: Pause, args: Namespace, *, conversation: bool = False) -> Non
     if args.json:
         _print([json.dumps(pause.data)])
         return
-    owner, thread = pause.data["owner"], pause_text.as_json(pause.thread_id)
+    owner, thread = pause.data["owner"], as_json(pause.thread_id)
     _print([f"{pause.id}  {pause.status}  {pause.agent}, for {owner} in thread {thread}"])
     if conversation:
         _print(

@@ -1,10 +1,11 @@
 """`pausepoint keygen`."""
 
+from __future__ import annotations
+
 import argparse
-from typing import Any
 
 
-def register(commands: Any) -> None:
+def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     parser = commands.add_parser(
         "keygen",
         help="make a key for signing records",

@@ -1,10 +1,9 @@
 """Pauses and conversations as lines of text. They are not yet safe to print: `visible` makes them so."""
 
-import json
 from collections.abc import Iterator
 
 from pausepoint.cli import reviews
-from pausepoint.cli.audit_text import visible
+from pausepoint.cli.text import as_json, to_the_second, visible
 from pausepoint.client import Pause
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import text_of
@@ -20,10 +19,6 @@ _VERBS = {
 }
 
 
-def as_json(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
 def brief(text: str, limit: int = _BRIEF) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
@@ -37,7 +32,7 @@ def card(pause: Pause) -> Iterator[str]:
     if pause.kind != "user_feedback":
         yield from (f"   {name} = {as_json(value)}" for name, value in arguments.items())
     if pause.status == "open" and "expiresAt" in pause.data:
-        yield f"   Expires at {_time(pause.data['expiresAt'])}."
+        yield f"   Expires at {to_the_second(pause.data['expiresAt'])}."
 
 
 def changes(before: JsonObject, after: JsonObject) -> Iterator[str]:
@@ -59,7 +54,7 @@ def history(pause: Pause) -> Iterator[str]:
     """What has become of a pause."""
     for decision in pause.data["decisions"]:
         verb = _VERBS.get(decision["verdict"], decision["verdict"]).capitalize()
-        yield f"{verb} by {decision['by']} at {_time(decision['at'])}{_noted(decision.get('note'))}"
+        yield f"{verb} by {decision['by']} at {to_the_second(decision['at'])}{_noted(decision.get('note'))}"
     if "editedArgs" in pause.data:
         yield from changes(pause.arguments, pause.data["editedArgs"])
     for finding in pause.data.get("findings", ()):
@@ -75,7 +70,7 @@ def table(pauses: list[Pause]) -> Iterator[str]:
         cells = [
             pause.id,
             pause.status,
-            _time(pause.data["createdAt"]),
+            to_the_second(pause.data["createdAt"]),
             pause.agent,
             pause.data["owner"],
             tool,
@@ -105,7 +100,3 @@ def result(content: Json) -> str:
 
 def _noted(note: str | None) -> str:
     return f": {as_json(note)}" if note else "."
-
-
-def _time(timestamp: str) -> str:
-    return f"{timestamp[:10]} {timestamp[11:19]}Z"

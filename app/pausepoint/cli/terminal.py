@@ -6,7 +6,7 @@ import re
 import sys
 from contextlib import suppress
 
-from pausepoint.cli.audit_text import visible
+from pausepoint.cli.text import visible
 
 # Controls but for tab and line feed, line separators, changes of direction, and halves of characters.
 # Prose keeps its joiners and special spaces, which emoji and many scripts need.

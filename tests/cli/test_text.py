@@ -1,4 +1,4 @@
-from pausepoint.cli.audit_text import visible
+from pausepoint.cli.text import visible
 
 
 def test_characters_that_draw_nothing_are_escaped():

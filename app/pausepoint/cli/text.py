@@ -1,0 +1,31 @@
+"""Values as text for a terminal."""
+
+import json
+import re
+import sys
+
+from pausepoint.jsonvalue import Json
+
+# Python calls these printable, yet they draw nothing: fillers, joiners and variation selectors.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
+
+
+def visible(text: str) -> str:
+    """With escapes for what a terminal would obey, hide or fail to encode, such as a change of direction."""
+    printable = "".join(c if c.isprintable() and not _BLANK.match(c) else ascii(c)[1:-1] for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return printable.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def as_json(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def plural(count: int, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
+def to_the_second(timestamp: str) -> str:
+    return f"{timestamp[:10]} {timestamp[11:19]}Z"
