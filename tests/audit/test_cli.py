@@ -13,6 +13,7 @@ from pausepoint.cli import main
 from pausepoint.pauses.call import Verdict
 from pausepoint.settings import load_settings
 from tests.audit.scribe import Scribe
+from tests.support.process import free_port
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -157,6 +158,14 @@ def test_a_missing_database_is_named_and_not_made(run, tmp_path):
     assert "not a Pausepoint database" in run("audit", "verify", status=1)
     Path("pausepoint.db").write_text("Something else entirely. " * 20)
     assert "Cannot open the database" in run("audit", "export", status=1)
+
+
+@pytest.mark.parametrize("address", ["ada:hunter2@127.0.0.1:{}/db", "ada@127.0.0.1:{}/db?password=hunter2"])
+@pytest.mark.parametrize("command", ["audit", "audit verify", "audit export", "migrate"])
+def test_a_database_that_is_away_is_named_without_its_password(run, monkeypatch, command, address):
+    monkeypatch.setenv("PAUSEPOINT_DATABASE_URL", f"postgresql://{address.format(free_port())}")
+    said = run(*command.split(), status=1)
+    assert "@127.0.0.1" in said and "hunter2" not in said
 
 
 def test_keygen_prints_lines_for_a_dotenv_file(run):

@@ -24,7 +24,7 @@ from pausepoint.cli.text import plural, visible
 from pausepoint.errors import ConfigurationError, Unavailable
 from pausepoint.settings import load_settings
 from pausepoint.store import chap
-from pausepoint.store.database import Database
+from pausepoint.store.database import Database, cause_of
 
 
 def show(args: Namespace) -> int:
@@ -163,11 +163,10 @@ def _logs(only: str | None) -> Iterator[dict[str, Log]]:
         try:
             with database.reading() as connection:
                 if not chap.has_tables(connection):
-                    raise ConfigurationError(f"{database.url!r} is not a Pausepoint database. {advice}")
+                    raise ConfigurationError(f"{database} is not a Pausepoint database. {advice}")
                 agents = chap.agents(connection)
         except Unavailable as error:
-            cause = str(getattr(error.__cause__, "orig", error)).partition("\n")[0]
-            raise ConfigurationError(f"Cannot open the database {database.url!r}: {cause}") from None
+            raise ConfigurationError(f"Cannot open the database {database}: {cause_of(error)}") from None
         if only is not None and only not in agents:
             raise ConfigurationError(f'There is no agent "{only}". The database has: {", ".join(agents)}.')
         yield {agent: Log(database, names.workspace(agent)) for agent in agents if only in (None, agent)}
