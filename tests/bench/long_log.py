@@ -108,7 +108,13 @@ async def growth(model, folder, http):
             ) as response:
                 await response.read()
 
-        for query in ("status=open", "status=closed", "status=declined", "status=all&tool=other"):
+        for query in (
+            "status=open",
+            "status=closed",
+            "status=declined",
+            "status=all&tool=other",
+            "status=all&mayDecide=false",
+        ):
             print(
                 f"GET /api/pauses?{query}: {median([await seconds(fetch(query)) for _ in range(9)]) * 1000:.1f} ms"
             )

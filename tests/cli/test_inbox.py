@@ -56,6 +56,14 @@ def test_listing_filtering_and_json(desk, run):
     assert "status must be" in run("inbox", "--status", "nope", status=1)
 
 
+def test_for_me_leaves_out_what_only_others_may_decide(desk, run):
+    server = desk(Shop(REFUND, UNLOCK, approvers=["finance"]).agent, jwt_secret=SECRET)
+    refund, unlock = paused(server), paused(server)
+    options = ("--token", server.token("ada"))
+    assert refund in run("inbox", *options)
+    assert json.loads(run("inbox", "--for-me", "--json", *options))["id"] == unlock
+
+
 def test_a_manager_reads_the_conversation_lowers_the_amount_and_approves(desk, run, monkeypatch):
     shop = Shop(["I will refund it.", REFUND], approvers=["finance"])
     server = desk(shop.agent, jwt_secret=SECRET)

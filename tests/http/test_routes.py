@@ -7,7 +7,7 @@ from pausepoint import Client, Settings, create_app, testing
 from pausepoint.testing import call
 from tests.support.page import user
 from tests.support.server import SECRET
-from tests.support.shop import REFUND, YES, Shop
+from tests.support.shop import REFUND, UNLOCK, YES, Shop
 
 
 def test_discovery(serve):
@@ -112,6 +112,24 @@ def test_the_inbox_is_paged_and_filtered(serve):
         for query in ({"status": "closed"}, {"status": "declined,expired"}, {"threadId": "two"})
     ] == [1] * 3
     assert [pause.data["mayDecide"] for pause in server.client("ada").inbox()] == [False] * 4
+
+
+@pytest.mark.parametrize("status", ["open", "all"])
+def test_the_inbox_tells_apart_what_the_caller_may_decide(serve, status):
+    server = serve(Shop(REFUND, REFUND, UNLOCK, UNLOCK, approvers=["finance"]).agent, jwt_secret=SECRET)
+    for owner in ("ada", "grace", "ada", "grace"):
+        server.page(user=owner).say("go")
+
+    def listed(may_decide, *who):
+        pauses = list(server.client(*who).inbox(status, may_decide=may_decide))
+        assert {pause.data["mayDecide"] for pause in pauses} == {may_decide}
+        return [(pause.data["owner"], pause.tool) for pause in pauses]
+
+    assert listed(True, "grace", "finance") == [("grace", "unlock"), ("ada", "refund")]
+    assert listed(False, "grace", "finance") == [("grace", "refund")]
+    assert listed(True, "ada") == [("ada", "unlock")]
+    assert listed(False, "ada") == [("ada", "refund")]
+    assert server.http.get("/api/pauses?mayDecide=perhaps").json()["code"] == "invalid_request"
 
 
 def test_two_apps_mounted_under_prefixes_share_nothing(tmp_path):

@@ -16,6 +16,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
         help="all, closed, or statuses separated by commas (default: open,unknown)",
     )
     inbox.add_argument("--agent", help="only this agent's")
+    inbox.add_argument("--for-me", action="store_true", help="only those that you may decide")
     inbox.add_argument("--limit", type=_positive, default=100, help="the newest so many (default: 100)")
 
     approve = commands.add_parser("approve", help="approve a pause, as it is or edited")

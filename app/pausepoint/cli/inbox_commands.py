@@ -19,7 +19,7 @@ def inbox(client: Client, args: Namespace) -> None:
     if args.id is not None:
         _report(_find(client, args.id), args, conversation=True)
         return
-    found = client.inbox(args.status, agent=args.agent)
+    found = client.inbox(args.status, agent=args.agent, may_decide=args.for_me or None)
     pauses = list(islice(found, args.limit))
     if args.json:
         _print(json.dumps(pause.data) for pause in pauses)

@@ -55,11 +55,16 @@ class AsyncClient:
         await self._request("DELETE", calls.thread_path(await self.agent(), thread_id))
 
     async def inbox(
-        self, status: str = "open", *, agent: str | None = None, tool: str | None = None
+        self,
+        status: str = "open",
+        *,
+        agent: str | None = None,
+        tool: str | None = None,
+        may_decide: bool | None = None,
     ) -> AsyncIterator[Pause]:
         cursor = None
         while True:
-            query = calls.params(status=status, agent=agent, tool=tool, cursor=cursor)
+            query = calls.params(status=status, agent=agent, tool=tool, mayDecide=may_decide, cursor=cursor)
             page = await self._request("GET", "/api/pauses", params=query)
             for pause in page["pauses"]:
                 yield Pause.from_json(pause)

@@ -56,12 +56,17 @@ class Client:
         self._request("DELETE", calls.thread_path(self.agent(), thread_id))
 
     def inbox(
-        self, status: str = "open", *, agent: str | None = None, tool: str | None = None
+        self,
+        status: str = "open",
+        *,
+        agent: str | None = None,
+        tool: str | None = None,
+        may_decide: bool | None = None,
     ) -> Iterator[Pause]:
         """The pauses that the caller owns or may decide, newest first."""
         cursor = None
         while True:
-            query = calls.params(status=status, agent=agent, tool=tool, cursor=cursor)
+            query = calls.params(status=status, agent=agent, tool=tool, mayDecide=may_decide, cursor=cursor)
             page = self._request("GET", "/api/pauses", params=query)
             for pause in page["pauses"]:
                 yield Pause.from_json(pause)

@@ -33,7 +33,7 @@ export function shell(root, config) {
   }
 
   function showCount({ pauses, next }) {
-    const mine = pauses.filter((pause) => (pause.status === "open" ? waitsFor(pause, config.user) : pause.mayDecide));
+    const mine = pauses.filter((pause) => pause.status !== "open" || waitsFor(pause, config.user));
     count.hidden = !mine.length;
     fill(count, `${mine.length}${next ? "+" : ""}`, h("span.unseen", " for you"));
     current.showCounts?.(mine);
@@ -42,7 +42,7 @@ export function shell(root, config) {
 
   // Each view reports its own failures, so a count that cannot be read only stays as it was.
   const refreshCount = latest(
-    () => api.get("api/pauses", { status: "open,unknown" }),
+    () => api.get("api/pauses", { status: "open,unknown", mayDecide: true }),
     showCount,
     () => {},
   );

@@ -33,6 +33,7 @@ async def list_pauses(
     agent: str | None = None,
     tool: str | None = None,
     thread_id: Annotated[str | None, Query(alias="threadId")] = None,
+    may_decide: Annotated[bool | None, Query(alias="mayDecide")] = None,
     cursor: Annotated[str | None, Query(description="`next` from the page before")] = None,
     limit: Annotated[int, Query(ge=1), at_most(200)] = 50,
 ) -> Response:
@@ -42,6 +43,7 @@ async def list_pauses(
         statuses=_statuses(status),
         tool=check_id(tool, "tool") if tool else None,
         thread_id=check_id(thread_id, "threadId") if thread_id else None,
+        may_decide=may_decide,
         before=_position(cursor) if cursor else None,
         limit=limit + 1,
     )

@@ -31,6 +31,7 @@ class Query:
     statuses: Collection[Status] = ()
     tool: str | None = None
     thread_id: str | None = None
+    may_decide: bool | None = None
     # The `position` of the last pause on the page before.
     before: tuple[float, str] | None = None
     limit: int = 50
@@ -55,6 +56,8 @@ def page(connection: Connection, user: User, query: Query) -> list[Listed]:
         filters.append(audiences.c.thread_id == query.thread_id)
 
     def newest(rows: Select[Any], created_at: ColumnElement[Any], call_id: ColumnElement[Any]) -> Select[Any]:
+        if query.may_decide is not None:
+            rows = rows.where(_may_decide(user) if query.may_decide else ~_may_decide(user))
         if query.before:
             rows = rows.where(tuple_(created_at, call_id) < query.before)
         return rows.order_by(created_at.desc(), call_id.desc()).limit(query.limit)
@@ -89,6 +92,13 @@ def count_open(connection: Connection) -> dict[str, int]:
         .group_by(calls.c.agent)
     )
     return {row.agent: row[1] for row in connection.execute(rows)}
+
+
+def _may_decide(user: User) -> ColumnElement[bool]:
+    """`Call.may_decide`, for a pause in the user's inbox: another's is there only through an approver role."""
+    role = audiences.alias()
+    has_approvers = exists().where(role.c.call == calls.c.id, role.c.audience != f"user:{user.id}")
+    return (threads.c.owner != user.id) | ~has_approvers
 
 
 def _fetch(connection: Connection, statement: Select[Any]) -> list[Listed]:

@@ -109,6 +109,16 @@ def test_the_inbox_and_the_timeline_are_paged(serve, visit):
         expect(window.page.get_by_role("button", name="Show older")).to_have_count(0)
 
 
+def test_a_page_of_newer_pauses_for_others_does_not_hide_mine(serve, visit):
+    batches = [[call("refund", order=f"{a}{n}", amount=1) for n in range(28)] for a in "AB"]
+    server = serve(Shop(REFUND, *batches, approvers=["finance"]).agent, jwt_secret=SECRET)
+    assert len(ask(server) + ask(server, "grace") + ask(server, "grace")) == 57
+    window = visit(server, "grace", "finance", at="/#/inbox")
+    expect(window.page).to_have_title("(1) Inbox · Pausepoint")
+    expect(window.pauses).to_have_count(51)
+    expect(window.pauses.first).to_contain_text("ada")
+
+
 def test_rates_filters_and_a_broken_chain(serve, visit, tmp_path):
     server = serve(Shop([*[call("refund", order="A1", amount=n) for n in range(4)], UNLOCK]).agent)
     edit = {**YES, "editedArgs": {"order": "A1", "amount": 0.5}}

@@ -32,12 +32,19 @@ export function pauseList(user) {
   const [hold, holdFooter] = [keyed(list), keyed(footer)];
   let [shelf, selected, pages] = [null, null, 1];
 
-  /** Every page that is shown is read again, so that a pause that closed leaves the list wherever it was. */
+  /** What waits for this person is paged apart, so that newer pauses that wait for others cannot bury it. */
   async function load() {
+    const queries = shelf === "open" ? [{ mayDecide: true }, { mayDecide: false }] : [{}];
+    const parts = await Promise.all(queries.map((query) => loadPages({ status: shelf, ...query })));
+    return { pauses: parts.flatMap(({ pauses }) => pauses), more: parts.some(({ more }) => more) };
+  }
+
+  /** Every page that is shown is read again, so that a pause that closed leaves the list wherever it was. */
+  async function loadPages(query) {
     const pauses = [];
     let cursor;
     for (let page = 0; page < pages && cursor !== null; page++) {
-      const found = await api.get("api/pauses", { status: shelf, cursor });
+      const found = await api.get("api/pauses", { ...query, cursor });
       pauses.push(...found.pauses);
       cursor = found.next;
     }
