@@ -24,7 +24,7 @@ LAYERS = [
     {"agui"},
     {"pauses"},
     {"settings", "telemetry"},
-    {"errors", "ids", "jsonvalue"},
+    {"errors", "ids", "jsonvalue", "urls"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

@@ -77,10 +77,14 @@ def test_a_failed_delivery_is_retried_under_the_same_id_after_a_restart(receiver
     assert len(receiver.attempts) > 1 and len(set(receiver.attempts)) == 1
 
 
-@pytest.mark.parametrize(
-    ("url", "secret", "cause"),
-    [("hooks.example.com", KEY, "http or https"), ("http://localhost", "short", "whsec_")],
-)
-def test_bad_webhook_settings_are_refused_at_start(url, secret, cause):
-    with pytest.raises(ConfigurationError, match=cause):
-        create_app([Shop().agent], Settings(webhook_urls=url, webhook_secret=secret))
+def test_a_short_secret_is_refused_at_start():
+    with pytest.raises(ConfigurationError, match="whsec_"):
+        create_app([Shop().agent], Settings(webhook_urls="http://localhost", webhook_secret="short"))
+
+
+@pytest.mark.parametrize("url", ["localhost/in", "http://[", "http://localhost:99999", "http://localhost:x"])
+@pytest.mark.parametrize("setting", ["webhook_urls", "public_url", "jwks_url"])
+def test_an_address_that_could_never_be_reached_is_refused_at_start(setting, url):
+    settings = Settings(**{"webhook_urls": "http://localhost", "webhook_secret": KEY, setting: url})
+    with pytest.raises(ConfigurationError, match=f"PAUSEPOINT_{setting.upper()} must be"):
+        create_app([Shop().agent], settings)

@@ -9,7 +9,6 @@ import logging
 import math
 import time
 from contextlib import suppress
-from urllib.parse import urlsplit
 
 import aiohttp
 import jwt
@@ -17,6 +16,7 @@ import jwt
 from pausepoint import jsonvalue
 from pausepoint.errors import ConfigurationError, Unauthorized, Unavailable
 from pausepoint.jsonvalue import Json
+from pausepoint.urls import is_web_url
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ _MAX_BYTES = 1024 * 1024
 
 class KeySet:
     def __init__(self, url: str) -> None:
-        if not _is_web_address(url):
+        if not is_web_url(url):
             raise ConfigurationError("PAUSEPOINT_JWKS_URL must be an https:// or http:// URL.")
         self._url = url
         self._keys: list[jwt.PyJWK] = []
@@ -90,14 +90,6 @@ class KeySet:
                 if len(body) > _MAX_BYTES:
                     raise ValueError(f"it has over {_MAX_BYTES:,} bytes")
             return body
-
-
-def _is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return False
-    return parts.scheme in ("http", "https") and bool(parts.hostname)
 
 
 def _signing_keys(document: Json) -> list[jwt.PyJWK]:

@@ -3,11 +3,12 @@
 import base64
 import re
 from collections.abc import Mapping
-from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pausepoint import jsonvalue
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
+from pausepoint.urls import is_web_url
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[ -~]*")
@@ -20,7 +21,11 @@ _LONGEST_REASON = 300
 
 class Endpoint:
     def __init__(self, base_url: str, api_key: str | None, headers: Mapping[str, str]) -> None:
-        self.base = base = _parse(base_url)
+        if not is_web_url(base_url):
+            raise ConfigurationError(
+                "OPENAI_BASE_URL (base_url) must be an http or https URL, such as http://127.0.0.1:11434/v1."
+            )
+        self.base = base = urlsplit(base_url.strip())
         self.host = base.netloc.rpartition("@")[2]
         path = base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         self.url = base._replace(netloc=self.host, path=path, fragment="").geturl()
@@ -67,18 +72,6 @@ def reason_in(error: Json) -> str:
         keys = ("message", "error", "detail", "msg")
         return next(filter(None, (reason_in(error.get(key)) for key in keys)), "")
     return error if isinstance(error, str) else ""
-
-
-def _parse(base_url: str) -> SplitResult:
-    try:
-        url = urlsplit(base_url.strip())
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
-            return url
-    except ValueError:
-        pass
-    raise ConfigurationError(
-        "OPENAI_BASE_URL (base_url) must be an http or https URL, such as http://127.0.0.1:11434/v1."
-    )
 
 
 def _check_headers(headers: Mapping[str, object]) -> None:

@@ -25,6 +25,7 @@ from pausepoint.settings import Settings
 from pausepoint.store import outbox
 from pausepoint.store.database import Database
 from pausepoint.store.outbox import Delivery
+from pausepoint.urls import is_web_url
 
 if TYPE_CHECKING:
     import httpx
@@ -46,9 +47,11 @@ class Webhooks:
         self._key = (
             _signing_key(settings.webhook_secret.get_secret_value()) if settings.webhook_secret else b""
         )
-        if not all(
-            urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname for url in self._urls
-        ):
+        if self._urls and not is_web_url(self._console):
+            raise ConfigurationError(
+                "PAUSEPOINT_PUBLIC_URL must be an http or https URL, such as https://pausepoint.example.com."
+            )
+        if not all(map(is_web_url, self._urls)):
             raise ConfigurationError(
                 "PAUSEPOINT_WEBHOOK_URLS must be http or https URLs, separated by commas."
             )

@@ -10,6 +10,7 @@ from typing import TypeAlias
 from urllib.parse import urlsplit
 
 from pausepoint.errors import ConfigurationError
+from pausepoint.urls import is_web_url
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[ -~]*")
@@ -59,12 +60,7 @@ def program(command: str | Sequence[PathLike], env: Mapping[str, str], cwd: Path
 
 
 def endpoint(url: str, headers: Mapping[str, str]) -> Endpoint:
-    try:
-        parts = urlsplit(url.strip())
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
+    if not is_web_url(url):
         raise ConfigurationError("url must be an http or https URL, such as http://127.0.0.1:8000/mcp")
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):
