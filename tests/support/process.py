@@ -1,6 +1,8 @@
 """`pausepoint` as a process."""
 
+import itertools
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -15,10 +17,18 @@ from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 
+# A port is free only until its server has started, or between a kill and a restart. So these lie below the
+# range from which the system gives ports to others, and each of pytest's workers has a block of its own.
+_BLOCK = 1000
+_FIRST_PORT = 20_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 12 * _BLOCK
+_turns = itertools.count(random.SystemRandom().randrange(_BLOCK))
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    for turn in itertools.islice(_turns, _BLOCK):
+        with suppress(OSError), socket.create_server(("127.0.0.1", _FIRST_PORT + turn % _BLOCK)) as probe:
+            return probe.getsockname()[1]
+    raise RuntimeError(f"no port from {_FIRST_PORT} on is free")
 
 
 def pausepoint(*args, stdin=None, **env):

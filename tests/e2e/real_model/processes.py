@@ -1,6 +1,5 @@
 """Servers as child processes on loopback."""
 
-import socket
 import subprocess
 import sys
 import tempfile
@@ -9,14 +8,15 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
+from tests.support.process import free_port
+
 START_SECONDS = 180
 
 
 @contextmanager
 def serving(command, **options):
     """Run a command that takes `--port`, and give its URL once `/health` answers."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     url = f"http://127.0.0.1:{port}"
     with (
         tempfile.TemporaryFile("w+") as log,
