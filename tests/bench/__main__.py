@@ -14,6 +14,7 @@ from tests.support.process import ROOT
 
 SECTIONS = {
     "streams": streams.many_streams,
+    "delays": streams.token_delays,
     "log": long_log.growth,
     "replicas": replicas.throughput,
     "memory": streams.flat_memory,

@@ -1,10 +1,12 @@
 """Many streams at once, and many round trips in a row."""
 
 import asyncio
+import re
 import time
 from statistics import median, quantiles
 
 from tests.bench.load import OURS, Pausepoint, Subject, repeat
+from tests.peers import direct
 from tests.peers.model import TOKEN
 
 STREAMS = 2000
@@ -60,10 +62,37 @@ async def many_streams(model, folder, http):
                 await first_token_delays(lambda first: subject.stream(TOKENS, MILLISECONDS, first)),
             ),
         }
-        for title, (direct, ours) in pairs.items():
-            added = f"median {ours[0] - direct[0]:.1f} ms, 99th percentile {ours[1] - direct[1]:.1f} ms"
+        for title, (bare, ours) in pairs.items():
+            added = f"median {ours[0] - bare[0]:.1f} ms, 99th percentile {ours[1] - bare[1]:.1f} ms"
             print(f"Delay added to the first token, {title}: {added}")
         print(f"Resident afterwards: {subject.resident_bytes / 1e6:.0f} MB")
+
+
+async def token_delays(model, folder, http):
+    """From the model's write of each token to the client's read of it. Both use the system's monotonic clock."""
+
+    async def delays(milliseconds):
+        found, unread = [], b""
+        async with http.post(server.url, json=direct.request(f"clock 200 {milliseconds}")) as response:
+            async for data in response.content.iter_any():
+                now = time.monotonic()
+                frames, _, unread = (unread + data).rpartition(b"\n\n")
+                found += [(now - float(sent)) * 1000 for sent in re.findall(rb"<([\d.]+)>", frames)]
+        assert len(found) == 200
+        return found
+
+    with Pausepoint(model, folder / "delays") as server:
+        await delays(1)
+        for milliseconds in (1, 5, 15, 50):
+            streams = []
+            for _ in range(5):
+                streams += await asyncio.gather(*(delays(milliseconds) for _ in range(4)))
+            later = [delay for stream in streams for delay in stream[1:]]
+            first, worst = median(stream[0] for stream in streams), quantiles(later, n=100)[98]
+            print(
+                f"Tokens {milliseconds} ms apart: the first takes {first:.1f} ms; later ones {median(later):.1f} ms, "
+                f"{worst:.1f} at the 99th percentile and {max(later):.1f} at most"
+            )
 
 
 async def flat_memory(model, folder, http):

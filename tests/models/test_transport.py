@@ -8,9 +8,11 @@ import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from ipaddress import ip_address
+from itertools import chain
 
 import aiohttp
 import pytest
@@ -158,6 +160,18 @@ async def test_the_first_token_and_a_finished_response_wait_for_no_window(provid
             assert await anext(stream) == Text(token)
             gate.set()
         assert len([chunk async for chunk in stream]) == 1
+
+
+async def test_tokens_behind_a_backlog_wait_for_no_window(provider, connect, monkeypatch):
+    monkeypatch.setattr(body, "GATHER_SECONDS", 3600)
+    writes = ["a", "b", "0123456789", "c"]
+    gates = [threading.Event() for _ in writes]
+    bursts = [b"".join(delta(content=token) for token in tokens) for tokens in writes]
+    provider.queue(raw(*chain.from_iterable(zip(bursts, gates, strict=True)), NEVER))
+    async with asyncio.timeout(30), aclosing(connect().stream(PROMPT)) as stream:
+        for tokens, gate in zip(writes, gates, strict=True):
+            assert await anext(stream) == Text(tokens)
+            gate.set()
 
 
 async def test_quick_tokens_are_gathered(provider, connect, monkeypatch):

@@ -5,6 +5,7 @@ What it does depends on the last message alone, so any number of servers can sha
     refund A1 [A2 …]       one call of refund(order, amount=10) for each order
     call [[NAME, ARGS]…]   these calls, given as JSON
     stream N [MS]          N tokens, MS milliseconds apart; all at once without MS
+    clock N MS             the same, but each token is the time at which it was sent
     recall                 every user message and tool result that it was sent, as JSON
     a tool's result        "Done: " and the results
     anything else          "You said: " and the message
@@ -13,12 +14,14 @@ What it does depends on the last message alone, so any number of servers can sha
 import asyncio
 import json
 import sys
+import time
 import uuid
 
 from aiohttp import web
 
 TOKEN = "tok "
 AMOUNT = 10
+_NOW = "<now>"
 
 
 def text_of(message):
@@ -63,9 +66,10 @@ def script(messages):
             return list(call_deltas(calls)), 0
         case "call":
             return list(call_deltas(json.loads(rest))), 0
-        case "stream":
+        case "stream" | "clock":
             count, _, milliseconds = rest.partition(" ")
-            return [{"content": TOKEN}] * int(count), float(milliseconds or 0) / 1000
+            token = TOKEN if command == "stream" else _NOW
+            return [{"content": token}] * int(count), float(milliseconds or 0) / 1000
         case "recall":
             heard = [text_of(message) for message in messages if message["role"] in ("user", "tool")]
             return [{"content": json.dumps(heard)}], 0
@@ -107,7 +111,7 @@ async def complete(request):
         began = asyncio.get_running_loop().time()
         for number, frame in enumerate(rest[:sent]):
             await asyncio.sleep(began + number * pace - asyncio.get_running_loop().time())
-            await response.write(opening + frame)
+            await response.write(opening + frame.replace(_NOW.encode(), b"<%f>" % time.monotonic()))
             opening = b""
     await response.write_eof(opening + b"".join(rest[sent:]))
     return response

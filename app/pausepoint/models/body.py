@@ -11,8 +11,9 @@ from pausepoint.errors import ModelError
 GATHER_SECONDS = 0.02
 # The first tokens are what a person is waiting for, and a short response should not wait at all.
 _PROMPT_READS = 2
-# A read this large is a backlog, and there is nothing to gain by letting it grow.
 _FULL_READ_BYTES = 64 * 1024
+# An unread socket is slow to acknowledge, and TCP may stop a sender at ten packets until it does.
+_UNACKNOWLEDGED_EVENTS = 10
 _MAX_BYTES = 256 * 1024 * 1024
 _LINGER_SECONDS = 1
 
@@ -69,7 +70,7 @@ class Body:
         if self._content.total_bytes > _MAX_BYTES:
             raise ModelError("The model's response does not end. Set a token limit in its settings.")
         # Tokens that come further apart than the window would each be delayed, and still be read alone.
-        self._worth_gathering = waited < 2 * GATHER_SECONDS and len(data) < _FULL_READ_BYTES
+        self._worth_gathering = waited < 2 * GATHER_SECONDS and not self._may_be_backlog(data)
         return data
 
     def gather(self) -> None:
@@ -92,6 +93,12 @@ class Body:
             self._content.on_eof(self._loop.call_later(_LINGER_SECONDS, self._response.close).cancel)
         else:
             self._response.close()
+
+    def _may_be_backlog(self, data: bytes) -> bool:
+        """Whether more may be waiting behind `data`, which a pause would hold for a second window."""
+        if len(data) >= _FULL_READ_BYTES:
+            return True
+        return self._pausable is not None and data.count(b"data:") >= _UNACKNOWLEDGED_EVENTS
 
     def _resume(self) -> None:
         if self._pausable and not self._pausable.is_closing():
