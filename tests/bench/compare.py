@@ -41,7 +41,8 @@ async def approval(subject):
 
 
 async def long_approval(subject):
-    return await round_trips(subject, await subject.long_thread(1000), more(subject, 3))
+    async with subject.long_thread(1000) as job:
+        return await round_trips(subject, job, more(subject, 3))
 
 
 async def start(subject):
@@ -105,7 +106,7 @@ async def measure(model, folder, http, rounds):
     assert subjects[0].sends_whole_thread
     for subject in subjects:
         if not subject.sends_whole_thread:
-            print(f"{TITLES[subject.name]} does less on the long thread: it does not send it to the model.")
+            print(f"{TITLES[subject.name]} does less on the long thread: it sends only its end to the model.")
     return {title: {name: median(values) for name, values in row.items()} for title, row in samples.items()}
 
 

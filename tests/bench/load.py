@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import time
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import aiohttp
@@ -81,26 +82,32 @@ class Subject:
         assert direct.text_of(events) == f"Done: Refunded 10 for {order}", (self.name, events[-3:])
         return direct.messages_after(approval, events)
 
+    @asynccontextmanager
     async def long_thread(self, length):
         """A job that makes one round trip after another on a thread that already has `length` messages."""
+        texts = [f"Message {n}. " + "word " * 20 for n in range(length - 4)]
         thread_id = direct.new_id()
         history = [
-            {
-                "id": direct.new_id(),
-                "role": ("user", "assistant")[n % 2],
-                "content": f"Message {n}. " + "word " * 20,
-            }
-            for n in range(length - 4)
+            {"id": direct.new_id(), "role": ("user", "assistant")[n % 2], "content": text}
+            for n, text in enumerate(texts)
         ]
+        recalled = await self.post(direct.request("recall", history))
+        if texts[0] not in direct.text_of(recalled):
+            # It reads only a request's last message, so its thread is long only once it has had every turn.
+            history = []
+            for text in texts[::2]:
+                asked = direct.request(text, history, thread_id)
+                history = direct.messages_after(asked, await self.post(asked))
 
         async def job():
             known = {message["id"] for message in history}
             history.extend(m for m in await self.round_trip(history, thread_id) if m["id"] not in known)
 
         await job()
+        yield job
+        # Afterwards, since the answer repeats half of the thread and would be stored in it.
         recalled = await self.post(direct.request("recall", history, thread_id))
-        self.sends_whole_thread = "Message 0. " in direct.text_of(recalled)
-        return job
+        self.sends_whole_thread = texts[0] in direct.text_of(recalled)
 
 
 def session():

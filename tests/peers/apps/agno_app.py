@@ -1,3 +1,5 @@
+import os
+
 from agno.agent import Agent
 from agno.db.sqlite import SqliteDb
 from agno.models.openai import OpenAIChat
@@ -25,6 +27,8 @@ agent = Agent(
     tools=[refund, look_up],
     db=SqliteDb(db_file="agno.db"),
     add_history_to_context=True,
+    # The other servers give the model the whole thread. agno's default is its last three runs.
+    num_history_runs=int(os.environ.get("AGNO_HISTORY_RUNS", "10000")),
     telemetry=False,
 )
 app = AgentOS(agents=[agent], interfaces=[AGUI(agent=agent)], telemetry=False).get_app()
