@@ -54,10 +54,10 @@ def page(connection: Connection, user: User, query: Query) -> list[Listed]:
         filters.append(audiences.c.tool == query.tool)
     if query.thread_id is not None:
         filters.append(audiences.c.thread_id == query.thread_id)
+    if query.may_decide is not None:
+        filters.append(~_only_watches(user) if query.may_decide else _only_watches(user))
 
     def newest(rows: Select[Any], created_at: ColumnElement[Any], call_id: ColumnElement[Any]) -> Select[Any]:
-        if query.may_decide is not None:
-            rows = rows.where(_may_decide(user) if query.may_decide else ~_may_decide(user))
         if query.before:
             rows = rows.where(tuple_(created_at, call_id) < query.before)
         return rows.order_by(created_at.desc(), call_id.desc()).limit(query.limit)
@@ -94,11 +94,14 @@ def count_open(connection: Connection) -> dict[str, int]:
     return {row.agent: row[1] for row in connection.execute(rows)}
 
 
-def _may_decide(user: User) -> ColumnElement[bool]:
-    """`Call.may_decide`, for a pause in the user's inbox: another's is there only through an approver role."""
-    role = audiences.alias()
-    has_approvers = exists().where(role.c.call == calls.c.id, role.c.audience != f"user:{user.id}")
-    return (threads.c.owner != user.id) | ~has_approvers
+def _only_watches(user: User) -> ColumnElement[bool]:
+    """The opposite of `Call.may_decide` within the user's inbox: the pause is theirs, and has approvers.
+
+    It reads the audiences alone, so that a pause that is passed over costs no read of its call or thread.
+    """
+    other, owner = audiences.alias(), f"user:{user.id}"
+    of_this_call = exists().where(other.c.call == audiences.c.call)
+    return of_this_call.where(other.c.audience != owner) & of_this_call.where(other.c.audience == owner)
 
 
 def _fetch(connection: Connection, statement: Select[Any]) -> list[Listed]:
