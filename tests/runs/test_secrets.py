@@ -5,7 +5,7 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator, SecretStr
 
-from pausepoint import Agent, RunContext, ToolError, tool
+from pausepoint import Agent, Media, RunContext, ToolError, tool
 from pausepoint.testing import ScriptedModel, call
 from tests.support.page import declared
 from tests.support.storage import everything_stored
@@ -20,7 +20,7 @@ def long_enough(secret):
     return secret
 
 
-@pytest.mark.parametrize("leak", [dict, ToolError, RuntimeError])
+@pytest.mark.parametrize("leak", [dict, list, ToolError, RuntimeError])
 def test_a_secret_reaches_the_function_and_nothing_else(serve, database_url, caplog, leak):
     caplog.set_level(logging.DEBUG, "pausepoint")
     received = []
@@ -32,6 +32,13 @@ def test_a_secret_reaches_the_function_and_nothing_else(serve, database_url, cap
         ctx.emit("trying", received[0])
         if leak is dict:
             return {"used": received[0]}
+        if leak is list:
+            badge = Media(b"badge", "image/png", filename=f"{received[0]}.png")
+            return [
+                f"Used {received[0]}",
+                badge,
+                Media(f"https://example.com/?key={received[0]}", "image/png"),
+            ]
         raise leak(f"Wrong password {received[0]}")
 
     model = ScriptedModel(call("log_in"), then="Done.")
@@ -50,6 +57,25 @@ def test_a_secret_reaches_the_function_and_nothing_else(serve, database_url, cap
         caplog.text,
     ):
         assert TELLTALE not in place
+
+
+def test_a_repeated_answer_cannot_be_used_to_guess_the_secret(serve):
+    received = []
+
+    @tool(user_input_fields=["code"])
+    def unlock(code: SecretStr) -> str:
+        received.append(code.get_secret_value())
+        return "Unlocked."
+
+    model = ScriptedModel(call("unlock"), then="Done.")
+    page = serve(Agent("shop", model=model, tools=[unlock])).page()
+    page.say("Unlock")
+    right, wrong = page.clone(), page.clone()
+    page.resume({"code": "1234"})
+
+    guesses = right.resume({"code": "1234"}), wrong.resume({"code": "0000"})
+    assert guesses[0].types == guesses[1].types and guesses[1].error is None
+    assert received == ["1234"]
 
 
 def test_a_secret_sent_to_a_deleted_thread_is_kept_nowhere(serve):

@@ -12,7 +12,7 @@ from pausepoint.agents.results import to_content
 from pausepoint.agents.tool import Tool
 from pausepoint.agui.emitter import Emitter
 from pausepoint.errors import OutcomeUnknown, ToolError
-from pausepoint.jsonvalue import Json
+from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import outcomes
 from pausepoint.pauses.answers import MASK
 from pausepoint.pauses.call import Call, Content
@@ -66,6 +66,16 @@ class Redactor:
             for text in self._texts:
                 value = value.replace(text, MASK)
         return value
+
+    def part(self, part: JsonObject) -> JsonObject:
+        """Only what the function wrote: a short secret can occur by chance in a part's keys, or in its base64."""
+        if "text" in part:
+            return part | {"text": self(part["text"])}
+        if (source := part["source"])["type"] == "url":
+            part = part | {"source": source | {"value": self(source["value"])}}
+        if "metadata" in part:
+            part = part | {"metadata": {"filename": self(part["metadata"]["filename"])}}
+        return part
 
 
 class ToolChannel:
@@ -128,9 +138,7 @@ async def invoke(
     if (size := len(jsonvalue.encode(result))) > limit:
         result = f"Error (too_large): the tool ran, but its result of {size:,} bytes is over the limit of {limit:,}."
     if isinstance(result, list):
-        return Ending(
-            Event.SUCCEED, [p | {"text": redact(p["text"])} if "text" in p else p for p in result], state
-        )
+        return Ending(Event.SUCCEED, [redact.part(part) for part in result], state)
     return Ending(Event.SUCCEED, redact(result), state)
 
 
