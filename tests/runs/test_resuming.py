@@ -79,6 +79,7 @@ def test_only_the_boolean_true_approves(serve):
         ({"approved": True, "editedArgs": {"amount": 5}}, "order"),
         ({"approved": True, "editedArgs": edit | {"amount": "lots"}}, "amount"),
         ({"approved": True, "editedArgs": edit | {"to": "eve"}}, "to"),
+        ({"approved": True, "editedArgs": edit | {"order": "A" * 400_000}}, "cannot be recorded"),
         ({"approved": True, "note": "n" * 10_001}, "note"),
     ]:
         for stream in (page.resume(payload), page.clone().reply(json.dumps(payload))):
@@ -108,6 +109,7 @@ def test_a_form_takes_only_its_own_fields_in_its_own_shape(serve):
         ({"code": "1", "minutes": 999}, "minutes"),
         ({}, "code"),
         ({"code": 1}, "code"),
+        ({"code": "1" * 400_000}, "cannot be recorded"),
         ("1", "object"),
     ]:
         stream = page.resume(payload)
@@ -137,6 +139,18 @@ def test_a_choice_must_answer_its_questions_with_their_labels(serve, selections,
     assert code == "invalid_answer" or stream.error_message.startswith(
         "Partial resume: 1 of 1 paused tool(s) unanswered"
     )
+
+
+def test_a_multiple_choice_takes_each_label_once(serve):
+    options = [{"label": "Milk"}, {"label": "Sugar"}]
+    question = {"question": "With?", "options": options, "multi_select": True}
+    page = serve(Shop(call("ask_user", questions=[question])).agent).page()
+    page.say("ask me")
+
+    twice = page.resume({"selections": {"With?": ["Milk", "Milk"]}})
+    assert twice.error == "invalid_answer" and "given twice" in twice.error_message
+    [result] = page.resume({"selections": {"With?": ["Milk", "Sugar"]}}).results
+    assert "Milk" in result and "Sugar" in result
 
 
 def test_a_partial_resume_consumes_nothing(serve):
