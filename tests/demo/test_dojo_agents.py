@@ -157,6 +157,9 @@ def test_a_document_is_predicted_while_it_streams(demo):
     page.say("Please add a character named Courage.")
     assert arguments(page)["document"].startswith(f"{story}\n\nThen along came Courage")
     assert "stays as it was" in page.reply({"accepted": False}).text
+    page.say("Please write a story about Luna.")
+    rewrite = arguments(page)["document"]
+    assert rewrite.startswith("The tale of Luna") and len(rewrite) == len(story)
 
 
 @pytest.mark.parametrize(

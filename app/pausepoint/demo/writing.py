@@ -28,14 +28,15 @@ _HAIKU = {
         "gradient": "linear-gradient(135deg, #fbcfe8, #fde68a)",
     },
 }
+# No Markdown and no quotes: the dojo's page compares the text that it has rendered with this source.
 _STORY = """\
-# The tale of {hero}
+The tale of {hero}
 
 There was once {hero}, who found a bottle on the shore. In it was a map, and on the map was a single cross.
 
 For seven days the sea was kind, and on the eighth it was not. But the storm blew the right way.
 
-Under the cross lay a chest, and in the chest a note: "The offline model knows only this one story.\""""
+Under the cross lay a chest, and in the chest a note: The offline model knows only this one story."""
 
 
 def _haiku(match: re.Match[str], prompt: Prompt) -> Reply:
@@ -43,8 +44,15 @@ def _haiku(match: re.Match[str], prompt: Prompt) -> Reply:
     return call_page(prompt, "generate_haiku", **_HAIKU[theme])
 
 
+def _held_document(prompt: Prompt) -> str:
+    # The state is the last line of the system prompt.
+    held = re.search(r'"document":("(?:[^"\\]|\\.)*")', prompt.system.rpartition("\n")[2])
+    return str(json.loads(held[1])) if held else ""
+
+
 def _write(prompt: Prompt, document: str) -> Reply:
-    write = call_page(prompt, "write_document", document=document)
+    # The dojo's page merges a draft into the document that it replaces if the draft is the shorter.
+    write = call_page(prompt, "write_document", document=document.ljust(len(_held_document(prompt))))
     if not isinstance(write, ToolCall):
         return write
     # The dojo's editor follows the draft only while the run lasts. Trailing spaces let it catch up.
@@ -56,11 +64,8 @@ def _story(match: re.Match[str], prompt: Prompt) -> Reply:
 
 
 def _character(match: re.Match[str], prompt: Prompt) -> Reply:
-    # The state is the last line of the system prompt.
-    held = re.search(r'"document":("(?:[^"\\]|\\.)*")', prompt.system.rpartition("\n")[2])
-    document = json.loads(held[1]) if held else ""
     addition = f"Then along came {match[1]}, and nobody sailed alone again."
-    return _write(prompt, f"{document}\n\n{addition}".strip())
+    return _write(prompt, f"{_held_document(prompt)}\n\n{addition}".strip())
 
 
 def _after_review(prompt: Prompt) -> Reply:
