@@ -14,6 +14,7 @@ from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.endpoint import Endpoint, reason_in_body
 from pausepoint.models.sse import FrameTooLarge, SseDecoder
+from pausepoint.urls import is_web_url
 
 TERMINAL = ("RUN_FINISHED", "RUN_ERROR")
 _CONNECT_SECONDS = 10
@@ -99,13 +100,14 @@ class Link:
 
 
 def _endpoint(url: str, headers: Mapping[str, str]) -> Endpoint:
-    problem = "url must be an http or https URL, such as http://127.0.0.1:8000/agui"
+    if not is_web_url(url):
+        raise ConfigurationError("url must be an http or https URL, such as http://127.0.0.1:8000/agui")
     try:
-        Endpoint(url, None, {})
-        problem = "each header needs a name that HTTP allows, and one line of ASCII text"
         return Endpoint(url, None, headers)
     except ConfigurationError:
-        raise ConfigurationError(problem) from None
+        raise ConfigurationError(
+            "each header needs a name that HTTP allows, and one line of ASCII text"
+        ) from None
 
 
 def _event(data: bytes) -> JsonObject:
