@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from pausepoint import ModelError
 from pausepoint.models import CallFields, Reasoning
 from pausepoint.testing import call
 from tests.support.page import declared, entry, reply, user
@@ -156,6 +157,14 @@ def test_restoring_an_unknown_thread_creates_nothing(serve):
     page = serve(Shop().agent).page()
     assert page.run().types == ["RUN_STARTED", "MESSAGES_SNAPSHOT", "RUN_FINISHED"]
     assert page.http.get(page.thread_url).status_code == 404
+
+
+def test_restoring_after_a_model_error_calls_no_model(serve):
+    shop = Shop(ModelError("The model is away."))
+    page = serve(shop.agent).page()
+    assert page.say("hi").error == "model_error"
+    assert page.run(messages=[]).types == ["RUN_STARTED", "MESSAGES_SNAPSHOT", "RUN_FINISHED"]
+    assert page.roles == ["user"] and len(shop.model.prompts) == 1
 
 
 def test_a_lone_tool_message_that_answers_nothing_loses_nothing(serve):
