@@ -187,7 +187,9 @@ def test_a_message_that_was_not_taken_goes_back_to_the_composer(serve, visit):
 
     server.stop()
     window.say("Anyone there?")
-    expect(window.alert).to_contain_text("The server cannot be reached")
+    # The list of threads says so too, a moment later.
+    for panel in (window.page.locator(".thread"), window.page.locator(".chat > :not(.thread)")):
+        expect(panel.get_by_role("alert")).to_contain_text("The server cannot be reached")
     expect(window.composer).to_have_value("Anyone there?")
 
 
