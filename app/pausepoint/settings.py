@@ -19,6 +19,7 @@ from pausepoint import jsonvalue
 from pausepoint.errors import ConfigurationError
 
 MEGABYTE = 1024 * 1024
+DAY = 24 * 60 * 60
 
 
 def _comma_separated(value: object) -> object:
@@ -78,6 +79,14 @@ class Settings(BaseSettings):
     max_runs_per_user: PositiveInt | None = None
     max_tool_result_bytes: PositiveInt = 4 * MEGABYTE
     max_unread_bytes: PositiveInt = 16 * MEGABYTE
+    max_argument_bytes: PositiveInt = 4 * MEGABYTE
+    max_calls_per_response: PositiveInt = 64
+    max_recoveries: PositiveInt = 5
+    max_tool_threads: PositiveInt = 256
+    max_waiters_per_user: PositiveInt = 32
+    runs_per_minute: PositiveInt | None = None
+    policy_timeout: PositiveFloat = 10
+    max_grant_seconds: PositiveInt = 30 * DAY
 
     signing_key: SecretStr | None = None
     webhook_urls: CommaSeparated = ()
@@ -92,6 +101,11 @@ class Settings(BaseSettings):
     @property
     def authenticates(self) -> bool:
         return self.jwt_secret is not None or self.jwks_url is not None
+
+    @property
+    def run_rate_limit(self) -> int | None:
+        """New runs a minute for each user. Without authentication all callers are one user, so none by default."""
+        return self.runs_per_minute or (600 if self.authenticates else None)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
