@@ -1,4 +1,8 @@
-"""The `pausepoint` command. Each module registers its commands, and imports what they need only when run."""
+"""The `pausepoint` command.
+
+Each command, or family of commands, is a module or a package with a `register` function. All of them are
+imported to build the help, so they import what does the work only when they run.
+"""
 
 import argparse
 import os

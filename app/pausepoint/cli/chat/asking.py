@@ -1,7 +1,7 @@
 """Asking a person at the terminal for the answer to one pause."""
 
-from pausepoint.cli import pause_text, reviews
-from pausepoint.cli.fields import Field, fields_of
+from pausepoint.cli.pauses import pause_text, reviews
+from pausepoint.cli.pauses.fields import Field, fields_of
 from pausepoint.cli.terminal import Terminal
 from pausepoint.cli.text import as_json
 from pausepoint.client import Answer, Pause

@@ -1,4 +1,4 @@
-"""`pausepoint audit`: its options. The commands are in audit_commands.py, imported only when one runs."""
+"""`pausepoint audit`: its options. The commands are in commands.py, imported only when one runs."""
 
 from __future__ import annotations
 
@@ -49,9 +49,9 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _run(args: argparse.Namespace) -> int:
-    from pausepoint.cli import audit_commands
+    from pausepoint.cli.audit.commands import COMMANDS
 
-    return audit_commands.COMMANDS[args.action](args)
+    return COMMANDS[args.action](args)
 
 
 def _whole_number(text: str) -> int:

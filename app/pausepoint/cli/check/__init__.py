@@ -12,6 +12,6 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def run(args: argparse.Namespace) -> int:
-    from pausepoint.cli.check_report import check
+    from pausepoint.cli.check.report import check
 
     return check(args.target)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pausepoint.cli import reviews
+from pausepoint.cli.pauses import reviews
 from pausepoint.cli.text import as_json, to_the_second, visible
 from pausepoint.client import Pause
 from pausepoint.jsonvalue import Json, JsonObject

@@ -39,7 +39,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def run(args: argparse.Namespace) -> int:
-    from pausepoint.cli.inbox_commands import COMMANDS
+    from pausepoint.cli.inbox.commands import COMMANDS
 
     with connection.connect(args.url, args.token) as client:
         COMMANDS[args.action](client, args)

@@ -1,7 +1,7 @@
 """Approving, editing and rejecting, alike for a confirmation and for a turn."""
 
 from pausepoint import jsonvalue
-from pausepoint.cli.fields import Field, field_like, fields_of
+from pausepoint.cli.pauses.fields import Field, field_like, fields_of
 from pausepoint.client import Answer, Pause
 from pausepoint.jsonvalue import JsonObject
 

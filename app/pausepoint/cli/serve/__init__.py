@@ -17,6 +17,6 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def run(args: argparse.Namespace) -> int:
-    from pausepoint.cli.server import serve
+    from pausepoint.cli.serve.server import serve
 
     return serve(args.target, args.host, args.port, args.workers)

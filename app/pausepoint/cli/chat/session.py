@@ -6,7 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from pausepoint.cli import asking, pause_text
+from pausepoint.cli.chat import asking
+from pausepoint.cli.pauses import pause_text
 from pausepoint.cli.terminal import Terminal
 from pausepoint.client import Client, ClientError, Pause, Run
 from pausepoint.ids import new_id

@@ -16,8 +16,8 @@ from fastapi import FastAPI
 from uvicorn.config import STARTUP_FAILURE
 
 from pausepoint.cli.loading import export_dotenv, load_agents
-from pausepoint.cli.sockets import bound, listen
-from pausepoint.cli.workers import follow_supervisor, supervise
+from pausepoint.cli.serve.sockets import bound, listen
+from pausepoint.cli.serve.workers import follow_supervisor, supervise
 from pausepoint.errors import ConfigurationError, PausepointError
 from pausepoint.http.app import create_app
 from pausepoint.http.guard import OPEN_UP, is_loopback

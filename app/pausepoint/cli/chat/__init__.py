@@ -17,7 +17,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def run(args: argparse.Namespace) -> int:
-    from pausepoint.cli.chatting import Chat
+    from pausepoint.cli.chat.session import Chat
     from pausepoint.cli.terminal import Terminal
 
     with connection.connect(args.address or args.url, args.token, args.agent) as client:

@@ -18,8 +18,8 @@ from pausepoint.audit.keys import PublicKey
 from pausepoint.audit.log import Log
 from pausepoint.audit.records import Filter, Record
 from pausepoint.audit.verify import verify as verify_log
-from pausepoint.cli.audit_text import describe
-from pausepoint.cli.progress import progress
+from pausepoint.cli.audit.progress import progress
+from pausepoint.cli.audit.text import describe
 from pausepoint.cli.text import plural, visible
 from pausepoint.errors import ConfigurationError, Unavailable
 from pausepoint.settings import load_settings

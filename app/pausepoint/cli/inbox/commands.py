@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from itertools import islice
 
 from pausepoint import jsonvalue
-from pausepoint.cli import pause_text, reviews
-from pausepoint.cli.fields import field_like
+from pausepoint.cli.pauses import pause_text, reviews
+from pausepoint.cli.pauses.fields import field_like
 from pausepoint.cli.text import as_json, visible
 from pausepoint.client import Client, Pause
 from pausepoint.errors import InvalidValue

@@ -1,0 +1,1 @@
+"""Showing a pause and building its answer, for `chat` and the inbox commands alike."""
