@@ -43,7 +43,7 @@ lock:
 	touch $@
 
 .venv/.run: .venv/.pip pyproject.toml constraints.txt
-	$(BIN)/pip install --quiet -c constraints.txt -e .
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[openai,anthropic]'
 	touch $@
 
 .venv/.dev: .venv/.pip pyproject.toml constraints.txt

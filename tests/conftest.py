@@ -45,8 +45,10 @@ def _no_skips_in_ci(report):
 def clean_environment(monkeypatch, tmp_path):
     """Neither the developer's settings nor their .env may reach a test."""
     for name in list(os.environ):
-        if name.startswith(("PAUSEPOINT_", "OPENAI_")):
+        if name.startswith(("PAUSEPOINT_", "OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "AWS_")):
             monkeypatch.delenv(name)
+    # Without credentials, boto3 would ask the cloud's metadata service for some.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.chdir(tmp_path)
 
 

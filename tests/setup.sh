@@ -4,8 +4,9 @@ set -eu
 cd "$(dirname "$0")/.."
 export DO_NOT_TRACK=1 SCARF_ANALYTICS=false
 
-# The real AG-UI clients with CopilotKit, and the reference MCP filesystem server.
-for folder in tests/e2e/clients tests/e2e/mcp; do
+# The real AG-UI and MCP clients and servers, an identity provider, and the accessibility checker.
+for lock in tests/e2e/*/package-lock.json; do
+  folder=$(dirname "$lock")
   stamp=$folder/node_modules/.installed-lock
   if command -v npm >/dev/null && ! cmp -s "$folder/package-lock.json" "$stamp"; then
     (cd "$folder" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error)

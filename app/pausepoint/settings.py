@@ -35,6 +35,7 @@ def _json_text(value: object) -> object:
 
 
 CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_comma_separated)]
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class Settings(BaseSettings):
@@ -52,12 +53,16 @@ class Settings(BaseSettings):
     )
 
     model: str | None = None
+    model_provider: Annotated[Literal["openai", "anthropic", "google", "bedrock"] | None, AnyCase] = None
     openai_base_url: str = Field(default="https://api.openai.com/v1", validation_alias="OPENAI_BASE_URL")
     openai_api_key: SecretStr | None = Field(default=None, validation_alias="OPENAI_API_KEY")
     model_settings: Annotated[dict[str, Any], NoDecode, BeforeValidator(_json_text)] = {}
     model_media: CommaSeparated | None = None
-    model_timeout: PositiveFloat = 120
+    model_timeout: PositiveFloat = 600
     model_retries: NonNegativeInt = 3
+    model_context_tokens: PositiveInt | None = None
+    model_max_seconds: PositiveFloat = 3600
+    model_max_bytes: PositiveInt = 16 * MEGABYTE
 
     database_url: str = Field(default="sqlite:///pausepoint.db", repr=False)
     lease_seconds: PositiveFloat = 10
@@ -94,9 +99,7 @@ class Settings(BaseSettings):
     public_url: str | None = None
 
     log_format: Literal["json", "text"] | None = None
-    log_level: Annotated[
-        Literal["debug", "info", "warning", "error"], BeforeValidator(lambda level: str(level).lower())
-    ] = "info"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
 
     @property
     def authenticates(self) -> bool:
