@@ -1,3 +1,4 @@
+import asyncio
 import json
 from functools import partial
 
@@ -160,3 +161,25 @@ def test_a_retry_of_a_request_in_progress_gets_its_outcome(serve):
         shop.gate.set()
         assert b"Done." in retry.read()
     assert first.result().text == "Done." and len(shop.effects) == 1
+
+
+def test_eight_large_results_at_once_reach_a_client_that_reads(serve):
+    together = asyncio.Barrier(8)
+
+    async def dump(number: int) -> str:
+        await together.wait()
+        return "x" * 400_000
+
+    model = ScriptedModel([call("dump", number=n) for n in range(8)], "Done.")
+    stream = serve(Agent("a", model=model, tools=[dump]), max_unread_bytes=1_600_000).page().say("go")
+    assert (list(map(len, stream.results)), stream.text) == ([400_000] * 8, "Done.")
+
+
+async def test_a_burst_that_nobody_reads_is_dropped(monkeypatch):
+    monkeypatch.setattr(listener, "BURST_SECONDS", 0)
+    buffer = listener.Listener(max_unread_bytes=10)
+    for _ in range(3):
+        buffer.write(b"0123456789")
+    while buffer.attached:
+        await asyncio.sleep(0)
+    assert b'"code":"overloaded"' in await buffer.read() and buffer.exhausted

@@ -6,9 +6,15 @@ from pausepoint.agui.emitter import frame
 
 KEEP_ALIVE_SECONDS = 10.0
 _KEEP_ALIVE = b": keep-alive\n\n"
+# One commit can bring many large results at once, before even a fast reader has had a turn. So a backlog may
+# pass the limit by this factor, for this long.
+_BURST_FACTOR = 4
+BURST_SECONDS = 5.0
 
 
 class Listener:
+    """Holds the frames that a connection has yet to send, and cuts off a client that stays too far behind."""
+
     def __init__(self, max_unread_bytes: int) -> None:
         self.attached = True
         self._limit = max_unread_bytes
@@ -17,6 +23,7 @@ class Listener:
         self._closed = False
         self._waiter: asyncio.Future[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._burst_ends: asyncio.TimerHandle | None = None
 
     @classmethod
     def nobody(cls) -> "Listener":
@@ -32,12 +39,11 @@ class Listener:
         if self._closed:
             return
         if self._unread > self._limit:
-            message = (
-                "The client fell too far behind. The run goes on; send empty messages to restore the thread."
-            )
-            self.detach()
-            self._frames = [frame({"type": "RUN_ERROR", "code": "overloaded", "message": message})]
-            return
+            if self._unread > _BURST_FACTOR * self._limit:
+                self._cut_off()
+                return
+            loop = asyncio.get_running_loop()
+            self._burst_ends = self._burst_ends or loop.call_later(BURST_SECONDS, self._cut_off)
         self._frames.append(event)
         self._unread += len(event)
         self._wake()
@@ -51,7 +57,7 @@ class Listener:
     def detach(self) -> None:
         """The client has gone. What it had not read is dropped."""
         self.attached = False
-        self._frames.clear()
+        self._clear()
         self.close()
 
     async def read(self) -> bytes:
@@ -62,9 +68,22 @@ class Listener:
             self._waiter = loop.create_future()
             await self._waiter
         data = b"".join(self._frames)
+        self._clear()
+        return data
+
+    def _clear(self) -> None:
         self._frames.clear()
         self._unread = 0
-        return data
+        if self._burst_ends:
+            self._burst_ends.cancel()
+            self._burst_ends = None
+
+    def _cut_off(self) -> None:
+        message = (
+            "The client fell too far behind. The run goes on; send empty messages to restore the thread."
+        )
+        self.detach()
+        self._frames = [frame({"type": "RUN_ERROR", "code": "overloaded", "message": message})]
 
     def _keep_alive(self) -> None:
         self._timer = None
