@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from pausepoint.ids import new_id
+from pausepoint.jsonvalue import fingerprint
 from pausepoint.pauses import conversation
 from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.call import Call
@@ -29,7 +30,10 @@ def is_own_result(call: Call, message: Message) -> bool:
 
 
 def with_stored_id(thread: Thread, messages: list[Message]) -> list[Message]:
-    """For a request with `resume[]`. A script may give the message that led to the pause a new id each time."""
+    """The messages of a request with `resume[]`, with the last under its stored id if the words are the same.
+
+    A script may send the message that led to the pause again, under a fresh id. It is not a new message.
+    """
     stored = next((m for m in reversed(thread.messages) if m["role"] == "user"), None)
     if stored is None or not messages or any(m["id"] == stored["id"] or "toolCalls" in m for m in messages):
         return messages
@@ -42,7 +46,11 @@ def with_stored_id(thread: Thread, messages: list[Message]) -> list[Message]:
 
 
 def lost_its_place(thread: Thread, messages: Sequence[Message]) -> bool:
-    """Whether a page that was reloaded, and so repeats nothing, would drop a decided turn that nobody saw."""
+    """Whether the request shares nothing with a thread that went on while nobody was attached.
+
+    A reloaded page sends only its new message. Taking that for the whole conversation would drop a decision
+    and its outcome before the person had seen them.
+    """
     if not thread.progress.unseen or not any(call.decisions for call in thread.calls.values()):
         return False
     stored = {message["id"] for message in thread.messages}
@@ -106,61 +114,94 @@ def with_missed_turns(
 ) -> list[Message]:
     """The request's conversation, with the stored messages that its client cannot have seen.
 
-    Any other message that it leaves out was dropped on purpose, by an edit or a regeneration. A client has not
-    seen what was made with nobody attached, nor what followed a call whose result it lacks or whose answer it
-    repeats.
+    A request leaves a stored message out either on purpose, to edit or regenerate, or because the message
+    never reached the client. The second kind is put back, after the last message that both sides have:
+
+        stored    "Refund A1"   refund()   result   "Refunded."
+        sent      "Refund A1"   refund()                          "Thanks"
+        returned  "Refund A1"   refund()            "Refunded."   "Thanks"
+
+    Someone approved this refund in the inbox. The client lacks the result, so it lacks the reply too. Had it
+    sent the result, "Refunded." would stay out, as a reply that the person chose to regenerate. Results are
+    not put back here, since `conversation.reconcile` places one after every finished call.
+
+    `repeated` has the ids of the calls that the request answers.
     """
     if messages[: len(thread.messages)] == thread.messages:
         return [*thread.messages, *messages[len(thread.messages) :]]
     if not thread.calls and not thread.progress.unseen:
         return list(messages)
-    by_id = {message["id"]: message for message in messages}
-    holders = {entry["id"]: message for message in messages for entry in message.get("toolCalls", ())}
-    results = conversation.tool_messages(messages)
+    missed = _missed(thread, _Sent(messages), repeated)
+    return [merged for message in messages for merged in (message, *missed.pop(message["id"], ()))]
+
+
+class _Sent:
+    """A request's messages, indexed so that finding a stored message among them takes constant time."""
+
+    def __init__(self, messages: Sequence[Message]) -> None:
+        self.last_said = next((message for message in reversed(messages) if message["role"] == "user"), None)
+        self._by_id = {message["id"]: message for message in messages}
+        self._by_call = {
+            entry["id"]: message for message in messages for entry in message.get("toolCalls", ())
+        }
+        self._results = conversation.tool_messages(messages)
+        self._words = {_words(message) for message in messages if message["role"] not in ("user", "tool")}
+
+    def copy_of(self, stored: Message) -> Message | None:
+        """The message with the same id, or else the one that holds one of the same calls."""
+        holders = (self._by_call.get(entry["id"]) for entry in stored.get("toolCalls", ()))
+        return self._by_id.get(stored["id"]) or next(filter(None, holders), None)
+
+    def has_retyped(self, stored: Message) -> bool:
+        """A script that builds its history by hand gives the assistant's words ids of its own."""
+        return "toolCalls" not in stored and _words(stored) in self._words
+
+    def stops_at(self, call: Call, repeated: Collection[str]) -> bool:
+        """Whether the client has this call, but has not seen it end."""
+        if call.id not in self._by_call:
+            return False
+        result = self._results.get(call.id)
+        return call.id in repeated or result is None or not is_own_result(call, result)
+
+
+def _missed(thread: Thread, sent: _Sent, repeated: Collection[str]) -> dict[str, list[Message]]:
+    """The stored messages to put back, by the id of the request's message that they follow.
+
+    A client has missed what was made with nobody attached, and the replies after a call that it has not
+    seen end. Nothing is put back after a user message that was edited or dropped.
+    """
     unseen = set(thread.progress.unseen)
-    after: dict[str, list[Message]] = defaultdict(list)
-    # A repeated answer may have come with a message, whose reply is then part of the answer's outcome.
-    last_said = next((message for message in reversed(messages) if message["role"] == "user"), None)
-    anchor: str | None = None
+    missed: dict[str, list[Message]] = defaultdict(list)
+    last_shared: str | None = None
     behind = False
-    # What the request leaves out since the anchor. It led to any unseen message that follows.
-    gap: list[Message] = []
+    # Left out since `last_shared`. They are put back only if a missed message follows, since they led to it.
+    left_out: list[Message] = []
     for stored in thread.messages:
+        is_user = stored["role"] == "user"
         if stored["role"] == "tool":
             call = thread.calls.get(stored["toolCallId"])
-            if call is not None and call.id in holders:
-                held = results.get(call.id)
-                behind |= call.id in repeated or held is None or not is_own_result(call, held)
-            continue
-        mine = by_id.get(stored["id"]) or next(
-            (holders[entry["id"]] for entry in stored.get("toolCalls", ()) if entry["id"] in holders), None
-        )
-        is_user = stored["role"] == "user"
-        if mine is not None:
-            anchor = None if is_user and not _same_words(mine, stored) else mine["id"]
-            behind &= not is_user or (bool(repeated) and mine is last_said)
-            gap = []
-        elif anchor and (
-            stored["id"] in unseen or (behind and not is_user and not _retyped(stored, messages))
+            behind |= call is not None and sent.stops_at(call, repeated)
+        elif copy := sent.copy_of(stored):
+            last_shared = None if is_user and not _same_words(copy, stored) else copy["id"]
+            # Speaking again shows that the client caught up, unless the words came with the repeated answer.
+            behind &= not is_user or (bool(repeated) and copy is sent.last_said)
+            left_out = []
+        elif last_shared and (
+            stored["id"] in unseen or (behind and not is_user and not sent.has_retyped(stored))
         ):
-            after[anchor] += [*gap, stored]
-            gap = []
+            missed[last_shared] += [*left_out, stored]
+            left_out = []
         elif is_user:
-            anchor, behind = None, False
-        elif anchor and not _retyped(stored, messages):
-            gap.append(stored)
-    if not after:
-        return list(messages)
-    return [merged for message in messages for merged in (message, *after.pop(message["id"], ()))]
+            last_shared, behind = None, False
+        elif last_shared and not sent.has_retyped(stored):
+            left_out.append(stored)
+    return missed
 
 
 def _same_words(message: Message, stored: Message) -> bool:
     return bool(message["id"] == stored["id"] and message["content"] == stored.get("content"))
 
 
-def _retyped(stored: Message, messages: Sequence[Message]) -> bool:
-    """A script that builds its history by hand gives the assistant's words ids of its own."""
-    text = stored.get("content")
-    return "toolCalls" not in stored and any(
-        m["role"] == stored["role"] and m.get("content") == text for m in messages
-    )
+def _words(message: Message) -> tuple[str, str | None]:
+    content = message.get("content")
+    return message["role"], content if content is None or isinstance(content, str) else fingerprint(content)
