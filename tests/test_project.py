@@ -22,6 +22,7 @@ LAYERS = [
     {"agents"},
     {"models"},
     {"agui"},
+    {"policy"},
     {"pauses"},
     {"settings", "telemetry"},
     {"errors", "ids", "jsonvalue", "urls"},

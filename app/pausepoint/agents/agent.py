@@ -4,8 +4,9 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydantic import PydanticUserError, TypeAdapter
 
@@ -16,8 +17,10 @@ from pausepoint.agents.tool import Tool, Toolset
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
 from pausepoint.models.protocol import Model
-from pausepoint.pauses.call import Call, Kind
+from pausepoint.pauses.call import Call, Kind, User, role_names
 from pausepoint.pauses.resolver import Signature
+
+Lifespan: TypeAlias = Callable[[], AbstractAsyncContextManager[Any]]
 
 DELEGATE = "delegate"
 # A name goes into URLs and into its CHAP workspace's id.
@@ -34,17 +37,40 @@ class PredictState:
 
 
 class BaseAgent(ABC):
-    """Anything that can be served at `/{name}/agui`."""
+    """Anything that a server can serve under a name: an agent of any kind, or a toolbox."""
 
-    def __init__(self, name: str, description: str = "", state: Json = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        description: str = "",
+        state: Json = None,
+        *,
+        lifespan: Lifespan | None = None,
+        access: Iterable[str] | None = None,
+        auditors: Iterable[str] | None = None,
+        erasable: bool = False,
+    ) -> None:
         if not isinstance(name, str) or not AGENT_NAME.fullmatch(name):
             raise ConfigurationError(f"The agent name {name!r} must be 1 to 64 letters, digits, _ or -.")
+        self.name = name
+        self.description = description
+        self.lifespan = lifespan
+        self.erasable = erasable
         try:
             self.state = jsonvalue.plain(state)
         except ValueError as error:
             raise ConfigurationError(f"Agent {name}: state must be JSON ({error}).") from None
-        self.name = name
-        self.description = description
+        self.access = self._roles("access", access)
+        self.auditors = self._roles("auditors", auditors)
+        self._require(isinstance(erasable, bool), "erasable must be true or false")
+        self._require(
+            lifespan is None or (callable(lifespan) and not hasattr(lifespan, "__aenter__")),
+            "lifespan must be a function that returns an async context manager; pass it without calling it",
+        )
+
+    def admits(self, user: User) -> bool:
+        """Whether `user` may use this agent. Its approvers and auditors need not be admitted."""
+        return self.access is None or not self.access.isdisjoint(user.roles)
 
     @abstractmethod
     async def signature(self, call: Call) -> Signature | None:
@@ -65,9 +91,88 @@ class BaseAgent(ABC):
     async def aclose(self) -> None:
         return
 
+    def _roles(self, option: str, given: Iterable[str] | None) -> frozenset[str] | None:
+        try:
+            roles = None if given is None else frozenset(role_names(option, given))
+        except ConfigurationError as error:
+            raise ConfigurationError(f"Agent {self.name}: {error}.") from None
+        self._require(roles != frozenset(), f"{option} needs one role or more; or leave it out")
+        return roles
 
-class Agent(BaseAgent):
-    """A model, its instructions and its tools. docs/agents.md describes each argument."""
+    def _require(self, condition: bool, problem: str) -> None:
+        if not condition:
+            raise ConfigurationError(f"Agent {self.name}: {problem}.")
+
+
+class ToolHolder(BaseAgent):
+    """What an agent and a toolbox share: tools that this server runs."""
+
+    def _hold(
+        self, tools: Iterable[Tool | Toolset | Callable[..., Any]], reserved: Sequence[str] = ()
+    ) -> None:
+        given = list(tools)
+        self.toolsets = [item for item in given if isinstance(item, Toolset)]
+        self.tools = [self._as_tool(item) for item in given if not isinstance(item, Toolset)]
+        self._reserved = reserved
+        self._by_name = self._index(self.tools)
+
+    async def current_tools(self) -> dict[str, Tool]:
+        """By name, with those that MCP servers have now."""
+        if not self.toolsets:
+            return self._by_name
+        return self._index(
+            [*self.tools, *[tool for toolset in self.toolsets for tool in await toolset.tools()]]
+        )
+
+    async def find_tool(self, call: Call) -> Tool | None:
+        tool = self._by_name.get(call.name) or (await self.current_tools()).get(call.name)
+        tool = tool and await tool.latest()
+        return tool if tool is not None and tool.accepts(call) else None
+
+    async def signature(self, call: Call) -> Signature | None:
+        return await self.find_tool(call)
+
+    async def start(self) -> None:
+        await self.current_tools()
+
+    async def aclose(self) -> None:
+        for toolset in self.toolsets:
+            await toolset.aclose()
+
+    def _as_tool(self, item: Tool | Callable[..., Any]) -> Tool:
+        self._require(isinstance(item, Tool) or callable(item), f"{item!r} is not a tool or a function")
+        return item if isinstance(item, Tool) else declare_tool(item)
+
+    def _index(self, tools: Sequence[Tool]) -> dict[str, Tool]:
+        self._require_distinct("tools", [*(tool.name for tool in tools), *self._reserved])
+        return {tool.name: tool for tool in tools}
+
+    def _require_distinct(self, what: str, names: list[str]) -> None:
+        advice = "; give an MCP server a prefix, or hide one" if self.toolsets and what == "tools" else ""
+        for name, count in Counter(names).items():
+            self._require(count == 1, f"two {what} are named {name!r}{advice}")
+
+
+class Agent(ToolHolder):
+    """A model, its instructions and its tools.
+
+    Args:
+        name: Its place in URLs and in the log: 1 to 64 letters, digits, _ or -.
+        instructions: The start of the system message.
+        description: For people, and for a leader who chooses among members.
+        model: A model object, or a name for the configured provider. By default `PAUSEPOINT_MODEL`.
+        tools: Tools, plain functions and MCP servers.
+        state: The JSON that a thread shares with its page at first.
+        output_type: A type that the final answer must have. `output_retries` bounds the corrections.
+        members: Agents to which this one may delegate.
+        max_steps: Model responses for one user message.
+        context_budget: Tokens that context providers share, as `token_counter` counts them.
+        predict_state: Tool arguments that a page shows as state while they stream.
+        lifespan: A function that returns an async context manager. What that yields is `ctx.deps`.
+        access: Only people with one of these roles may use or see the agent.
+        auditors: The roles that may read its log, in place of `auditor`.
+        erasable: Keep users' values beside the chain, so that they can be erased.
+    """
 
     def __init__(
         self,
@@ -85,13 +190,18 @@ class Agent(BaseAgent):
         context_budget: int = 2000,
         token_counter: TokenCounter = estimate_tokens,
         predict_state: Iterable[PredictState] = (),
+        lifespan: Lifespan | None = None,
+        access: Iterable[str] | None = None,
+        auditors: Iterable[str] | None = None,
+        erasable: bool = False,
     ) -> None:
-        super().__init__(name, description, state)
-        given, team = list(tools), list(members)
+        super().__init__(
+            name, description, state, lifespan=lifespan, access=access, auditors=auditors, erasable=erasable
+        )
+        team = list(members)
+        self._hold(tools, reserved=[DELEGATE] if team else [])
         self.instructions = instructions or ""
         self.model = model
-        self.toolsets = [item for item in given if isinstance(item, Toolset)]
-        self.tools = [self._as_tool(item) for item in given if not isinstance(item, Toolset)]
         self.output_retries = output_retries
         self.max_steps = max_steps
         self.predict_state = tuple(predict_state)
@@ -106,7 +216,8 @@ class Agent(BaseAgent):
         self._require(all(isinstance(member, Agent) for member in team), "each member must be an Agent")
         self._require_distinct("members", [member.name for member in team])
         self.members = {member.name: member for member in team}
-        self._by_name = self._index(self.tools)
+        for member in team:
+            self._check_member(member)
         try:
             self.output: TypeAdapter[Any] | None = None if output_type is None else TypeAdapter(output_type)
             self.output_schema = self.output.json_schema() if self.output else None
@@ -124,16 +235,9 @@ class Agent(BaseAgent):
     def answer_keys(self) -> dict[str, tuple[str, ...]]:
         tools = [tool for agent in self.team() for tool in agent.tools]
         gated = {
-            tool.name: ("approved", "accepted") for tool in tools if tool.policy.kind is Kind.CONFIRMATION
+            tool.name: ("approved", "accepted") for tool in tools if tool.options.kind is Kind.CONFIRMATION
         }
         return gated | {tool.name: tool.secret_fields for tool in tools if tool.secret_fields}
-
-    async def current_tools(self) -> dict[str, Tool]:
-        if not self.toolsets:
-            return self._by_name
-        return self._index(
-            [*self.tools, *[tool for toolset in self.toolsets for tool in await toolset.tools()]]
-        )
 
     async def find_tool(self, call: Call) -> Tool | None:
         agent = self
@@ -141,37 +245,22 @@ class Agent(BaseAgent):
             if name not in agent.members:
                 return None
             agent = agent.members[name]
-        tool = agent._by_name.get(call.name) or (await agent.current_tools()).get(call.name)
-        tool = tool and await tool.latest()
-        return tool if tool is not None and tool.accepts(call) else None
-
-    async def signature(self, call: Call) -> Signature | None:
-        return await self.find_tool(call)
+        return await ToolHolder.find_tool(agent, call)
 
     async def start(self) -> None:
-        for agent in self.team():
-            await agent.current_tools()
+        await super().start()
+        for member in self.members.values():
+            await member.start()
 
     async def aclose(self) -> None:
-        for agent in self.team():
-            for toolset in agent.toolsets:
-                await toolset.aclose()
+        await super().aclose()
+        for member in self.members.values():
+            await member.aclose()
 
-    def _as_tool(self, item: Tool | Callable[..., Any]) -> Tool:
-        self._require(isinstance(item, Tool) or callable(item), f"{item!r} is not a tool or a function")
-        return item if isinstance(item, Tool) else declare_tool(item)
-
-    def _index(self, tools: Sequence[Tool]) -> dict[str, Tool]:
-        self._require_distinct(
-            "tools", [*(tool.name for tool in tools), *([DELEGATE] if self.members else [])]
-        )
-        return {tool.name: tool for tool in tools}
-
-    def _require_distinct(self, what: str, names: list[str]) -> None:
-        advice = "; give an MCP server a prefix, or hide one" if self.toolsets and what == "tools" else ""
-        for name, count in Counter(names).items():
-            self._require(count == 1, f"two {what} are named {name!r}{advice}")
-
-    def _require(self, condition: bool, problem: str) -> None:
-        if not condition:
-            raise ConfigurationError(f"Agent {self.name}: {problem}.")
+    def _check_member(self, member: "Agent") -> None:
+        for option in ("access", "auditors", "erasable"):
+            self._require(
+                not getattr(member, option) or getattr(member, option) == getattr(self, option),
+                f"its member {member.name} sets {option} differently, but a member's calls live in the leader's "
+                f"thread and log; give both the same {option}",
+            )

@@ -10,12 +10,13 @@ from pydantic import PydanticUserError, SecretStr
 from pausepoint import jsonvalue
 from pausepoint.agents import calling
 from pausepoint.agents.context import RunContext
+from pausepoint.agents.options import Policy, Predicate, ToolOptions
 from pausepoint.agents.parameters import Parameters
-from pausepoint.agents.tool import Policy, Predicate, Tool, make_rules
+from pausepoint.agents.tool import Tool
 from pausepoint.errors import ConfigurationError, InvalidValue, ToolError
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import MASK
-from pausepoint.pauses.call import Call, Kind
+from pausepoint.pauses.call import Call, Kind, Rules, Stage
 from pausepoint.pauses.resolver import Filled, Secrets
 
 P = ParamSpec("P")
@@ -28,7 +29,7 @@ class FunctionTool(Tool, Generic[P, R]):
     def __init__(
         self,
         function: Callable[P, R],
-        policy: Policy,
+        options: ToolOptions,
         *,
         name: str | None = None,
         description: str | None = None,
@@ -46,11 +47,12 @@ class FunctionTool(Tool, Generic[P, R]):
         self._arguments = Parameters([p for p in parameters.values() if p.name not in user_input_fields])
         self._form = Parameters(asked, self.secret_fields)
         self.takes_context = bool(self._context_names)
+        self.blocks = not inspect.iscoroutinefunction(function)
         self.form_schema = self._form.schema if asked else None
-        self._check_fields(parameters, policy)
+        self._check_fields(parameters, options)
         inner = _inner(function)
         description = description or inspect.getdoc(inner) or ""
-        super().__init__(name or getattr(inner, "__name__", ""), description, self._arguments.schema, policy)
+        super().__init__(name or getattr(inner, "__name__", ""), description, self._arguments.schema, options)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -58,7 +60,7 @@ class FunctionTool(Tool, Generic[P, R]):
     def validate(self, arguments: JsonObject) -> JsonObject:
         validated = self._arguments.validate(arguments)
         # Nobody is shown a call that cannot pause, so its values need no JSON form: the model's own are kept.
-        return self._arguments.to_json(validated) if self.policy.kind else arguments
+        return self._arguments.to_json(validated) if self.options.kind else arguments
 
     def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
         return self._arguments.edit(shown, edited)
@@ -94,7 +96,7 @@ class FunctionTool(Tool, Generic[P, R]):
             return self._arguments.from_json(call.final_arguments)
         return self._arguments.validate(call.arguments)
 
-    def _check_fields(self, parameters: dict[str, inspect.Parameter], policy: Policy) -> None:
+    def _check_fields(self, parameters: dict[str, inspect.Parameter], options: ToolOptions) -> None:
         fields = self._arguments.schema["properties"] | self._form.schema["properties"]
         if fields.keys() != parameters.keys():
             raise ConfigurationError("a parameter cannot have an alias")
@@ -102,7 +104,7 @@ class FunctionTool(Tool, Generic[P, R]):
         definitions = [schema.get("$defs") for schema in (self._arguments.schema, self._form.schema)]
         if '"format":"password"' in jsonvalue.dumps([public, definitions]):
             raise ConfigurationError("SecretStr is allowed only as the type of one of user_input_fields")
-        if self.secret_fields and policy.idempotent:
+        if self.secret_fields and options.idempotent:
             raise ConfigurationError(
                 "a tool with a SecretStr cannot be idempotent: the secret is never stored"
             )
@@ -118,6 +120,7 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     requires_confirmation: bool | Predicate = False,
+    policy: Policy | None = None,
     user_input_fields: Sequence[str] = (),
     external_execution: bool = False,
     message: str | None = None,
@@ -126,6 +129,9 @@ def tool(
     expires_in: float | None = None,
     approvers: Sequence[str] = (),
     quorum: int = 1,
+    stages: Sequence[Stage] = (),
+    grantable: bool = False,
+    concurrent: bool = False,
 ) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 
 
@@ -136,6 +142,7 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     requires_confirmation: bool | Predicate = False,
+    policy: Policy | None = None,
     user_input_fields: Sequence[str] = (),
     external_execution: bool = False,
     message: str | None = None,
@@ -144,22 +151,48 @@ def tool(
     expires_in: float | None = None,
     approvers: Sequence[str] = (),
     quorum: int = 1,
+    stages: Sequence[Stage] = (),
+    grantable: bool = False,
+    concurrent: bool = False,
 ) -> Any:
-    """Declare a function as a tool. docs/agents.md describes each option."""
+    """Declare a function, sync or async, as a tool. Pydantic validates its parameters.
+
+    Args:
+        name: The model's name for it. By default the function's.
+        description: By default the function's docstring.
+        requires_confirmation: True, or a function `(ctx, args)`. Only its `False` skips the pause.
+        policy: A function `(ctx, args)` that returns `Allow`, `Deny` or `Ask` for each call.
+        user_input_fields: Parameters that a person fills in, and the model never sees.
+        external_execution: The client runs the tool, and sends its result.
+        message: The prompt that is shown with the pause.
+        idempotent: The function may run again after a crash, with the same `ctx.idempotency_key`.
+        timeout: Seconds after which the call's outcome counts as unknown. The function is not interrupted.
+        expires_in: Seconds that people have to answer.
+        approvers: The roles that may decide. By default the thread's owner does.
+        quorum: How many different people must approve.
+        stages: In place of `approvers` and `quorum`: groups that approve one after another.
+        grantable: An approver may allow such calls in advance.
+        concurrent: An approved call need not wait for the response's other approved calls.
+
+    Raises:
+        ConfigurationError: The declaration cannot work. The message says why.
+    """
     fields = [user_input_fields] if isinstance(user_input_fields, str) else list(user_input_fields)
 
     def declare(function: Callable[P, R]) -> FunctionTool[P, R]:
         try:
-            policy = Policy(
-                kind=_kind(requires_confirmation, fields, external_execution),
+            options = ToolOptions(
+                kind=_kind(requires_confirmation if policy is None else True, fields, external_execution),
+                policy=policy,
                 predicate=requires_confirmation if callable(requires_confirmation) else None,
                 message=message,
-                rules=make_rules(approvers, quorum, expires_in),
+                rules=Rules.of(approvers, quorum, expires_in, stages, grantable),
+                concurrent=concurrent,
                 idempotent=idempotent,
                 timeout=timeout,
             )
             return FunctionTool(
-                function, policy, name=name, description=description, user_input_fields=fields
+                function, options, name=name, description=description, user_input_fields=fields
             )
         except (ConfigurationError, PydanticUserError, NameError) as error:
             reason = str(error).partition("\n")[0]
@@ -181,7 +214,7 @@ def _kind(requires_confirmation: object, fields: list[str], external_execution: 
     kinds = [kind for kind, chosen in options.items() if chosen]
     if len(kinds) > 1:
         raise ConfigurationError(
-            "choose one of requires_confirmation, user_input_fields and external_execution"
+            "choose one of requires_confirmation, user_input_fields and external_execution; a policy is a confirmation"
         )
     return kinds[0] if kinds else None
 

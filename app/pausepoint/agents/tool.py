@@ -4,14 +4,15 @@ import asyncio
 import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from pausepoint import jsonvalue
 from pausepoint.agents import calling
 from pausepoint.agents.context import RunContext
+from pausepoint.agents.options import Predicate as Predicate
+from pausepoint.agents.options import ToolOptions
 from pausepoint.errors import ConfigurationError, InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import answers
@@ -20,57 +21,51 @@ from pausepoint.pauses.resolver import Filled, Secrets
 
 log = logging.getLogger(__name__)
 
-Predicate: TypeAlias = Callable[[RunContext, JsonObject], bool | Awaitable[bool]]
-
 # What every provider accepts as a function's name.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _PROSE = ("description", "title", "examples")
 _SCHEMAS_BY_NAME = ("properties", "$defs")
 
 
-def make_rules(approvers: Sequence[str] = (), quorum: int = 1, expires_in: float | None = None) -> Rules:
-    return Rules((approvers,) if isinstance(approvers, str) else tuple(approvers), quorum, expires_in)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Policy:
-    """When a tool pauses, and how it runs."""
-
-    kind: Kind | None = None
-    # For a confirmation: ask only if this does not return False.
-    predicate: Predicate | None = None
-    message: str | None = None
-    rules: Rules = field(default_factory=Rules)
-    idempotent: bool = False
-    timeout: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.kind is None and (self.rules != Rules() or self.message):
-            raise ConfigurationError(
-                "approvers, quorum, expires_in and message need a pause: add requires_confirmation=True"
-            )
-        if self.rules.quorum > 1 and self.kind is not Kind.CONFIRMATION:
-            raise ConfigurationError("only a confirmation can have a quorum")
-        if self.kind is Kind.EXTERNAL and (self.rules.approvers or self.idempotent or self.timeout):
-            raise ConfigurationError(
-                "the client runs an external tool: approvers, idempotent and timeout cannot apply"
-            )
-        if self.timeout is not None and not self.timeout > 0:
-            raise ConfigurationError("timeout must be a positive number of seconds")
+# Until every user of the old names has moved.
+Policy = ToolOptions
+make_rules = Rules.of
 
 
 class Tool(ABC):
+    """Something that a model or a script can call."""
+
     takes_context = False
+    # Whether its function needs a thread of its own.
+    blocks = False
+    # Calls to one server keep their order, unless both are read-only.
+    server: str | None = None
+    read_only = False
     form_schema: JsonObject | None = None
     secret_fields: tuple[str, ...] = ()
 
-    def __init__(self, name: str, description: str, parameters: JsonObject, policy: Policy) -> None:
+    def __init__(self, name: str, description: str, parameters: JsonObject, options: ToolOptions) -> None:
         if not _NAME.fullmatch(name):
             raise ConfigurationError(f"the name {name!r} must be 1 to 64 letters, digits, _ or -")
         self.name = name
         self.description = description
         self.parameters = parameters
-        self.policy = policy
+        self.options = options
+        # What the tool's source says of it, such as a title. The card shows this as that source's claim.
+        self.hints: JsonObject = {}
+
+    @property
+    def policy(self) -> ToolOptions:
+        return self.options
+
+    @policy.setter
+    def policy(self, options: ToolOptions) -> None:
+        self.options = options
+
+    @property
+    def edit_schema(self) -> JsonObject:
+        """The schema of `editedArgs`, as a part of the answer's."""
+        return self.parameters
 
     @abstractmethod
     def validate(self, arguments: JsonObject) -> JsonObject:
@@ -97,29 +92,31 @@ class Tool(ABC):
     @cached_property
     def fingerprint(self) -> str:
         """Covers what the tool takes and where it runs; rewording it, or its approvers, changes nothing."""
-        external = self.policy.kind is Kind.EXTERNAL
+        external = self.options.kind is Kind.EXTERNAL
         return jsonvalue.fingerprint([_shape(self.parameters), _shape(self.form_schema), external])
 
     def response_schema(self, arguments: JsonObject) -> JsonObject | None:
-        match self.policy.kind:
+        match self.options.kind:
             case Kind.CONFIRMATION:
-                return answers.confirmation_schema(self.parameters, self.policy.rules)
+                return answers.confirmation_schema(self.edit_schema, self.options.rules)
             case Kind.USER_FEEDBACK:
                 return answers.choice_schema(arguments["questions"])
             case _:
                 return self.form_schema
 
     async def pause_kind(self, ctx: RunContext, call_id: str, arguments: JsonObject) -> Kind | None:
-        if self.policy.predicate is None:
-            return self.policy.kind
+        if self.options.predicate is None:
+            return self.options.kind
         try:
-            asks = await calling.call(self.policy.predicate, ctx.isolated(call_id), jsonvalue.copy(arguments))
+            asks = await calling.call(
+                self.options.predicate, ctx.isolated(call_id), jsonvalue.copy(arguments)
+            )
         except (Exception, asyncio.CancelledError):
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             log.exception("the predicate of %s raised, so a person is asked", self.name)
             asks = True
-        return None if asks is False else self.policy.kind
+        return None if asks is False else self.options.kind
 
 
 @runtime_checkable

@@ -68,7 +68,7 @@ async def _for_tool(call: Call, tool: Tool, ctx: RunContext) -> Call:
         call,
         tool_fingerprint=tool.fingerprint,
         takes_context=tool.takes_context,
-        validated=tool.policy.kind is not None,
+        validated=tool.options.kind is not None,
     )
     kind = await tool.pause_kind(ctx, call.id, call.arguments)
     if kind is None:
@@ -77,10 +77,10 @@ async def _for_tool(call: Call, tool: Tool, ctx: RunContext) -> Call:
         check_recordable(call.arguments, "The arguments")
     return replace(
         _paused(call, kind),
-        message=tool.policy.message or _default_message(call, kind),
+        message=tool.options.message or _default_message(call, kind),
         response_schema=tool.response_schema(call.arguments),
         secret_fields=tool.secret_fields,
-        rules=tool.policy.rules,
+        rules=tool.options.rules,
     )
 
 

@@ -77,6 +77,22 @@ class ResponseEnd:
 
 
 @dataclass(slots=True)
+class ProviderData:
+    """What a model's provider wants back with this assistant message. Clients neither see nor supply it."""
+
+    message_id: str
+    data: JsonObject
+
+
+@dataclass(slots=True)
+class CutShort:
+    """This assistant message ended before the model had finished it."""
+
+    message_id: str
+    reason: str
+
+
+@dataclass(slots=True)
 class Finished:
     """A call that needed nobody and that the engine has seen through itself, with its status and result."""
 
@@ -143,6 +159,8 @@ Delta: TypeAlias = (
     | CallStart
     | CallArguments
     | ResponseEnd
+    | ProviderData
+    | CutShort
     | Finished
     | Outcome
     | State

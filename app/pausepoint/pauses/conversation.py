@@ -10,7 +10,7 @@ from pausepoint import jsonvalue
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import outcomes
 from pausepoint.pauses.call import Call, Content, Style
-from pausepoint.pauses.thread import Message
+from pausepoint.pauses.thread import PROVIDER_DATA, Message
 
 
 def arguments_text(call: Call) -> str:
@@ -99,7 +99,25 @@ def reconcile(
 
 def for_client(messages: Sequence[Message], calls: Mapping[str, Call]) -> list[Message]:
     """A reconciled conversation without the calls that are held back or were never fit to show."""
-    return _with_sequels(_without_hidden(messages, calls), sequel_ids(calls))
+    shown = _with_sequels(_without_hidden(messages, calls), sequel_ids(calls))
+    return [_without(message, PROVIDER_DATA) if PROVIDER_DATA in message else message for message in shown]
+
+
+def with_provider_data(messages: list[Message], stored: Sequence[Message]) -> list[Message]:
+    """Give a client's copies of assistant messages the provider's data back, unless it changed their text."""
+    held = {message["id"]: message for message in stored if PROVIDER_DATA in message}
+    if not held:
+        return messages
+    by_call = {entry["id"]: message for message in held.values() for entry in message.get("toolCalls", ())}
+
+    def restored(message: Message) -> Message:
+        first_call = message["toolCalls"][0]["id"] if "toolCalls" in message else None
+        original = held.get(message["id"]) or by_call.get(first_call)
+        if original is None or (original.get("content") or "") != (message.get("content") or ""):
+            return message
+        return {**message, PROVIDER_DATA: original[PROVIDER_DATA]}
+
+    return [restored(message) if message["role"] == "assistant" else message for message in messages]
 
 
 def sequel_ids(calls: Mapping[str, Call]) -> dict[str, str]:
@@ -178,8 +196,11 @@ def for_model(messages: Sequence[Message], calls: Mapping[str, Call]) -> list[Me
 def _with_calls(message: Message, entries: list[JsonObject]) -> list[Message]:
     if entries:
         return [{**message, "toolCalls": entries}]
-    rest = {key: value for key, value in message.items() if key != "toolCalls"}
-    return [rest] if rest.get("content") else []
+    return [_without(message, "toolCalls")] if message.get("content") else []
+
+
+def _without(message: Message, unwanted: str) -> Message:
+    return {key: value for key, value in message.items() if key != unwanted}
 
 
 def _model_call(entry: JsonObject, call: Call | None) -> JsonObject:

@@ -12,6 +12,8 @@ from pausepoint.pauses.lifecycle import CLOSING, Event, Status
 
 # An AG-UI message in its wire form. Messages are replaced, never changed in place.
 Message: TypeAlias = JsonObject
+# The one key of a stored message that is not for clients: what the model's provider wants back with it.
+PROVIDER_DATA = "providerData"
 
 
 class ThreadKey(NamedTuple):

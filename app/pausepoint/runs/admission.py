@@ -72,7 +72,7 @@ class Admission:
         progress.inputs = self._inputs(progress.inputs) if self.stands_in else request.inputs
         progress.owner_roles = self.user.roles
         progress.due, progress.result, progress.unseen = True, None, ()
-        thread.messages = self.messages
+        thread.messages = conversation.with_provider_data(self.messages, thread.messages)
 
     def _ends_in_missed_turn(self) -> bool:
         sent = {message["id"] for message in self.request.messages}

@@ -9,7 +9,7 @@ from pausepoint.agents.agent import BaseAgent
 from pausepoint.agui.emitter import Emitter
 from pausepoint.agui.request import RunRequest
 from pausepoint.errors import AnswerRefused, PausepointError
-from pausepoint.pauses import resolver
+from pausepoint.pauses import conversation, resolver
 from pausepoint.pauses.call import Kind, User
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.resolver import Ruling
@@ -164,7 +164,7 @@ def _queue(thread: Thread, messages: list[Message]) -> None:
         m["id"] for m in messages if m["role"] == "user" and m["id"] not in stored
     )
     thread.progress.fresh = True
-    thread.messages = messages
+    thread.messages = conversation.with_provider_data(messages, thread.messages)
 
 
 def _mark_seen(thread: Thread) -> None:

@@ -91,11 +91,11 @@ class Performer:
         own = ctx.isolated(call.id, channel) if call.takes_context else ctx
         work = invoke(tool, call, own, secrets, redact, self._services.settings.max_tool_result_bytes)
         try:
-            if tool.policy.timeout is None:
+            if tool.options.timeout is None:
                 return await work
             # The function is not cancelled: cut off midway, it could leave its action half done.
             task = self._services.spawn(work)
-            await asyncio.wait([task], timeout=tool.policy.timeout)
+            await asyncio.wait([task], timeout=tool.options.timeout)
             if task.done():
                 return _ending(task)
             self._services.spawn(self._report_late(call.id, task))

@@ -9,7 +9,7 @@ from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Notice, Usage
 from pausepoint.pauses import conversation
 from pausepoint.pauses.call import Call
-from pausepoint.pauses.thread import Message, Thread
+from pausepoint.pauses.thread import PROVIDER_DATA, Message, Thread
 from pausepoint.runs.execution import NewState
 
 
@@ -20,6 +20,7 @@ class _Said:
     pieces: list[str] = field(default_factory=list)
     # Names by call id.
     calls: dict[str, str] = field(default_factory=dict)
+    extra: JsonObject = field(default_factory=dict)
 
 
 class Transcript:
@@ -48,6 +49,12 @@ class Transcript:
             case deltas.CallArguments(call_id, text):
                 self._arguments[call_id].append(text)
                 out.call_arguments(call_id, text)
+            case deltas.ProviderData(message_id, data):
+                self._message(message_id, "assistant").extra[PROVIDER_DATA] = data
+            case deltas.CutShort(message_id, reason):
+                self._message(message_id, "assistant").extra["metadata"] = {
+                    "pausepoint": {"cutShort": reason}
+                }
             case deltas.ResponseEnd():
                 out.end_response()
             case deltas.Finished(call):
@@ -113,7 +120,7 @@ class Transcript:
         return self._said[message_id]
 
     def _as_message(self, message_id: str, said: _Said, kept_calls: set[str]) -> Message:
-        message: Message = {"id": message_id, "role": said.role}
+        message: Message = {"id": message_id, "role": said.role, **said.extra}
         if said.pieces:
             message["content"] = "".join(said.pieces)
         if calls := [call_id for call_id in said.calls if call_id in kept_calls]:

@@ -66,7 +66,7 @@ async def _may_retry(agent: BaseAgent, call: Call) -> bool:
         tool = await agent.find_tool(call)
     except PausepointError:
         return False
-    return tool is not None and tool.policy.idempotent
+    return tool is not None and tool.options.idempotent
 
 
 async def _detach(services: Services, run: Run, change: Change) -> Thread:

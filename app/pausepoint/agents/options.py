@@ -1,0 +1,117 @@
+"""A tool's options. Python tools, MCP tools, AG2 calls and remote agents all have their rules read here."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypedDict
+
+from pausepoint.agents.context import RunContext
+from pausepoint.errors import ConfigurationError
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.pauses.call import Gate, Kind, Rules, Stage, is_seconds
+from pausepoint.policy.results import Result
+
+Predicate: TypeAlias = Callable[[RunContext, JsonObject], bool | Awaitable[bool]]
+Policy: TypeAlias = Callable[[RunContext, JsonObject], Result | Awaitable[Result]]
+
+EVERY_TOOL = "*"
+
+# The ways of saying who decides. A tool that uses one inherits none of the others from "*".
+_DECIDERS = ({"approvers", "quorum"}, {"stages"}, {"policy"})
+
+
+class Rule(TypedDict, total=False):
+    """The options of a tool that is declared elsewhere. `when` is `@tool`'s `requires_confirmation` function."""
+
+    approvers: Sequence[str]
+    quorum: int
+    stages: Sequence[Stage]
+    grantable: bool
+    expires_in: float | None
+    message: str | None
+    timeout: float | None
+    concurrent: bool
+    when: Predicate | None
+    policy: Policy | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolOptions:
+    """When a tool pauses, and how it runs."""
+
+    kind: Kind | None = None
+    # For a confirmation: ask only if this does not return False.
+    predicate: Predicate | None = None
+    # For a confirmation: this decides each call. `message` and `rules.expires_in` are then its defaults.
+    policy: Policy | None = None
+    message: str | None = None
+    rules: Rules = field(default_factory=Rules)
+    idempotent: bool = False
+    concurrent: bool = False
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        rules = self.rules
+        if not (self.message is None or isinstance(self.message, str)):
+            raise ConfigurationError(
+                "message must be a string; for one that depends on the call, use policy= and return Ask(message=…)"
+            )
+        for name, function in (("when", self.predicate), ("policy", self.policy)):
+            if not (function is None or callable(function)):
+                raise ConfigurationError(f"{name} must be a function (ctx, args)")
+        if self.kind is None and (rules != Rules() or self.message):
+            raise ConfigurationError(
+                "approvers, quorum, expires_in and message need a pause: add requires_confirmation=True"
+            )
+        if self.policy and (self.predicate or rules != Rules(expires_in=rules.expires_in)):
+            raise ConfigurationError(
+                "a policy alone says whether to ask, and whom: give approvers, quorum, stages and grantable to its Ask"
+            )
+        if self.kind is not Kind.CONFIRMATION and (rules.quorum > 1 or rules.stages or rules.grantable):
+            raise ConfigurationError("only a confirmation can have a quorum, stages or grants")
+        if self.kind is Kind.EXTERNAL and (rules.approvers or self.idempotent or self.timeout):
+            raise ConfigurationError(
+                "the client runs an external tool: approvers, idempotent and timeout cannot apply"
+            )
+        if self.timeout is not None and not (is_seconds(self.timeout) or self.timeout == float("inf")):
+            raise ConfigurationError("timeout must be a positive number of seconds")
+        if not isinstance(self.concurrent, bool):
+            raise ConfigurationError("concurrent must be true or false")
+
+    @property
+    def gate(self) -> Gate:
+        if self.kind is None:
+            return Gate.NONE
+        return Gate.POLICY if self.policy else Gate.PREDICATE if self.predicate else Gate.ALWAYS
+
+
+def rule_for(rules: Mapping[str, Rule], name: str) -> Rule:
+    """A tool's own rule overrides the one for every tool key by key, so that a message drops no approvers."""
+    own = rules.get(name, {})
+    shared: dict[str, Any] = dict(rules.get(EVERY_TOOL, {}))
+    if any(keys & own.keys() for keys in _DECIDERS):
+        replaced = {key for keys in _DECIDERS if keys.isdisjoint(own) for key in keys}
+        if "policy" in own:
+            replaced |= {"when", "grantable"}
+        shared = {key: value for key, value in shared.items() if key not in replaced}
+    merged: Rule = {**shared, **own}  # type: ignore[typeddict-item]
+    return merged
+
+
+def confirmation(rule: Rule) -> ToolOptions:
+    """The options of a tool that asks for approval under `rule`. Raises `ConfigurationError`."""
+    rules = Rules.of(
+        rule.get("approvers", ()),
+        rule.get("quorum", 1),
+        rule.get("expires_in"),
+        rule.get("stages", ()),
+        rule.get("grantable", False),
+    )
+    return ToolOptions(
+        kind=Kind.CONFIRMATION,
+        predicate=rule.get("when"),
+        policy=rule.get("policy"),
+        message=rule.get("message"),
+        rules=rules,
+        concurrent=rule.get("concurrent", False),
+        timeout=rule.get("timeout"),
+    )
