@@ -34,6 +34,22 @@ def _json_text(value: object) -> object:
     return jsonvalue.loads(value) if isinstance(value, str) else value
 
 
+def _urls_by_role(value: object) -> object:
+    """`role=URL` pairs, or a JSON object. Spaces separate the pairs, since Apprise's URLs have commas."""
+    if isinstance(value, str) and not value.lstrip().startswith("{"):
+        urls: dict[str, list[str]] = {}
+        for pair in value.split():
+            role, _, url = pair.partition("=")
+            if not role or "://" in role or "://" not in url:
+                raise ValueError("must be role=URL pairs separated by spaces, or a JSON object")
+            urls.setdefault(role, []).append(url.rstrip(","))
+        return urls
+    table = _json_text(value)
+    if isinstance(table, dict):
+        return {role: [urls] if isinstance(urls, str) else urls for role, urls in table.items()}
+    return table
+
+
 CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_comma_separated)]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -96,6 +112,10 @@ class Settings(BaseSettings):
     signing_key: SecretStr | None = None
     webhook_urls: CommaSeparated = ()
     webhook_secret: SecretStr | None = None
+    notify: Annotated[dict[str, tuple[str, ...]], NoDecode, BeforeValidator(_urls_by_role)] = Field(
+        default={}, repr=False
+    )
+    notify_arguments: bool = False
     public_url: str | None = None
 
     log_format: Literal["json", "text"] | None = None
