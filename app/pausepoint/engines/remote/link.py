@@ -14,7 +14,7 @@ from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.endpoint import Endpoint, reason_in_body
 from pausepoint.models.sse import FrameTooLarge, SseDecoder
-from pausepoint.urls import is_web_url
+from pausepoint.urls import is_web_url, proxy_for
 
 TERMINAL = ("RUN_FINISHED", "RUN_ERROR")
 _CONNECT_SECONDS = 10
@@ -26,6 +26,12 @@ _MAX_STREAM_BYTES = 256 * 1024 * 1024
 _ERROR_BODY_BYTES = 64 * 1024
 # The other statuses are about the way to the agent, and say nothing of the request.
 _REFUSALS = (400, 409, 410, 422, 500)
+_NOT_CONNECTED = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ClientHttpProxyError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.InvalidURL,
+)
 _BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
 
 
@@ -37,6 +43,7 @@ class Link:
         # Without the parts that can hold a secret.
         self.address = base._replace(query="").geturl()
         self._timeout = timeout
+        self._proxy = proxy_for(self._url)
 
     def quote(self, text: str) -> str:
         return self._endpoint.quote(text)
@@ -60,7 +67,7 @@ class Link:
                             yield event
                             return
                         yield event
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
+        except _NOT_CONNECTED as error:
             cause = "TLS failed" if isinstance(error, aiohttp.ClientSSLError) else "no connection was made"
             raise NotSent(
                 f"Could not reach the remote agent at {self._endpoint.host}: {cause}. Check its url."
@@ -80,7 +87,7 @@ class Link:
         # The read limit starts only once the body is written, which a stalled server can put off for ever.
         async with asyncio.timeout(self._timeout + 1):
             response = await session.post(
-                self._url, data=body, headers=self._endpoint.headers, allow_redirects=False
+                self._url, data=body, headers=self._endpoint.headers, proxy=self._proxy, allow_redirects=False
             )
         if response.status != 200:
             failure = Refused if response.status in _REFUSALS else RemoteError
