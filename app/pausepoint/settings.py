@@ -3,12 +3,14 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    PrivateAttr,
     SecretStr,
     ValidationError,
     model_validator,
@@ -50,6 +52,19 @@ def _urls_by_role(value: object) -> object:
     return table
 
 
+def _pairs(value: object) -> object:
+    if isinstance(value, dict):
+        return [f"{name}={wanted}" for name, wanted in value.items()]
+    return _comma_separated(value)
+
+
+def _check_pairs(pairs: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(part.strip() for pair in pairs for part in pair.partition("=")):
+        raise ValueError("give name=value pairs, separated by commas")
+    return pairs
+
+
+Pairs = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_pairs), AfterValidator(_check_pairs)]
 CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_comma_separated)]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -81,21 +96,36 @@ class Settings(BaseSettings):
     model_max_bytes: PositiveInt = 16 * MEGABYTE
 
     database_url: str = Field(default="sqlite:///pausepoint.db", repr=False)
+    database_timeout: PositiveFloat = 10
     lease_seconds: PositiveFloat = 10
     drain_seconds: NonNegativeFloat = 20
     thread_retention_days: PositiveFloat | None = None
 
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_scopes: CommaSeparated = ("openid", "profile", "email")
+    oidc_parameters: Pairs = ()
     jwt_secret: SecretStr | None = None
     jwks_url: str | None = None
     jwt_issuer: str | None = None
     jwt_audience: str | None = None
+    jwt_roles_claim: Annotated[CommaSeparated, Field(min_length=1)] = ("roles",)
+    jwt_name_claim: CommaSeparated = ("name", "preferred_username", "email")
+    jwt_require: Pairs = ()
+    admin_role: str | None = None
     allow_unauthenticated: bool = False
     allowed_hosts: CommaSeparated = ()
     cors_origins: CommaSeparated = ()
 
     max_body_bytes: PositiveInt = 25 * MEGABYTE
     max_json_depth: Annotated[int, Field(ge=8, le=128)] = 64
+    max_json_values: PositiveInt = 250_000
+    max_upload_bytes: PositiveInt = 128 * MEGABYTE
+    max_upload_bytes_per_user: PositiveInt | None = None
+    upload_timeout: PositiveFloat = 120
     max_messages: PositiveInt = 10_000
+    max_markdown_characters: PositiveInt = 200_000
     max_runs: PositiveInt = 4096
     max_runs_per_user: PositiveInt | None = None
     max_tool_result_bytes: PositiveInt = 4 * MEGABYTE
@@ -121,9 +151,22 @@ class Settings(BaseSettings):
     log_format: Literal["json", "text"] | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
 
+    _own_authentication: bool = PrivateAttr(default=False)
+
+    @property
+    def checks_tokens(self) -> bool:
+        return self.jwt_secret is not None or self.jwks_url is not None or self.oidc_issuer is not None
+
     @property
     def authenticates(self) -> bool:
-        return self.jwt_secret is not None or self.jwks_url is not None
+        """Whether callers are told apart, by their tokens or by the app's own function."""
+        return self.checks_tokens or self._own_authentication
+
+    def with_own_authentication(self) -> Self:
+        """A copy for an app that was given `authenticate=`. No variable says so, since none could supply it."""
+        copy = self.model_copy()
+        copy._own_authentication = True
+        return copy
 
     @property
     def run_rate_limit(self) -> int | None:
@@ -134,6 +177,18 @@ class Settings(BaseSettings):
     def _check_together(self) -> Self:
         if self.jwt_secret and self.jwks_url:
             raise ValueError("set PAUSEPOINT_JWT_SECRET or PAUSEPOINT_JWKS_URL, not both")
+        if self.oidc_issuer and (self.jwt_secret or self.jwks_url):
+            raise ValueError(
+                "PAUSEPOINT_OIDC_ISSUER gives the keys, so leave PAUSEPOINT_JWT_SECRET and PAUSEPOINT_JWKS_URL unset"
+            )
+        if self.oidc_issuer and (self.jwt_issuer or self.oidc_issuer).rstrip("/") != self.oidc_issuer.rstrip(
+            "/"
+        ):
+            raise ValueError("PAUSEPOINT_JWT_ISSUER differs from PAUSEPOINT_OIDC_ISSUER, so leave it unset")
+        if self.oidc_client_id and not self.oidc_issuer:
+            raise ValueError("PAUSEPOINT_OIDC_CLIENT_ID needs PAUSEPOINT_OIDC_ISSUER")
+        if self.oidc_client_secret and not self.oidc_client_id:
+            raise ValueError("PAUSEPOINT_OIDC_CLIENT_SECRET needs PAUSEPOINT_OIDC_CLIENT_ID")
         if self.webhook_urls and not self.webhook_secret:
             raise ValueError("PAUSEPOINT_WEBHOOK_URLS needs PAUSEPOINT_WEBHOOK_SECRET to sign with")
         return self

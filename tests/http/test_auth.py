@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from pausepoint import ConfigurationError, Settings, create_app, testing
-from pausepoint.http import jwks
+from pausepoint.http.identity import fetch, jwks
 from tests.support.process import pausepoint
 from tests.support.server import SECRET, Server
 from tests.support.shop import REFUND, YES, Shop
@@ -102,7 +102,7 @@ class KeysHandler(BaseHTTPRequestHandler):
 def provider(monkeypatch):
     """With `server`, which trusts it. Neither limit is reached unless a test lowers it."""
     monkeypatch.setattr(jwks, "REST_SECONDS", 1000)
-    monkeypatch.setattr(jwks, "FETCH_SECONDS", 1000)
+    monkeypatch.setattr(fetch, "FETCH_SECONDS", 1000)
     with ExitStack() as stack:
         provider = stack.enter_context(Provider())
         in_background(lambda: provider.serve_forever(0.02))
@@ -318,7 +318,7 @@ def test_a_provider_that_hangs_holds_up_no_known_key(provider, monkeypatch):
 
 def test_a_fetch_is_given_up_and_tried_again_later(provider, monkeypatch):
     provider.answering.clear()
-    monkeypatch.setattr(jwks, "FETCH_SECONDS", 0.1)
+    monkeypatch.setattr(fetch, "FETCH_SECONDS", 0.1)
     assert status(provider.server, signed("RS256")) == 503
     provider.answering.set()
     monkeypatch.setattr(jwks, "REST_SECONDS", 0)

@@ -18,7 +18,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def run(args: argparse.Namespace) -> int:
-    from pausepoint.http.auth import mint
+    from pausepoint.http.identity.tokens import mint
     from pausepoint.settings import load_settings
 
     if not 0 < args.hours <= _MOST_HOURS:

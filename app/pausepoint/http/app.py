@@ -6,17 +6,33 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.http import agui, audit, chap, console, discovery, errors, pauses, threads
-from pausepoint.http.auth import Authenticator
+from pausepoint.http import agui, audit, chap, console, discovery, errors, pauses, sign_in, threads
+from pausepoint.http.bodies import BodyBudget
 from pausepoint.http.guard import Guard, allowed_origins
+from pausepoint.http.identity.authenticator import Authenticate, Authenticator
 from pausepoint.http.lifecycle import Lifecycle
+from pausepoint.http.shapes import Error
 from pausepoint.runs.runtime import Runtime
 from pausepoint.settings import Settings, load_settings
 
 
-def create_app(agents: Iterable[BaseAgent], settings: Settings | None = None) -> FastAPI:
-    """An app that serves `agents`, and shares nothing with any other. Settings default to the environment's."""
+def create_app(
+    agents: Iterable[BaseAgent],
+    settings: Settings | None = None,
+    *,
+    authenticate: Authenticate | None = None,
+) -> FastAPI:
+    """An ASGI app that serves `agents`, and shares nothing with any other.
+
+    `settings` default to those of the environment and `.env`.
+
+    `authenticate` takes the place of tokens, for an app that knows its users already. It is a function, sync
+    or async, from Starlette's `Request` to a `User`, or to None for a 401. It must leave the body unread.
+    """
     settings = settings or load_settings()
+    if authenticate is not None:
+        settings = settings.with_own_authentication()
+    authenticator = Authenticator(settings, authenticate)
     runtime = Runtime(agents, settings)
     lifecycle = Lifecycle(runtime)
     app = FastAPI(
@@ -25,12 +41,14 @@ def create_app(agents: Iterable[BaseAgent], settings: Settings | None = None) ->
         version=version("pausepoint"),
         lifespan=lifecycle.lifespan,
         redoc_url=None,
+        responses={"default": {"model": Error, "description": "A refusal."}},
     )
     app.state.runtime = runtime
     app.state.lifecycle = lifecycle
-    app.state.authenticator = Authenticator(settings)
-    for routes in (agui, pauses, threads, audit, chap, console, discovery):
+    app.state.authenticator = authenticator
+    for routes in (agui, pauses, threads, audit, chap, console, sign_in, discovery):
         app.include_router(routes.router)
     errors.add_handlers(app)
+    app.add_middleware(BodyBudget, settings=settings)
     app.add_middleware(Guard, settings=settings, origins=allowed_origins(settings))
     return app

@@ -1,20 +1,24 @@
 """What routes are given."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
-from pydantic import AfterValidator
-from starlette.requests import ClientDisconnect
+from pydantic import AfterValidator, BaseModel, ValidationError
 from starlette.responses import Response
 
 from pausepoint import jsonvalue
 from pausepoint.agui.reading import read_object
-from pausepoint.errors import Forbidden, InvalidRequest, TooLarge
-from pausepoint.http.auth import Authenticator
+from pausepoint.errors import Forbidden, InvalidRequest
+from pausepoint.http.bodies import SENDER
+from pausepoint.http.bodies import read_body as read_body
+from pausepoint.http.errors import describe
+from pausepoint.http.identity.authenticator import Authenticator
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import User
 from pausepoint.runs.runtime import Runtime
+
+M = TypeVar("M", bound=BaseModel)
 
 
 async def runtime_of(request: Request) -> Runtime:
@@ -28,7 +32,9 @@ class _Bearer(HTTPBearer):
 
     async def __call__(self, request: Request) -> User:  # type: ignore[override]
         authenticator: Authenticator = request.app.state.authenticator
-        return await authenticator.user(request.headers.get("authorization"))
+        user = await authenticator.user(request)
+        request.scope[SENDER] = user.id
+        return user
 
 
 App = Annotated[Runtime, Depends(runtime_of)]
@@ -46,25 +52,37 @@ def require_role(app: Runtime, user: User, role: str) -> None:
         raise Forbidden(f"This needs the role {role}.")
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    """Counted while it is read, since a chunked body declares no length."""
-    refusal = TooLarge(f"The body is over the limit of {limit:,} bytes (PAUSEPOINT_MAX_BODY_BYTES).")
-    declared = request.headers.get("content-length", "")
-    if declared.isascii() and declared.isdigit() and (len(declared) > 18 or int(declared) > limit):
-        raise refusal
-    body = bytearray()
+async def read_json(request: Request, app: Runtime, limit: int | None = None) -> JsonObject:
+    return read_object(await read_body(request, limit), app.settings.max_json_depth)
+
+
+async def read_model(request: Request, app: Runtime, model: type[M], limit: int | None = None) -> M:
+    """A route reads its own body, since FastAPI would read and parse all of it before asking who sent it."""
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                raise refusal
-    except ClientDisconnect:
-        raise InvalidRequest("The connection closed before the body was complete.") from None
-    return bytes(body)
+        return model.model_validate(await read_json(request, app, limit))
+    except ValidationError as error:
+        raise InvalidRequest(describe(error.errors(include_input=False, include_url=False))) from None
 
 
-async def read_json(request: Request, app: Runtime) -> JsonObject:
-    return read_object(await read_body(request, app.settings.max_body_bytes), app.settings.max_json_depth)
+def takes(model: type[BaseModel]) -> JsonObject:
+    """The `openapi_extra` of a route that reads its body as `model`."""
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": _schema(model)}}}}
+
+
+def _schema(model: type[BaseModel]) -> JsonObject:
+    """With its definitions written in place, since the document's own list knows only FastAPI's models."""
+    schema = model.model_json_schema()
+    definitions = schema.pop("$defs", {})
+
+    def resolved(node: Json) -> Json:
+        if isinstance(node, list):
+            return [resolved(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        target = definitions[node["$ref"].rpartition("/")[2]] if "$ref" in node else {}
+        return {key: resolved(value) for key, value in (target | node).items() if key != "$ref"}
+
+    return dict(resolved(schema))
 
 
 def json_response(value: Json, status: int = 200) -> Response:

@@ -4,12 +4,15 @@ from importlib.metadata import version
 
 from fastapi import APIRouter, Request
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 
 from pausepoint.agents.agent import Agent, BaseAgent
+from pausepoint.agents.toolbox import Toolbox
 from pausepoint.agui.emitter import PROTOCOL_VERSION
 from pausepoint.errors import Unavailable
+from pausepoint.http.access import OpenAgent, is_admin, may_audit, may_use
 from pausepoint.http.deps import App, Caller, json_response
+from pausepoint.http.shapes import Shape
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.views import present
 from pausepoint.store import inbox
@@ -18,27 +21,78 @@ from pausepoint.store.database import ping
 router = APIRouter(tags=["discovery"])
 
 
+class Probe(Shape):
+    status: str
+
+
+class Person(Shape):
+    id: str
+    name: str | None = None
+    roles: list[str]
+
+
+class ToolboxSummary(Shape):
+    name: str
+    description: str
+
+
+class AgentSummary(ToolboxSummary):
+    url: str
+    """Where its runs are posted."""
+
+
+class Config(Shape):
+    version: str
+    protocol_version: str
+    """Of AG-UI."""
+    authentication: bool
+    user: Person
+    roles_claims: list[str]
+    """The claims in which the user's roles were looked for."""
+    admin: bool
+    agents: list[AgentSummary]
+    toolboxes: list[ToolboxSummary]
+    auditable: list[str]
+    """The agents and toolboxes whose logs the user may read."""
+    administered: list[str]
+    """Those that the user may halt."""
+
+
+class Capabilities(Shape):
+    """The sections of AG-UI's `AgentCapabilities` that are filled in."""
+
+    identity: JsonObject
+    transport: JsonObject
+    state: JsonObject
+    human_in_the_loop: JsonObject
+    tools: JsonObject | None = None
+    output: JsonObject | None = None
+    multi_agent: JsonObject | None = None
+    reasoning: JsonObject | None = None
+    execution: JsonObject | None = None
+
+
 @router.get("/status")
-async def status() -> dict[str, str]:
-    return {"status": "available"}
+async def status() -> Probe:
+    return Probe(status="available")
 
 
 @router.get("/health")
-async def health() -> dict[str, str]:
+async def health() -> Probe:
     """The process is alive."""
-    return {"status": "ok"}
+    return Probe(status="ok")
 
 
 @router.get("/ready")
-async def ready(app: App) -> dict[str, str]:
+async def ready(app: App) -> Probe:
     """The database answers, and the server is not draining."""
     if app.draining:
         raise Unavailable("The server is shutting down.")
     await app.database.read(ping)
-    return {"status": "ready"}
+    return Probe(status="ready")
 
 
-@router.get("/metrics", response_class=Response)
+@router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(app: App) -> Response:
     """Prometheus metrics of this process."""
     try:
@@ -48,29 +102,41 @@ async def metrics(app: App) -> Response:
     return Response(app.metrics.render(open_pauses), media_type=CONTENT_TYPE_LATEST)
 
 
-@router.get("/config")
+@router.get("/config", response_model=Config)
 async def config(request: Request, user: Caller, app: App) -> Response:
-    """The agents, and who the server takes the caller for."""
-    root = request.scope.get("root_path", "")
-    agents = [
-        {"name": agent.name, "description": agent.description, "url": f"{root}/{agent.name}/agui"}
-        for agent in app.catalog.agents.values()
-    ]
+    """The agents that are open to the caller, and who the server takes the caller for."""
+    root, settings = request.scope.get("root_path", ""), app.settings
+    served = app.catalog.agents.values()
+    usable = [agent for agent in served if may_use(app, user, agent)]
+    admin = is_admin(app, user)
     return json_response(
         {
             "version": version("pausepoint"),
             "protocolVersion": PROTOCOL_VERSION,
-            "authentication": app.settings.authenticates,
-            "user": {"id": user.id, "roles": sorted(user.roles)},
-            "agents": agents,
+            "authentication": settings.authenticates,
+            "user": present(id=user.id, name=user.name, roles=sorted(user.roles)),
+            "rolesClaims": settings.jwt_roles_claim if settings.checks_tokens else [],
+            "admin": admin,
+            "agents": [
+                {"name": agent.name, "description": agent.description, "url": f"{root}/{agent.name}/agui"}
+                for agent in usable
+                if not isinstance(agent, Toolbox)
+            ],
+            "toolboxes": [
+                {"name": agent.name, "description": agent.description}
+                for agent in usable
+                if isinstance(agent, Toolbox)
+            ],
+            "auditable": [agent.name for agent in served if may_audit(app, user, agent)],
+            "administered": [agent.name for agent in served if admin],
         }
     )
 
 
-@router.get("/{agent}/capabilities")
-async def capabilities(agent: str, user: Caller, app: App) -> Response:
+@router.get("/{agent}/capabilities", response_model=Capabilities)
+async def capabilities(agent: OpenAgent) -> Response:
     """The agent's AG-UI `AgentCapabilities`."""
-    return json_response(await _capabilities(app.catalog.agent(agent)))
+    return json_response(await _capabilities(agent))
 
 
 async def _capabilities(agent: BaseAgent) -> JsonObject:
@@ -87,7 +153,7 @@ async def _capabilities(agent: BaseAgent) -> JsonObject:
             "name": tool.name,
             "description": tool.description,
             "parameters": tool.parameters,
-            "metadata": {"pausepoint": present(kind=tool.policy.kind)},
+            "metadata": {"pausepoint": present(kind=tool.options.kind)},
         }
         for tool in (await agent.current_tools()).values()
     ]

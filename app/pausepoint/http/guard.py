@@ -20,8 +20,8 @@ from pausepoint.http.errors import error_response
 from pausepoint.settings import Settings
 
 OPEN_UP = (
-    "Set PAUSEPOINT_JWT_SECRET or PAUSEPOINT_JWKS_URL, or PAUSEPOINT_ALLOW_UNAUTHENTICATED=true if something "
-    "else decides who can connect."
+    "Set PAUSEPOINT_OIDC_ISSUER, PAUSEPOINT_JWKS_URL or PAUSEPOINT_JWT_SECRET, or "
+    "PAUSEPOINT_ALLOW_UNAUTHENTICATED=true if something else decides who can connect."
 )
 
 
@@ -41,10 +41,11 @@ def allowed_origins(settings: Settings) -> frozenset[str]:
             raise ConfigurationError(
                 f"PAUSEPOINT_CORS_ORIGINS: {origin!r} is not an origin like https://app.example.com"
             )
-    if "*" in origins and not settings.authenticates:
+    # An `authenticate=` function may go by a cookie, which a browser sends on behalf of any page.
+    if "*" in origins and not settings.checks_tokens:
         raise ConfigurationError(
-            "PAUSEPOINT_CORS_ORIGINS=* would let any web page approve calls. List the origins, or set "
-            "PAUSEPOINT_JWT_SECRET or PAUSEPOINT_JWKS_URL."
+            "PAUSEPOINT_CORS_ORIGINS=* would let any web page approve calls. List the origins, or require "
+            "tokens with PAUSEPOINT_OIDC_ISSUER, PAUSEPOINT_JWKS_URL or PAUSEPOINT_JWT_SECRET."
         )
     return origins
 

@@ -1,0 +1,129 @@
+"""Verifying and minting JWTs."""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pausepoint import jsonvalue
+from pausepoint.errors import ConfigurationError, Unauthorized
+from pausepoint.http.identity.claims import are_names, user_from
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.pauses.call import User
+from pausepoint.settings import Settings
+
+if TYPE_CHECKING:
+    from pausepoint.http.identity.jwks import KeySet
+    from pausepoint.http.identity.provider import Provider
+
+_SHORTEST_SECRET = 32
+_CLOCK_SKEW_SECONDS = 5
+
+
+class Tokens:
+    """Verifies tokens by a shared secret, a key set, or the keys of an OpenID provider."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.provider: Provider | None = None
+        self._settings = settings
+        self._secret = _secret(settings)
+        self._keys: KeySet | None = None
+        if settings.oidc_issuer is not None:
+            from pausepoint.http.identity import provider
+
+            self.provider = provider.Provider(settings.oidc_issuer, settings)
+            self._keys = self.provider.keys
+        elif settings.jwks_url is not None:
+            from pausepoint.http.identity import jwks
+
+            self._keys = jwks.at_url(settings.jwks_url)
+
+    async def user(self, token: str) -> User:
+        claims = await self.signed_claims(token)
+        self._check_audience(claims)
+        return user_from(claims, self._settings)
+
+    async def signed_claims(self, token: str) -> JsonObject:
+        """The claims of an unexpired token from the right issuer, whomever it is meant for."""
+        import jwt
+
+        try:
+            key = await self._keys.key(jwt.get_unverified_header(token).get("kid")) if self._keys else None
+            claims = jwt.decode(
+                token,
+                key or self._secret or "",
+                # The settings choose the algorithms. A token's own header never does.
+                algorithms=self._keys.ALGORITHMS if self._keys else ["HS256"],
+                issuer=(await self.provider.metadata()).issuer
+                if self.provider
+                else self._settings.jwt_issuer,
+                leeway=_CLOCK_SKEW_SECONDS,
+                # `iat` grants nothing, and checking it refuses new tokens when the issuer's clock is ahead.
+                options={"require": ["exp", "sub"], "verify_iat": False, "verify_aud": False},
+            )
+        except jwt.PyJWTError as error:
+            # The reason may quote the token's header.
+            reason = jsonvalue.well_formed(str(error)[:200]).rstrip(".")
+            raise Unauthorized(f"The token is not valid: {reason}.") from None
+        except (ValueError, TypeError, OverflowError, RecursionError):
+            raise Unauthorized("The token is not valid: it is malformed.") from None
+        return claims
+
+    def _check_audience(self, claims: JsonObject) -> None:
+        audience, client = self._settings.jwt_audience, self._settings.oidc_client_id
+        named = audiences(claims)
+        if audience is None and client is not None:
+            # Cognito's access tokens have no audience, and name their client instead.
+            if client not in (named or [claims.get("client_id")]):
+                raise Unauthorized("The token is not valid: its aud is not PAUSEPOINT_OIDC_CLIENT_ID.")
+        elif audience not in named if audience else named:
+            raise Unauthorized("The token is not valid: its aud is not PAUSEPOINT_JWT_AUDIENCE.")
+
+
+def audiences(claims: JsonObject) -> list[object]:
+    named = claims.get("aud") or []
+    return named if isinstance(named, list) else [named]
+
+
+def mint(settings: Settings, name: str, roles: Sequence[str], seconds: float) -> str:
+    """A token that a server with these settings takes for `name`, with these roles."""
+    import jwt
+
+    secret = _secret(settings)
+    if secret is None:
+        raise ConfigurationError("Set PAUSEPOINT_JWT_SECRET, as the server has it, to mint a token.")
+    if not are_names([name, *roles]):
+        raise ConfigurationError("A name or a role must have 1 to 256 characters, and no control character.")
+    required: dict[str, list[str]] = {}
+    for pair in settings.jwt_require:
+        claim, _, value = (part.strip() for part in pair.partition("="))
+        required.setdefault(claim, []).append(value)
+    checked = {"iss": settings.jwt_issuer, "aud": settings.jwt_audience}
+    roles_claim = settings.jwt_roles_claim[0]
+    claims = {
+        **{claim: values if values[1:] else values[0] for claim, values in required.items()},
+        **{claim: value for claim, value in checked.items() if value},
+        roles_claim: [*roles, *required.get(roles_claim, [])],
+        "sub": name,
+        "exp": int(time.time() + seconds),
+    }
+    return jwt.encode(claims, secret, "HS256")
+
+
+def _secret(settings: Settings) -> str | None:
+    if settings.jwt_secret is None:
+        return None
+    import jwt
+
+    secret = settings.jwt_secret.get_secret_value()
+    advice = "Make one with: openssl rand -hex 32"
+    try:
+        key = jwt.get_algorithm_by_name("HS256").prepare_key(secret) if secret else b""
+    except (jwt.InvalidKeyError, UnicodeError):
+        raise ConfigurationError(
+            f"PAUSEPOINT_JWT_SECRET must be random text, not a key file. {advice}"
+        ) from None
+    if len(key) < _SHORTEST_SECRET:
+        raise ConfigurationError(
+            f"PAUSEPOINT_JWT_SECRET must have {_SHORTEST_SECRET} bytes or more. {advice}"
+        )
+    return secret
