@@ -1,6 +1,6 @@
 """The bank, in a process that signals itself at the point named by FAULT, such as "SIGKILL before commit 3".
 
-Commits are counted from outside the product, at SQLAlchemy: those that give a thread a new revision.
+Commits are counted from outside the product, at the driver: those that give a thread a new revision.
 """
 
 import itertools
@@ -10,13 +10,15 @@ import threading
 from pathlib import Path
 
 import bank
-from sqlalchemy import Connection
 
 from pausepoint.store import threads
+from pausepoint.store.postgres import PostgresDriver
+from pausepoint.store.sqlite import SqliteDriver
 
 SIGNAL, _, POINT = os.environ.get("FAULT", "").partition(" ")
 armed = {POINT}
 numbers = itertools.count(1)
+transaction = threading.local()
 
 
 def reach(point):
@@ -28,20 +30,25 @@ def reach(point):
         signal.pthread_kill(threading.get_ident(), signal.Signals[SIGNAL])
 
 
-def save(connection, *args, really=threads.save):
-    really(connection, *args)
-    connection.info["revises"] = True
+def save(*args, really=threads.save):
+    saved = really(*args)
+    transaction.revises = True
+    return saved
 
 
-def commit(connection, really=Connection.commit):
-    if not connection.info.pop("revises", False):
-        return really(connection)
-    number = next(numbers)
-    reach(f"before commit {number}")
-    really(connection)
-    return reach(f"after commit {number}")
+def counted(really):
+    def commit(driver):
+        if not vars(transaction).pop("revises", False):
+            return really(driver)
+        number = next(numbers)
+        reach(f"before commit {number}")
+        really(driver)
+        return reach(f"after commit {number}")
+
+    return commit
 
 
 threads.save = save
-Connection.commit = commit
+for driver in (SqliteDriver, PostgresDriver):
+    driver.commit = counted(driver.commit)
 agent = bank.agent(reach)

@@ -2,13 +2,17 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
+from sqlalchemy import make_url
+
 from tests.support.process import free_port
+from tests.support.waiting import eventually
 
 
 class Postgres:
@@ -65,3 +69,36 @@ class Postgres:
         command = [self.programs() / program, "-D", self._folder / "data", *args]
         done = subprocess.run(command, user=self._user, cwd=self._folder, capture_output=True, text=True)
         assert done.returncode == 0 or not check, done.stdout + done.stderr
+
+
+def pgbouncer_program():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+@contextmanager
+def pgbouncer(url, pool_size=3):
+    """The same database, through a pooler that hands each transaction to any of a few server processes."""
+    target, port = make_url(url), free_port()
+    with tempfile.TemporaryDirectory(prefix="pausepoint-pgbouncer-") as folder:
+        Path(folder).chmod(0o755)
+        config = Path(folder, "pgbouncer.ini")
+        config.write_text(
+            f"[databases]\n* = host={target.host} port={target.port} user={target.username}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+            f"pool_mode = transaction\ndefault_pool_size = {pool_size}\n"
+            "server_round_robin = 1\nserver_login_retry = 1\n"
+        )
+        user = "nobody" if os.geteuid() == 0 else None
+        process = subprocess.Popen([pgbouncer_program(), "--quiet", config], user=user)
+
+        def listens():
+            assert process.poll() is None
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        try:
+            eventually(listens)
+            yield target.set(port=port).render_as_string(False)
+        finally:
+            process.kill()
+            process.wait()

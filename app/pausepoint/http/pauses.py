@@ -48,8 +48,11 @@ async def list_pauses(
         limit=limit + 1,
     )
     found = await app.database.read(partial(inbox.page, user=user, query=query))
-    following = "{}~{}".format(*found[limit - 1].position) if len(found) > limit else None
-    return json_response({"pauses": [_view(*listed, user) for listed in found[:limit]], "next": following})
+    following = "{}~{}".format(*found[limit - 1].cursor) if len(found) > limit else None
+    pauses = [
+        _view(listed.key, listed.call, user) | {"position": listed.position} for listed in found[:limit]
+    ]
+    return json_response({"pauses": pauses, "next": following})
 
 
 @router.get("/{pause_id}")

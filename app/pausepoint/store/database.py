@@ -1,33 +1,45 @@
-"""Connections and transactions. A transaction is one synchronous function, run in one hop to a thread."""
+"""Transactions, on kept connections. A transaction is one synchronous function, run in one hop to a thread."""
 
 import asyncio
 import logging
+import re
+import secrets
 import sqlite3
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Double, Engine, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Double, Engine, bindparam, delete, exc, insert, make_url
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from pausepoint.errors import ConfigurationError, Unavailable
+from pausepoint.store import sqlite
+from pausepoint.store.driver import driver_of
+from pausepoint.store.prepared import Prepared
+from pausepoint.store.tables import probes
 
 T = TypeVar("T")
-_Transaction = Callable[[], AbstractContextManager[Connection]]
 log = logging.getLogger(__name__)
 
 _READERS = 4
 _POSTGRES_WRITERS = 6
-_LOCK_WAIT_SECONDS = 10
-# A frozen process must not keep its row locks: the server ends its session after this long.
-_IDLE_IN_TRANSACTION_SECONDS = 5
+# A transaction that has spent nearly all its time in the queue still gets a fair try at its locks.
+_LEAST_WAIT_SECONDS = 0.5
 # An outage fails many transactions a second, all for one reason.
 _REPEAT_LOG_SECONDS = 10
 _POSTGRES_DISK_FULL = "53100"
+_POSTGRES_READ_ONLY = "25006"
+# More than the pages that a decision changes.
+_LARGE_PROBE_BYTES = 256 * 1024
+_SEVERAL_HOSTS = re.compile(r"(?P<before>[^/]*//(?:.*@)?)(?P<hosts>[^@/?]*,[^@/?]*)(?P<after>[/?][^@]*)?")
+
+_ADD_PROBE = Prepared(insert(probes))
+_REMOVE_PROBE = Prepared(delete(probes).where(probes.c.id == bindparam("id")))
 
 
 class Now(FunctionElement[float]):
@@ -48,52 +60,106 @@ def _postgres_now(*_: Any, **__: Any) -> str:
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, timeout: float = 10) -> None:
+        """A transaction waits `timeout` seconds for its turn and its locks, and then raises `Unavailable`."""
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        # SQLite has one writer at a time; queueing here is cheaper than in its busy handler.
+        self.timeout = timeout
+        self._file = sqlite.File(str(self.url.database), timeout) if self.is_sqlite else None
+        self._engine = self._file.engine() if self._file else _postgres_engine(self.url)
         writers = 1 if self.is_sqlite else _POSTGRES_WRITERS
-        self._engine = (_sqlite if self.is_sqlite else _postgres)(self.url, _READERS + writers + 1)
         self._readers = ThreadPoolExecutor(_READERS, "pausepoint-read")
         self._writers = ThreadPoolExecutor(writers, "pausepoint-write")
         self._urgent = ThreadPoolExecutor(1, "pausepoint-urgent")
+        self._most_idle = _READERS + writers + 1
+        self._idle: deque[Connection] = deque()
         self._logged = ("", 0.0)
+        self._probe: asyncio.Task[None] | None = None
+        self._was_full = False
 
     def __str__(self) -> str:
         """Without the password, which may also be among the query's options."""
-        return self.url.set(drivername=self.url.get_backend_name(), query={}).render_as_string()
+        hosts = {name: value for name, value in self.url.query.items() if name in ("host", "port")}
+        return self.url.set(drivername=self.url.get_backend_name(), query=hosts).render_as_string()
 
     def reading(self) -> AbstractContextManager[Connection]:
         """A transaction that sees one snapshot."""
-        return self._transaction(
-            "BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        )
+        return self._transaction(False, time.monotonic() + self.timeout)
 
-    def writing(self) -> AbstractContextManager[Connection]:
+    def writing(self, timeout: float | None = None) -> AbstractContextManager[Connection]:
         """A transaction that is durable once the block ends. Lock the thread, then the workspace."""
-        return self._transaction(
-            "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
-        )
+        return self._transaction(True, time.monotonic() + (timeout or self.timeout))
 
     async def read(self, work: Callable[[Connection], T]) -> T:
-        return await self._run(self._readers, self.reading, work)
+        return await self._run(self._readers, False, work)
 
-    async def write(self, work: Callable[[Connection], T]) -> T:
-        return await self._run(self._writers, self.writing, work)
+    async def write(self, work: Callable[[Connection], T], *, deadline: float | None = None) -> T:
+        """`deadline`, by `time.monotonic`, is for work that has waited already."""
+        return await self._run(self._writers, True, work, deadline)
 
     async def write_urgently(self, work: Callable[[Connection], T]) -> T:
         """Past the queue, and past writers that all wait for one lock. Leases must outlast both."""
-        return await self._run(self._urgent, self.writing, work)
+        return await self._run(self._urgent, True, work)
+
+    async def check(self) -> None:
+        """Raise `Unavailable` unless a write commits, as a decision's must. Callers at one time share a try."""
+        if self._probe is None or self._probe.done():
+            self._probe = asyncio.create_task(self._try_writing())
+            # Its callers may all have left, and the failure is in the log already.
+            self._probe.add_done_callback(lambda probe: probe.cancelled() or probe.exception())
+        await asyncio.shield(self._probe)
+
+    def compact(self) -> bool:
+        """Rewrite SQLite's file without what has been deleted, and tell whether its WAL could be emptied too.
+
+        Every write waits meanwhile. PostgreSQL is left to its own vacuum.
+        """
+        try:
+            return self._file.compact() if self._file else False
+        except sqlite3.Error as error:
+            raise self._unavailable(error) from error
+
+    def advance_clock(self, seconds: float) -> None:
+        """For tests: move the clock that leases and expiries go by, as this process reads it."""
+        if self._file is None:
+            raise ConfigurationError("Only SQLite's clock can be moved; PostgreSQL keeps its own time.")
+        self._file.clock_offset += seconds
 
     def close(self) -> None:
-        """Drop the connections. The next transaction opens new ones."""
-        self._engine.dispose()
+        """Drop the connections, each in use when its transaction ends. The next transaction opens a new one."""
+        idle, self._idle = self._idle, deque()
+        with suppress(IndexError):
+            while True:
+                _drop(idle.pop())
+
+    async def _try_writing(self) -> None:
+        # A disk with room for one small write may still have none for a decision.
+        filler = secrets.token_hex(_LARGE_PROBE_BYTES // 2) if self._was_full else ""
+        row = {"id": secrets.token_hex(8), "filler": filler}
+
+        def probe(connection: Connection) -> None:
+            _ADD_PROBE.queue(connection, row)
+            _REMOVE_PROBE.queue(connection, row)
+
+        await self.write(probe)
+        if filler:
+            self._was_full = False
 
     async def _run(
-        self, threads: ThreadPoolExecutor, transaction: _Transaction, work: Callable[[Connection], T]
+        self,
+        threads: ThreadPoolExecutor,
+        write: bool,
+        work: Callable[[Connection], T],
+        deadline: float | None = None,
     ) -> T:
+        until = deadline or time.monotonic() + self.timeout
+
+        def run() -> T:
+            with self._transaction(write, until) as connection:
+                return work(connection)
+
         try:
-            return await asyncio.get_running_loop().run_in_executor(threads, _within, transaction, work)
+            return await asyncio.get_running_loop().run_in_executor(threads, run)
         except Unavailable as error:
             cause, now = cause_of(error), time.monotonic()
             if cause != self._logged[0] or now - self._logged[1] > _REPEAT_LOG_SECONDS:
@@ -102,41 +168,57 @@ class Database:
             raise
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Connection]:
-        try:
-            with self._begin(begin) as connection:
-                try:
-                    yield connection
-                except BaseException:
-                    with suppress(exc.SQLAlchemyError):
-                        connection.rollback()
-                    raise
-                connection.commit()
-        except exc.IntegrityError:
-            raise
-        except (exc.DBAPIError, exc.TimeoutError) as error:
-            raise Unavailable(
-                f"The database {'is out of disk space' if _is_full(error) else 'is unavailable'}. "
-                "Send the same request again shortly; nothing runs twice."
-            ) from error
+    def _transaction(self, write: bool, deadline: float) -> Iterator[Connection]:
+        def left() -> float:
+            return max(deadline - time.monotonic(), _LEAST_WAIT_SECONDS)
 
-    def _begin(self, statement: str) -> Connection:
-        """After a restart of the database each pooled connection fails once, harmlessly, at BEGIN."""
+        if time.monotonic() > deadline:
+            late = TimeoutError(f"no turn within PAUSEPOINT_DATABASE_TIMEOUT, {self.timeout:g} seconds")
+            raise self._unavailable(late) from late
+        dbapi = self._engine.dialect.loaded_dbapi
         try:
-            return self._connect(statement)
-        except exc.DBAPIError as error:
-            if not error.connection_invalidated:
-                raise
-            return self._connect(statement)
-
-    def _connect(self, begin: str) -> Connection:
-        connection = self._engine.connect()
-        try:
-            connection.exec_driver_sql(begin)
-        except BaseException:
-            connection.close()
+            turn = self._file.turn_to_write(left()) if write and self._file else nullcontext()
+            with turn, self._connection() as connection:
+                driver = driver_of(connection)
+                driver.begin(write=write, wait=left())
+                yield connection
+                driver.commit()
+        except (exc.IntegrityError, dbapi.IntegrityError):
             raise
-        return connection
+        except (exc.DBAPIError, dbapi.Error) as error:
+            raise self._unavailable(error) from error
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        """A kept connection or a new one. What it was doing is rolled back if the block raises."""
+        idle = self._idle
+        connection = _take(idle) or self._engine.connect()
+        driver = driver_of(connection)
+        try:
+            yield connection
+        except BaseException as error:
+            try:
+                driver.rollback()
+                usable = not connection.invalidated and not _is_read_only(error)
+            except self._engine.dialect.loaded_dbapi.Error:
+                usable = False
+            if not usable and idle is self._idle:
+                # The others have most likely gone the same way, and each would cost a request its time.
+                self.close()
+            raise
+        finally:
+            if idle is self._idle and len(idle) < self._most_idle:
+                idle.append(connection)
+            else:
+                _drop(connection)
+
+    def _unavailable(self, error: Exception) -> Unavailable:
+        is_full = _is_full(error)
+        self._was_full |= is_full
+        return Unavailable(
+            f"The database {'is out of disk space' if is_full else 'is unavailable'}. "
+            "Send the same request again shortly; nothing runs twice."
+        )
 
 
 def ping(connection: Connection) -> None:
@@ -145,25 +227,52 @@ def ping(connection: Connection) -> None:
 
 def cause_of(error: Unavailable) -> str:
     """The driver's own words, for the operator. Only their first line: the rest may quote a row."""
-    return str(getattr(error.__cause__, "orig", error.__cause__)).partition("\n")[0]
+    return str(_original(error.__cause__)).partition("\n")[0]
 
 
-def _is_full(error: exc.SQLAlchemyError) -> bool:
-    cause = getattr(error, "orig", None)
+def _original(error: BaseException | None) -> BaseException | None:
+    return error.orig if isinstance(error, exc.DBAPIError) else error
+
+
+def _is_full(error: Exception) -> bool:
+    cause = _original(error)
     if isinstance(cause, sqlite3.Error):
         return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
     return getattr(cause, "sqlstate", None) == _POSTGRES_DISK_FULL
 
 
-def _within(transaction: _Transaction, work: Callable[[Connection], T]) -> T:
-    with transaction() as connection:
-        return work(connection)
+def _is_read_only(error: BaseException) -> bool:
+    """A primary that has become a standby. A new connection may find the host that took its place."""
+    return getattr(_original(error), "sqlstate", None) == _POSTGRES_READ_ONLY
+
+
+def _take(idle: deque[Connection]) -> Connection | None:
+    with suppress(IndexError):
+        while not driver_of(connection := idle.pop()).is_alive():
+            _drop(connection)
+        return connection
+    return None
+
+
+def _drop(connection: Connection) -> None:
+    """Close it without a word to the server, which may not be listening."""
+    if not connection.invalidated:
+        connection.invalidate()
+    connection.close()
+
+
+def _postgres_engine(url: URL) -> Engine:
+    try:
+        from pausepoint.store import postgres
+    except ImportError:
+        raise ConfigurationError("PostgreSQL needs the extra: pip install 'pausepoint[postgres]'") from None
+    return postgres.engine(url)
 
 
 def _parse(text: str) -> URL:
     wanted = "PAUSEPOINT_DATABASE_URL must be sqlite:///path/to/file.db or postgresql://user@host/name"
     try:
-        url = make_url(text)
+        url = _make_url(text)
     except (exc.ArgumentError, ValueError):
         raise ConfigurationError(wanted) from None
     backend = url.drivername.partition("+")[0]
@@ -179,64 +288,13 @@ def _parse(text: str) -> URL:
     return url.set(drivername="sqlite", database=str(path))
 
 
-# Both drivers are left in autocommit so that our BEGIN, with its options, is the only one. Their commit()
-# and rollback() still end it. Parameters hold users' text, so they are kept out of error messages.
-
-
-def _sqlite(url: URL, connections: int) -> Engine:
-    engine = create_engine(
-        url,
-        pool_size=connections,
-        pool_use_lifo=True,
-        hide_parameters=True,
-        connect_args={"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS},
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        _enter_wal(connection)
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA foreign_keys = ON")
-
-    return engine
-
-
-def _enter_wal(connection: sqlite3.Connection) -> None:
-    """Changing the journal mode ignores the busy time-out, and workers that start together all try it."""
-    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)
-
-
-def _postgres(url: URL, connections: int) -> Engine:
-    # Without these, a database that vanishes from the network would hang a transaction for many minutes.
-    defaults = {"connect_timeout": "5", "tcp_user_timeout": "15000", "keepalives_idle": "10"}
-    defaults |= {"application_name": "pausepoint", "client_encoding": "utf8"}
-    try:
-        engine = create_engine(
-            url.set(query={**defaults, **url.query}),
-            pool_size=connections,
-            hide_parameters=True,
-            use_native_hstore=False,
-            connect_args={"autocommit": True},
-        )
-    except ImportError:
-        raise ConfigurationError("PostgreSQL needs the extra: pip install 'pausepoint[postgres]'") from None
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute(
-            f"SET lock_timeout = '{_LOCK_WAIT_SECONDS}s';"
-            f"SET idle_in_transaction_session_timeout = '{_IDLE_IN_TRANSACTION_SECONDS}s';"
-            # A claim that a crash of the database could take back would let its call run twice.
-            "SELECT set_config('synchronous_commit', 'on', false) "
-            "WHERE current_setting('synchronous_commit') = 'off'"
-        )
-
-    return engine
+def _make_url(text: str) -> URL:
+    """libpq lists several hosts where a URL has one. SQLAlchemy wants them among the options."""
+    several = _SEVERAL_HOSTS.fullmatch(text) if text.startswith("postgres") else None
+    if several is None:
+        return make_url(text)
+    places = [make_url(f"postgresql://{host}") for host in several["hosts"].split(",")]
+    hosts = ",".join(place.host or "" for place in places)
+    ports = ",".join(str(place.port or 5432) for place in places)
+    url = make_url(several["before"] + (several["after"] or ""))
+    return url.update_query_dict({"host": hosts, "port": ports})

@@ -1,111 +1,240 @@
-"""Finding pauses across threads."""
+"""Finding and counting pauses across threads.
 
-from collections.abc import Collection
+Every query for a user starts from that user's own rows in `audiences`, so other people's pauses cost it nothing.
+"""
+
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, exists, func, select, tuple_
+from sqlalchemy import JSON, ColumnElement, Connection, Select, case, cast, exists, func, select, tuple_
 
+from pausepoint import jsonvalue
 from pausepoint.pauses.call import Call, User
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import ThreadKey
-from pausepoint.store.tables import audiences, calls, threads
-from pausepoint.store.threads import CALL
+from pausepoint.store import listing
+from pausepoint.store.formats import read_call
+from pausepoint.store.listing import State
+from pausepoint.store.tables import audiences, calls, search_texts, threads
 
+# A pause's time and place in the order of its list.
+Cursor = tuple[float, str]
+
+_key = (threads.c.agent, threads.c.owner, threads.c.thread_id)
+_CALLS = select(*_key, calls.c.id, calls.c.position, calls.c.data).join_from(calls, threads)
 _listed = calls.c.pause_id.is_not(None)
-_ROWS = select(threads.c.agent, threads.c.owner, threads.c.thread_id, calls.c.data)
 
 
 class Listed(NamedTuple):
     key: ThreadKey
     call: Call
 
-    @property
-    def position(self) -> tuple[float, str]:
-        return self.call.created_at, self.call.id
+
+class Entry(NamedTuple):
+    key: ThreadKey
+    call: Call
+    # Among its thread's calls, which are in the model's order.
+    position: int
+    cursor: Cursor
+
+
+class Counts(NamedTuple):
+    waiting_for_me: int
+    waiting_for_others: int
+    unknown: int
+
+
+class Running(NamedTuple):
+    key: ThreadKey
+    title: str | None
+    # The time of its last commit.
+    since: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Query:
     agents: Collection[str]
+    # The agents that are closed to the user. Of these they see what their roles decide, and not what they own.
+    closed: Collection[str] = ()
+    # For admins: every pause, whoever owns or decides it.
+    everyone: bool = False
     statuses: Collection[Status] = ()
     tool: str | None = None
     thread_id: str | None = None
+    message_id: str | None = None
+    # The id of the owner, or of someone who has decided.
+    person: str | None = None
+    # Looked for in the arguments, the tool's name, the people and the ids, in any letter case.
+    text: str | None = None
     may_decide: bool | None = None
-    # The `position` of the last pause on the page before.
-    before: tuple[float, str] | None = None
+    # Open pauses only. One that the user has already approved waits for others.
+    waiting_for: Literal["me", "others"] | None = None
+    # The cursor of the last pause on the page before.
+    before: Cursor | None = None
     limit: int = 50
 
 
 def find(connection: Connection, pause_id: str) -> Listed | None:
-    found = _fetch(connection, _ROWS.join_from(calls, threads).where(calls.c.pause_id == pause_id))
-    return found[0] if found else None
+    row = connection.execute(_CALLS.where(calls.c.pause_id == pause_id)).first()
+    return Listed(ThreadKey(*row[:3]), read_call(row.data)) if row else None
 
 
-def page(connection: Connection, user: User, query: Query) -> list[Listed]:
-    """The pauses that `user` owns or may decide, newest first.
+def page(connection: Connection, user: User, query: Query) -> list[Entry]:
+    """The pauses that `user` owns or may decide: newest first, or last closed first if none can be open.
 
-    Each statement walks one index in the page's order and stops at the limit; their rows are merged here.
-    Most pauses end up succeeded, so a list with those goes by the user's index, and any other by the status's.
+    Each statement walks one index in the page's order and stops at the limit. Their rows are merged here.
     """
-    names = [f"user:{user.id}", *(f"role:{role}" for role in user.roles)]
-    filters: list[ColumnElement[bool]] = [audiences.c.agent.in_(query.agents)]
-    if query.tool is not None:
-        filters.append(audiences.c.tool == query.tool)
-    if query.thread_id is not None:
-        filters.append(audiences.c.thread_id == query.thread_id)
+    names = _audiences_of(connection, user)
+    filters = list(_filters(connection, query))
+    states = {State.of(status) for status in query.statuses} or set(State)
     if query.may_decide is not None:
-        filters.append(~_only_watches(user) if query.may_decide else _only_watches(user))
+        decides = _decides(user, names)
+        filters.append(decides if query.may_decide else ~decides)
+    if query.waiting_for:
+        states &= {State.OPEN}
+        waits = _decides(user, names) & ~_has_approved(connection, user)
+        filters.append(waits if query.waiting_for == "me" else ~waits)
+    if query.statuses and any(State.of(each) in states and each not in query.statuses for each in Status):
+        status = select(calls.c.status).where(calls.c.id == audiences.c.call).scalar_subquery()
+        filters.append(status.in_(query.statuses))
 
-    def newest(rows: Select[Any], created_at: ColumnElement[Any], call_id: ColumnElement[Any]) -> Select[Any]:
-        if query.before:
-            rows = rows.where(tuple_(created_at, call_id) < query.before)
-        return rows.order_by(created_at.desc(), call_id.desc()).limit(query.limit)
-
-    # The no-op concatenations keep SQLite's planner off every index but the one meant.
-    if query.statuses and Status.SUCCEEDED not in query.statuses:
-        mine = exists().where(
-            audiences.c.call == calls.c.id, audiences.c.audience.concat("").in_(names), *filters
-        )
-        rows = _ROWS.join_from(calls, threads).where(_listed, mine)
-        statements = [
-            newest(rows.where(calls.c.status == status), calls.c.created_at, calls.c.id)
-            for status in query.statuses
-        ]
+    if State.CLOSED in states and State.OPEN not in states:
+        time, parts = audiences.c.closed_at, [audiences.c.closed_at.is_not(None)]
     else:
-        rows = _ROWS.join_from(audiences, calls).join(threads).where(*filters)
-        if query.statuses:
-            rows = rows.where(calls.c.status.concat("").in_(query.statuses))
-        statements = [
-            newest(rows.where(audiences.c.audience == name), audiences.c.created_at, audiences.c.call)
-            for name in names
-        ]
-    found = {listed.call.id: listed for statement in statements for listed in _fetch(connection, statement)}
-    return sorted(found.values(), key=lambda listed: listed.position, reverse=True)[: query.limit]
+        time, parts = audiences.c.created_at, [audiences.c.state == state.value for state in states]
+    if query.before:
+        filters.append(tuple_(time, audiences.c.place) < query.before)
+    newest = select(audiences.c.call, time, audiences.c.place).where(*filters)
+    newest = newest.order_by(time.desc(), audiences.c.place.desc()).limit(query.limit)
+    cursors = {
+        call_id: (at, place)
+        for whose in _whose(user, names, query)
+        for part in parts
+        for call_id, at, place in connection.execute(newest.where(whose, part))
+    }
+    chosen = sorted(cursors, key=cursors.__getitem__, reverse=True)[: query.limit]
+    listed = [
+        Entry(ThreadKey(*row[:3]), read_call(row.data), row.position, cursors[row.id])
+        for row in connection.execute(_CALLS.where(calls.c.id.in_(chosen)))
+    ]
+    return sorted(listed, key=lambda each: each.cursor, reverse=True)
+
+
+def counts(connection: Connection, user: User, query: Query) -> Counts:
+    """Of the pauses that pass the query's filters, whatever it says of statuses, waiting and paging."""
+    names = _audiences_of(connection, user)
+    is_open, call = audiences.c.state == State.OPEN.value, audiences.c.call
+    # `_decides` and `_has_approved` at once, from the row alone: a role never decides for its `people`.
+    by_role = audiences.c.audience != listing.of_user(user.id)
+    waits = is_open & audiences.c.decides & ~(by_role & _involves(connection, user.id))
+
+    def distinct(condition: ColumnElement[bool]) -> ColumnElement[int]:
+        return func.count(case((condition, call)).distinct())
+
+    statement = select(distinct(waits), distinct(is_open), distinct(~is_open)).where(
+        audiences.c.audience.in_(names),
+        audiences.c.state.in_([State.OPEN.value, State.UNKNOWN.value]),
+        *_filters(connection, query),
+    )
+    if query.closed:
+        statement = statement.where(by_role | audiences.c.agent.not_in(query.closed))
+    for_me, all_open, unknown = connection.execute(statement).one()
+    return Counts(for_me, all_open - for_me, unknown)
 
 
 def count_open(connection: Connection) -> dict[str, int]:
     """By agent."""
-    rows = (
-        select(calls.c.agent, func.count())
-        .where(_listed, calls.c.status == Status.OPEN)
-        .group_by(calls.c.agent)
+    rows = select(calls.c.agent, func.count()).where(_listed, calls.c.status == Status.OPEN)
+    return dict(connection.execute(rows.group_by(calls.c.agent)).all())
+
+
+def open_by_thread(
+    connection: Connection, agent: str, owner: str, thread_ids: Collection[str]
+) -> dict[str, int]:
+    """How many open pauses each of these threads has. Those with none are left out."""
+    rows = select(audiences.c.thread_id, func.count()).where(
+        audiences.c.audience == listing.of_user(owner),
+        audiences.c.state == State.OPEN.value,
+        audiences.c.agent == agent,
+        audiences.c.thread_id.in_(thread_ids),
     )
-    return {row.agent: row[1] for row in connection.execute(rows)}
+    return dict(connection.execute(rows.group_by(audiences.c.thread_id)).all())
 
 
-def _only_watches(user: User) -> ColumnElement[bool]:
-    """The opposite of `Call.may_decide` within the user's inbox: the pause is theirs, and has approvers.
+def running(connection: Connection, agents: Collection[str], limit: int) -> list[Running]:
+    """The threads that a run holds, whoever owns them. Those that have gone longest without a commit lead."""
+    # The no-op concatenation keeps SQLite on the small index of leases, and off that of all the agent's threads.
+    held = select(*_key, threads.c.title, threads.c.updated_at).where(
+        threads.c.lease.is_not(None), threads.c.agent.concat("").in_(agents)
+    )
+    rows = connection.execute(held.order_by(threads.c.updated_at, threads.c.id).limit(limit))
+    return [Running(ThreadKey(*row[:3]), row.title, row.updated_at) for row in rows]
 
-    It reads the audiences alone, so that a pause that is passed over costs no read of its call or thread.
-    """
-    other, owner = audiences.alias(), f"user:{user.id}"
-    of_this_call = exists().where(other.c.call == audiences.c.call)
-    return of_this_call.where(other.c.audience != owner) & of_this_call.where(other.c.audience == owner)
+
+def _audiences_of(connection: Connection, user: User) -> list[str]:
+    """The user, and those of their roles that any pause names. A token may bring hundreds of others."""
+    own = listing.of_user(user.id)
+    if not user.roles:
+        return [own]
+    roles = jsonvalue.dumps([listing.of_role(role) for role in user.roles if "\0" not in role])
+    if connection.dialect.name == "sqlite":
+        each = func.json_each(roles).table_valued("value")
+    else:
+        each = func.json_array_elements_text(cast(func.concat(roles), JSON)).table_valued("value")
+    # Ordered, or PostgreSQL may read the whole table to save itself the index.
+    named = select(audiences.c.state).where(audiences.c.audience == each.c.value)
+    first = named.order_by(audiences.c.state).limit(1).scalar_subquery()
+    return [own, *connection.scalars(select(each.c.value).where(first.is_not(None)))]
 
 
-def _fetch(connection: Connection, statement: Select[Any]) -> list[Listed]:
-    rows = connection.execute(statement)
-    return [
-        Listed(ThreadKey(row.agent, row.owner, row.thread_id), CALL.validate_json(row.data)) for row in rows
-    ]
+def _whose(user: User, names: list[str], query: Query) -> Iterator[ColumnElement[bool]]:
+    if query.everyone:
+        # Each pause has one owner's row.
+        yield audiences.c.audience.startswith(listing.of_user(""))
+        return
+    for name in names:
+        mine = audiences.c.audience == name
+        is_own = name == listing.of_user(user.id)
+        yield mine & audiences.c.agent.not_in(query.closed) if is_own and query.closed else mine
+
+
+def _filters(connection: Connection, query: Query) -> Iterator[ColumnElement[bool]]:
+    yield audiences.c.agent.in_(query.agents)
+    for column, wanted in (
+        (audiences.c.tool, query.tool),
+        (audiences.c.thread_id, query.thread_id),
+        (audiences.c.message_id, query.message_id),
+    ):
+        if wanted is not None:
+            yield column == wanted
+    if query.person is not None:
+        yield _involves(connection, query.person)
+    if query.text:
+        text: Select[Any] = select(search_texts.c.text).where(search_texts.c.call == audiences.c.call)
+        yield _contains(connection, text.scalar_subquery(), listing.folded(query.text)[1:-1])
+
+
+def _decides(user: User, names: list[str]) -> ColumnElement[bool]:
+    """`Call.may_decide`, for the row's call: through any of the user's audiences, and by no role if it is theirs."""
+    other, own = audiences.alias(), listing.of_user(user.id)
+    of_this_call = other.c.call == audiences.c.call
+    as_owner = select(other.c.decides).where(of_this_call, other.c.audience == own).scalar_subquery()
+    # The no-op concatenation keeps SQLite on the call's few rows, and off the audience's many.
+    by_role = exists().where(of_this_call, other.c.audience.concat("").in_(names), other.c.decides)
+    return func.coalesce(as_owner, by_role)
+
+
+def _has_approved(connection: Connection, user: User) -> ColumnElement[bool]:
+    """For an open pause, where every decision so far is an approval. The owner heads its `people`."""
+    return _contains(connection, func.substr(audiences.c.people, 2), listing.people([user.id]))
+
+
+def _involves(connection: Connection, user_id: str) -> ColumnElement[bool]:
+    return _contains(connection, audiences.c.people, listing.people([user_id]))
+
+
+def _contains(connection: Connection, text: ColumnElement[Any], part: str) -> ColumnElement[bool]:
+    """Unlike LIKE, this has no wildcards, and treats letter case alike on both databases."""
+    position = func.instr if connection.dialect.name == "sqlite" else func.strpos
+    return position(text, part) > 0

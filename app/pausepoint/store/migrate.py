@@ -15,6 +15,8 @@ from pausepoint.store.database import Database, cause_of
 VERSION_TABLE = "pausepoint_version"
 _READ_VERSION = f"SELECT version_num FROM {VERSION_TABLE}"
 _SCRIPTS = Path(__file__).with_name("migrations")
+# For a large database, and for the replicas that wait while another migrates it.
+_MIGRATION_SECONDS = 3600
 _ADVISORY_LOCK = 0x70617573
 # Alembic keeps the migration in progress in module globals, and a process may start several apps at once.
 _alembic = threading.Lock()
@@ -34,9 +36,9 @@ def migrate(database: Database) -> str:
         with database.reading() as connection:
             if _version(connection) == head:
                 return head
-        with _alembic, database.writing() as connection:
+        with _alembic, database.writing(_MIGRATION_SECONDS) as connection:
             if not database.is_sqlite:
-                for limit in ("lock_timeout", "statement_timeout", "idle_in_transaction_session_timeout"):
+                for limit in ("statement_timeout", "idle_in_transaction_session_timeout"):
                     connection.execute(text(f"SET LOCAL {limit} = 0"))
                 connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _ADVISORY_LOCK})
             if _version(connection) != head:

@@ -1,15 +1,17 @@
 """Statements on the hot path: compiled once for each database, and handed straight to the driver.
 
 SQLAlchemy's own execution costs several times what SQLite does. Values here must be ones that both drivers take
-as they are: text, numbers and None.
+as they are: text, numbers, booleans and None.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from sqlalchemy import ClauseElement, Connection, exc
 
-Values = Mapping[str, object]
+from pausepoint.store.driver import Values, driver_of
+
+T = TypeVar("T")
 
 
 class Prepared:
@@ -20,14 +22,19 @@ class Prepared:
         self._by_dialect: dict[str, tuple[str, dict[str, object]]] = {}
 
     def rows(self, connection: Connection, values: Values) -> list[Any]:
-        rows: list[Any] = self._send(connection, [values], fetch=True)
-        return rows
+        return read_together(connection, (self, values))[0]
 
     def run(self, connection: Connection, *values: Values) -> int:
         """Once for each set of values. Returns the number of rows changed."""
-        return self._send(connection, values, fetch=False) if values else 0
+        return _call(connection, driver_of(connection).run, *self.bind(connection, values)) if values else 0
 
-    def _send(self, connection: Connection, values: Sequence[Values], *, fetch: bool) -> Any:
+    def queue(self, connection: Connection, *values: Values) -> None:
+        """`run`, for a write whose result nobody reads. It costs no round trip, so its error may come later."""
+        if values:
+            _call(connection, driver_of(connection).queue, *self.bind(connection, values))
+
+    def bind(self, connection: Connection, values: Sequence[Values]) -> tuple[str, Sequence[Values]]:
+        """The SQL for this database, and the values with the statement's own constants added."""
         dialect = connection.dialect
         if dialect.name not in self._by_dialect:
             by_name = type(dialect)(paramstyle="named") if dialect.positional else dialect  # type: ignore[call-arg]
@@ -35,17 +42,19 @@ class Prepared:
             constants = {name: value for name, value in (compiled.params or {}).items() if value is not None}
             self._by_dialect[dialect.name] = (compiled.string, constants)
         sql, constants = self._by_dialect[dialect.name]
-        given = [{**constants, **each} for each in values] if constants else values
-        driver: Any = connection.connection.driver_connection
-        try:
-            cursor = driver.cursor()
-            if len(given) == 1:
-                cursor.execute(sql, given[0])
-            else:
-                cursor.executemany(sql, given)
-            return cursor.fetchall() if fetch else cursor.rowcount
-        except dialect.loaded_dbapi.Error as error:
-            # As SQLAlchemy would raise it. The rollback that follows tells the pool of a lost connection.
-            raise exc.DBAPIError.instance(
-                sql, None, error, dialect.loaded_dbapi.Error, dialect=dialect
-            ) from error
+        return sql, [{**constants, **each} for each in values] if constants else values
+
+
+def read_together(connection: Connection, *reads: tuple[Prepared, Values]) -> list[list[Any]]:
+    """The rows of each statement. They run in order, in one round trip."""
+    bound = (prepared.bind(connection, [values]) for prepared, values in reads)
+    return _call(connection, driver_of(connection).fetch, [(sql, values) for sql, (values,) in bound])
+
+
+def _call(connection: Connection, method: Callable[..., T], *args: object) -> T:
+    base = connection.dialect.loaded_dbapi.Error
+    try:
+        return method(*args)
+    except base as error:
+        # As SQLAlchemy would raise it.
+        raise exc.DBAPIError.instance(None, None, error, base, dialect=connection.dialect) from error

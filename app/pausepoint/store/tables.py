@@ -11,6 +11,8 @@ metadata = MetaData()
 _LEASED = text("lease IS NOT NULL")
 _LISTED = text("pause_id IS NOT NULL")
 _EXPIRING = text("expires_at IS NOT NULL")
+_CLOSED = text("closed_at IS NOT NULL")
+_FILTERED_BY = ("call", "agent", "tool", "thread_id")
 
 threads = Table(
     "threads",
@@ -50,7 +52,7 @@ calls = Table(
     Column("agent", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("pause_id", Text),
-    # Set only while the pause is open.
+    # When the sweeper must next look at the pause. Set only while it is open.
     Column("expires_at", Double),
     Column("created_at", Double, nullable=False),
     Column("data", Text, nullable=False),
@@ -67,11 +69,79 @@ audiences = Table(
     metadata,
     Column("call", Text, ForeignKey("calls.id", ondelete="CASCADE"), primary_key=True),
     Column("audience", Text, primary_key=True),
+    Column("decides", Boolean, nullable=False),
+    # Open, unknown or closed.
+    Column("state", Text, nullable=False),
     Column("created_at", Double, nullable=False),
+    Column("closed_at", Double),
+    # Orders the pauses that have one time.
+    Column("place", Text, nullable=False),
+    # The owner, and then whoever has decided.
+    Column("people", Text, nullable=False),
     Column("agent", Text, nullable=False),
     Column("tool", Text, nullable=False),
     Column("thread_id", Text, nullable=False),
-    Index("audiences_newest", "audience", "created_at", "call", "agent", "tool", "thread_id"),
+    Column("message_id", Text, nullable=False),
+    Index("audiences_newest", "audience", "state", "created_at", "place", *_FILTERED_BY),
+    Index(
+        "audiences_closed",
+        *("audience", "closed_at", "place", *_FILTERED_BY),
+        sqlite_where=_CLOSED,
+        postgresql_where=_CLOSED,
+    ),
+)
+
+# What a search of the inbox looks through, for each pause.
+search_texts = Table(
+    "search_texts",
+    metadata,
+    Column("call", Text, ForeignKey("calls.id", ondelete="CASCADE"), primary_key=True),
+    Column("text", Text, nullable=False),
+)
+
+# Standing approvals. One that is ended is deleted.
+grants = Table(
+    "grants",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("agent", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("giver", Text, nullable=False),
+    Column("tool", Text, nullable=False),
+    Column("revision", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    Column("data", Text, nullable=False),
+    Index("grants_by_owner", "agent", "owner", "tool"),
+    Index("grants_by_giver", "giver"),
+)
+
+# One row at most, which holds every halt in force.
+halts = Table(
+    "halts",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("data", Text, nullable=False),
+)
+
+# Which call each key of a toolbox's callers names. A row outlives its call, so it has no foreign key.
+call_keys = Table(
+    "call_keys",
+    metadata,
+    Column("key_hash", Text, primary_key=True),
+    Column("request_hash", Text, nullable=False),
+    Column("call_id", Text, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("joinable_until", Double),
+    Index("call_keys_by_call", "call_id", unique=True),
+    Index("call_keys_joinable", "joinable_until"),
+)
+
+# Always empty: the readiness check adds a row and deletes it in one transaction.
+probes = Table(
+    "probes", metadata, Column("id", Text, primary_key=True), Column("filler", Text, nullable=False)
 )
 
 outbox = Table(
@@ -119,4 +189,19 @@ workspace_creators = Table(
     Column("workspace", Text, primary_key=True),
     Column("creator", Text, nullable=False),
     Column("is_agent", Boolean, nullable=False),
+)
+
+# The values of an erasable agent, whose chain holds only salted commitments to them.
+audit_values = Table(
+    "audit_values",
+    metadata,
+    Column("workspace", Text, primary_key=True),
+    Column("commitment", Text, primary_key=True),
+    # The first entry that holds the commitment.
+    Column("seq", Integer, nullable=False),
+    # The salt and the value; null once they are erased.
+    Column("data", Text),
+    # The entry that records the erasure.
+    Column("erased_by", Integer),
+    Index("audit_values_by_seq", "workspace", "seq"),
 )

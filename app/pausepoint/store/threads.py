@@ -8,21 +8,19 @@ whenever anyone else got there first. That one check is the claim on a call and 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pydantic import TypeAdapter
 from pydantic_core import from_json
 from sqlalchemy import Connection, Double, bindparam, delete, exc, insert, select, update
 
 from pausepoint import jsonvalue
 from pausepoint.pauses.answers import text_of
-from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.thread import Message, Progress, Thread, ThreadKey
+from pausepoint.pauses.thread import Message, Thread, ThreadKey
+from pausepoint.store import listing
 from pausepoint.store.database import Now
+from pausepoint.store.formats import read_call, read_progress, write_call, write_progress
 from pausepoint.store.prepared import Prepared
-from pausepoint.store.tables import audiences, calls, messages, threads
+from pausepoint.store.tables import calls, messages, threads
 
-CALL = TypeAdapter(Call)
-_PROGRESS = TypeAdapter(Progress)
 _TITLE_LENGTH = 80
 
 
@@ -72,7 +70,6 @@ _UPDATE_MESSAGE = Prepared(
 _CUT_MESSAGES = Prepared(delete(messages).where(_this_thread, messages.c.position >= bindparam("at")))
 _INSERT_CALL = Prepared(insert(calls))
 _UPDATE_CALL = Prepared(update(calls).where(calls.c.id == bindparam("call")), *_CALL_CHANGING)
-_INSERT_AUDIENCE = Prepared(insert(audiences))
 
 
 def load(connection: Connection, key: ThreadKey, known: Thread | None = None) -> Thread:
@@ -88,7 +85,7 @@ def load(connection: Connection, key: ThreadKey, known: Thread | None = None) ->
         lease=lease,
         lease_expired=lease is not None and lease_until < now,
         stop_lease=stop_lease,
-        progress=_PROGRESS.validate_json(progress),
+        progress=read_progress(progress),
     )
     if known is not None and known.revision == revision:
         thread.messages, thread.calls = known.messages, known.calls
@@ -96,7 +93,7 @@ def load(connection: Connection, key: ThreadKey, known: Thread | None = None) ->
         thread.messages = from_json(
             f"[{','.join(data for (data,) in _LOAD_MESSAGES.rows(connection, where))}]"
         )
-        stored_calls = (CALL.validate_json(data) for (data,) in _LOAD_CALLS.rows(connection, where))
+        stored_calls = (read_call(data) for (data,) in _LOAD_CALLS.rows(connection, where))
         thread.calls = {call.id: call for call in stored_calls}
     return thread
 
@@ -112,7 +109,7 @@ def save(connection: Connection, before: Thread, after: Thread, lease_seconds: f
         "lease": after.lease,
         "lease_seconds": lease_seconds if after.lease else None,
         "stop_lease": after.stop_lease,
-        "progress": _PROGRESS.dump_json(after.progress).decode(),
+        "progress": write_progress(after.progress),
     }
     if before.revision is None:
         try:
@@ -154,15 +151,15 @@ def _save_messages(
     shared = min(len(before), len(after))
     if before[:shared] != after[:shared]:
         changed = (position for position in range(shared) if before[position] != after[position])
-        _UPDATE_MESSAGE.run(
+        _UPDATE_MESSAGE.queue(
             connection, *({"key": key, "at": n, "data": jsonvalue.dumps(after[n])} for n in changed)
         )
     if len(after) < len(before):
-        _CUT_MESSAGES.run(connection, {"key": key, "at": len(after)})
+        _CUT_MESSAGES.queue(connection, {"key": key, "at": len(after)})
     added = (
         {"thread": key, "position": n, "data": jsonvalue.dumps(after[n])} for n in range(shared, len(after))
     )
-    _INSERT_MESSAGE.run(connection, *added)
+    _INSERT_MESSAGE.queue(connection, *added)
 
 
 def _save_calls(connection: Connection, before: Thread, after: Thread) -> None:
@@ -175,14 +172,11 @@ def _save_calls(connection: Connection, before: Thread, after: Thread) -> None:
             "status": call.status.value,
             "pause_id": call.pause_id,
             "expires_at": call.expires_at if call.status is Status.OPEN else None,
-            "data": CALL.dump_json(call).decode(),
+            "data": write_call(call),
         }
         if old is None:
             place = {"id": call.id, "thread": key.id, "position": position, "agent": key.agent}
-            _INSERT_CALL.run(connection, {**row, **place, "created_at": call.created_at})
+            _INSERT_CALL.queue(connection, {**row, **place, "created_at": call.created_at})
         else:
-            _UPDATE_CALL.run(connection, row | {"call": call.id})
-        if call.pause_id and not (old and old.pause_id):
-            names = {f"user:{key.owner}", *(f"role:{role}" for role in call.rules.approvers)}
-            listed = {"call": call.id, "created_at": call.created_at, "tool": call.name, **key._asdict()}
-            _INSERT_AUDIENCE.run(connection, *({**listed, "audience": name} for name in names))
+            _UPDATE_CALL.queue(connection, row | {"call": call.id})
+        listing.update(connection, key, position, old, call)

@@ -1,0 +1,111 @@
+"""The rows by which the inbox finds a pause. They change in the transaction that changes its call."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, delete, insert
+
+from pausepoint import jsonvalue
+from pausepoint.jsonvalue import Json
+from pausepoint.pauses.call import Call
+from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.thread import ThreadKey
+from pausepoint.store.prepared import Prepared
+from pausepoint.store.tables import audiences, search_texts
+
+_PLACES = 10**7
+
+_INSERT = Prepared(insert(audiences))
+_DELETE = Prepared(delete(audiences).where(audiences.c.call == bindparam("of")))
+_INSERT_TEXT = Prepared(insert(search_texts))
+_DELETE_TEXT = Prepared(delete(search_texts).where(search_texts.c.call == bindparam("of")))
+
+
+class State(StrEnum):
+    """All that the inbox's indexes know of a status, so that a call's execution changes none of them."""
+
+    OPEN = "open"
+    UNKNOWN = "unknown"
+    CLOSED = "closed"
+
+    @classmethod
+    def of(cls, status: Status) -> "State":
+        return cls(status.value) if status in (Status.OPEN, Status.UNKNOWN) else cls.CLOSED
+
+
+class _Listing(NamedTuple):
+    state: State
+    closed_at: float | None
+    people: str
+    # For each audience, whether it may decide now.
+    decides: dict[str, bool]
+
+
+def update(connection: Connection, key: ThreadKey, position: int, old: Call | None, call: Call) -> None:
+    """Bring a call's rows up to date. `position` is its place among its thread's calls."""
+    if call.pause_id is None:
+        return
+    if old is not None and old.pause_id is None:
+        old = None
+    listing = _listing(key, call)
+    if old is None or listing != _listing(key, old):
+        if old is not None:
+            _DELETE.queue(connection, {"of": call.id})
+        row = {
+            "call": call.id,
+            "state": listing.state.value,
+            "created_at": call.created_at,
+            "closed_at": listing.closed_at,
+            # Lists go downwards, and calls that were made together must come in the model's order.
+            "place": f"t{key.id[:16]}{_PLACES - 1 - position:07}",
+            "people": listing.people,
+            "agent": key.agent,
+            "tool": call.name,
+            "thread_id": key.thread_id,
+            "message_id": call.message_id,
+        }
+        rows = ({**row, "audience": name, "decides": decides} for name, decides in listing.decides.items())
+        _INSERT.queue(connection, *rows)
+    words = _words(key, call)
+    if old is None or words != _words(key, old):
+        if old is not None:
+            _DELETE_TEXT.queue(connection, {"of": call.id})
+        _INSERT_TEXT.queue(connection, {"call": call.id, "text": folded(words)})
+
+
+def of_user(user_id: str) -> str:
+    return f"user:{user_id}"
+
+
+def of_role(role: str) -> str:
+    return f"role:{role}"
+
+
+def people(ids: Iterable[str]) -> str:
+    """Each id as JSON on a line of its own, so that the text for one id is found only in lists that have it."""
+    return "\n" + "".join(f"{jsonvalue.dumps(each)}\n" for each in ids)
+
+
+def folded(value: Json) -> str:
+    """As it is stored for searches, and searched for. JSON escapes the NUL that PostgreSQL cannot hold."""
+    return jsonvalue.dumps(value).casefold()
+
+
+def _listing(key: ThreadKey, call: Call) -> _Listing:
+    state = State.of(call.status)
+    # A call that needed nobody is listed once its outcome is unknown, and has no closing time.
+    closed_at = None if state is State.OPEN else call.closed_at or call.created_at
+    roles = call.rules.approvers
+    decides = {of_user(key.owner): not roles} | {of_role(role): True for role in roles}
+    return _Listing(state, closed_at, people(_involved(key, call)), decides)
+
+
+def _involved(key: ThreadKey, call: Call) -> list[str]:
+    return list(dict.fromkeys([key.owner, *(decision.by for decision in call.decisions)]))
+
+
+def _words(key: ThreadKey, call: Call) -> list[Json]:
+    """Only what everyone who sees the pause may read: a search would give the rest away."""
+    ids = (call.pause_id, call.id, key.thread_id)
+    return [call.name, *ids, *_involved(key, call), call.arguments, call.edited or {}]

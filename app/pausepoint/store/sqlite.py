@@ -1,0 +1,134 @@
+"""Connections to SQLite, in WAL mode."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+from sqlalchemy import URL, Engine, NullPool, create_engine
+
+from pausepoint.store.driver import Values
+
+# About where SQLite itself would checkpoint.
+_WAL_BYTES = 4 * 1024 * 1024
+_UNIX_EPOCH_AS_JULIAN_DAY = 2440587.5
+
+
+class File:
+    """What one process's connections to a database file share."""
+
+    def __init__(self, path: str, timeout: float) -> None:
+        self._path = path
+        self._timeout = timeout
+        self._turn = threading.Lock()
+        # Seconds that a test has moved the database's clock by.
+        self.clock_offset = 0.0
+
+    def engine(self) -> Engine:
+        # Parameters hold users' text, so they are kept out of error messages.
+        return create_engine(
+            URL.create("sqlite", database=self._path),
+            creator=self._connect,
+            poolclass=NullPool,
+            pool_reset_on_return=None,
+            hide_parameters=True,
+        )
+
+    @contextmanager
+    def turn_to_write(self, wait: float) -> Iterator[None]:
+        """SQLite has one writer at a time, and its own waiting is a poll that a busy rival can starve."""
+        if not self._turn.acquire(timeout=wait):
+            raise sqlite3.OperationalError("database is locked")
+        try:
+            yield
+        finally:
+            self._turn.release()
+
+    def needs_checkpoint(self) -> bool:
+        return os.stat(f"{self._path}-wal").st_size > _WAL_BYTES
+
+    def checkpoint(self) -> None:
+        """Copy the WAL into the database. The caller holds the write lock, on another connection.
+
+        Up to SQLite 3.51.2, a checkpoint that overlaps another connection's commit can lose later commits
+        (the "WAL-reset bug"). SQLite's automatic checkpoints take no write lock, so they are switched off.
+        """
+        with closing(self._connect()) as connection:
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def compact(self) -> bool:
+        with self.turn_to_write(self._timeout), closing(self._connect()) as connection:
+            connection.execute("VACUUM")
+            # This mode takes the write lock itself.
+            busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        return not busy
+
+    def _connect(self) -> "SqliteDriver":
+        connection = sqlite3.connect(
+            self._path, self._timeout, isolation_level=None, check_same_thread=False, factory=SqliteDriver
+        )
+        connection.file = self
+        try:
+            self._enter_wal(connection)
+            connection.executescript(
+                "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA wal_autocheckpoint = 0;"
+                # Cuts the WAL back when it starts again, so that its size tells when a checkpoint is due.
+                f"PRAGMA journal_size_limit = {_WAL_BYTES};"
+                # Opens the WAL of a new database.
+                "PRAGMA schema_version"
+            )
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _enter_wal(self, connection: sqlite3.Connection) -> None:
+        """Changing the journal mode ignores the busy time-out, and workers that start together all try it."""
+        deadline = time.monotonic() + self._timeout
+        while True:
+            try:
+                connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.02)
+
+
+class SqliteDriver(sqlite3.Connection):
+    file: File
+    _wait = 0.0
+    _clock_is_moved = False
+
+    def is_alive(self) -> bool:
+        return True
+
+    def begin(self, *, write: bool, wait: float) -> None:
+        # Rounded, so that the setting seldom changes.
+        if (wait := round(wait, 1)) != self._wait:
+            self.execute(f"PRAGMA busy_timeout = {int(wait * 1000)}")
+            self._wait = wait
+        if self.file.clock_offset and not self._clock_is_moved:
+            self.create_function("julianday", 1, self._moved_clock)
+            self._clock_is_moved = True
+        self.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        if write and self.file.needs_checkpoint():
+            self.file.checkpoint()
+            # Only a transaction that begins after the checkpoint starts the WAL again.
+            self.rollback()
+            self.execute("BEGIN IMMEDIATE")
+
+    def queue(self, sql: str, each: Sequence[Values]) -> None:
+        self.executemany(sql, each)
+
+    def run(self, sql: str, each: Sequence[Values]) -> int:
+        return self.executemany(sql, each).rowcount
+
+    def fetch(self, statements: Sequence[tuple[str, Values]]) -> list[list[Any]]:
+        return [self.execute(sql, values).fetchall() for sql, values in statements]
+
+    def _moved_clock(self, _: str) -> float:
+        return (time.time() + self.file.clock_offset) / 86400 + _UNIX_EPOCH_AS_JULIAN_DAY

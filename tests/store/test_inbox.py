@@ -1,0 +1,174 @@
+"""The inbox's queries, against pauses that a real server stored."""
+
+import json
+from contextlib import closing
+
+import pytest
+from sqlalchemy import delete, select
+
+from pausepoint import Agent, tool
+from pausepoint.pauses.call import User
+from pausepoint.pauses.lifecycle import Status
+from pausepoint.store import inbox, listing, tables, threads
+from pausepoint.store.database import Database
+from pausepoint.store.driver import driver_of
+from pausepoint.store.migrate import migrate
+from pausepoint.testing import ScriptedModel, call
+from tests.store.test_formats import load
+from tests.support.server import SECRET
+from tests.support.storage import copy_pauses
+
+YES = {"status": "resolved", "payload": {"approved": True}}
+NO = {"status": "resolved", "payload": {"approved": False}}
+ADA, BOB = User("ada"), User("bob", frozenset({"lead"}))
+GRACE = User("grace", frozenset({"lead", "finance", *(f"group {n}" for n in range(600))}))
+OPEN, CLOSED = [Status.OPEN], [status for status in Status if status is not Status.OPEN]
+
+
+@tool(requires_confirmation=True)
+def mail(note: str) -> str:
+    return "Sent."
+
+
+@tool(requires_confirmation=True, approvers=["lead", "finance"], quorum=2)
+def wire(note: str) -> str:
+    return "Wired."
+
+
+def respond(prompt):
+    last = prompt.messages[-1]
+    return (
+        "Done."
+        if last["role"] == "tool"
+        else [call(name, note=note) for name, note in json.loads(last["content"])]
+    )
+
+
+class Office:
+    def __init__(self, server, database):
+        self.server, self.database, self.ids = server, database, {}
+
+    def ask(self, owner, *calls):
+        stream = self.server.page(calls[0][1][:2], user=owner).say(json.dumps(calls))
+        self.ids |= {note: each["id"] for (_, note), each in zip(calls, stream.interrupts, strict=True)}
+
+    def answer(self, note, user, answer):
+        http = self.server.http_as(user.id, *user.roles & {"lead"})
+        http.post(f"/api/pauses/{self.ids[note]}/answer", json=answer).raise_for_status()
+
+    def page(self, user, statuses=OPEN, **filters):
+        with self.database.reading() as connection:
+            return inbox.page(connection, user, inbox.Query(agents=["office"], statuses=statuses, **filters))
+
+    def notes(self, *args, **filters):
+        return [listed.call.arguments["note"] for listed in self.page(*args, **filters)]
+
+    def counts(self, user, **filters):
+        with self.database.reading() as connection:
+            return inbox.counts(connection, user, inbox.Query(agents=["office"], **filters))
+
+
+@pytest.fixture
+def office(serve, database):
+    agent = Agent("office", model=ScriptedModel(then=respond), tools=[mail, wire])
+    return Office(serve(agent, jwt_secret=SECRET), database)
+
+
+def test_counts_and_lists_agree_on_whom_each_pause_waits_for(office):
+    office.ask("ada", ("mail", "a1"), ("wire", "a2"), ("wire", "a3"))
+    office.ask("bob", ("wire", "b1"), ("mail", "b2"))
+    office.answer("a2", GRACE, YES)
+
+    for user, for_me, for_others in [
+        (ADA, ["a1"], ["a2", "a3"]),
+        (BOB, ["b2", "a2", "a3"], ["b1"]),
+        (GRACE, ["b1", "a3"], ["a2"]),
+        (User("GRACE", frozenset({"finance"})), ["b1", "a2", "a3"], []),
+        (User("eve"), [], []),
+    ]:
+        assert office.notes(user, waiting_for="me") == for_me
+        assert office.notes(user, waiting_for="others") == for_others
+        assert office.counts(user) == (len(for_me), len(for_others), 0)
+    assert office.notes(GRACE, may_decide=True) == ["b1", "a2", "a3"]
+    assert office.notes(BOB, may_decide=False) == ["b1"]
+    assert office.notes(BOB, closed=["office"], waiting_for="me") == ["a2", "a3"]
+    assert office.counts(ADA, closed=["office"]) == (0, 0, 0)
+    assert office.notes(User("eve"), everyone=True) == ["b1", "b2", "a1", "a2", "a3"]
+    with office.database.reading() as connection:
+        assert inbox.open_by_thread(connection, "office", "ada", ["a1", "b1"]) == {"a1": 3}
+
+
+def test_a_search_finds_text_as_it_was_typed(office):
+    notes = ["aZoë STRASSE", 'a "100%"', "a_b\\c", "a\0b\nc"]
+    office.ask("ada", *[("mail", note) for note in notes])
+    office.ask("bob", ("wire", "b1"), ("wire", "b2"))
+    office.answer("b2", GRACE, YES)
+
+    for text, found in [("ZOË straße", 0), ('"100%', 1), ("%", 1), ("_b\\", 2), ("\0b\n", 3)]:
+        assert office.notes(ADA, text=text) == [notes[found]]
+    assert office.notes(ADA, text="WIRE") == office.notes(ADA, person="bob") == []
+    assert office.notes(GRACE, text="WIRE") == office.notes(GRACE, person="bob") == ["b1", "b2"]
+    assert office.notes(GRACE, text=office.ids["b1"]) == ["b1"]
+    assert office.notes(BOB, text="Grace") == office.notes(BOB, person="grace") == ["b2"]
+    assert office.notes(BOB, person="grac") == []
+    assert office.counts(GRACE, text="grace") == (0, 1, 0)
+
+
+def test_a_response_keeps_the_models_order_and_closed_pauses_come_last_closed_first(office):
+    first, second = [f"a{n}" for n in range(12)], ["b0", "b1"]
+    for notes in (first, second):
+        office.ask("ada", *[("mail", note) for note in notes])
+    listed = office.page(ADA, limit=5)
+    while following := office.page(ADA, limit=5, before=listed[-1].cursor):
+        listed += following
+    assert [each.call.arguments["note"] for each in listed] == second + first
+    assert [each.position for each in listed] == [0, 1, *range(12)]
+    assert office.notes(ADA, message_id=listed[0].call.message_id) == second
+
+    for note, answer in [("b0", NO), ("a7", {"status": "cancelled"}), ("a2", NO)]:
+        office.answer(note, ADA, answer)
+    assert office.notes(ADA, CLOSED) == ["a2", "a7", "b0"]
+    assert office.notes(ADA, CLOSED, before=office.page(ADA, CLOSED)[0].cursor) == ["a7", "b0"]
+    assert office.notes(ADA, [Status.DECLINED]) == ["a2", "b0"]
+    assert office.notes(ADA, [Status.CANCELLED, Status.OPEN], limit=9)[-2:] == ["a7", "a8"]
+    assert office.notes(ADA, ()) == second + first
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_other_peoples_pauses_cost_an_inbox_nothing(office, database_url):
+    office.ask("ada", ("mail", "a1"), ("wire", "a2"))
+    office.ask("eve", ("mail", "e1"))
+
+    def steps():
+        """Of SQLite's virtual machine: a measure of work that no clock disturbs."""
+        taken = []
+        with closing(Database(database_url)) as database, database.reading() as connection:
+            driver_of(connection).set_progress_handler(lambda: taken.append(1), 10)
+            for user in (ADA, GRACE):
+                for filters in ({}, {"text": "a"}, {"waiting_for": "me"}):
+                    query = inbox.Query(agents=["office"], statuses=OPEN, **filters)
+                    assert inbox.page(connection, user, query)
+                    inbox.counts(connection, user, query)
+        return len(taken)
+
+    alone = steps()
+    copy_pauses(office.database, office.page(User("eve"))[0].key, 2000)
+    assert office.counts(User("eve")) == (2001, 0, 0)
+    assert steps() < alone * 1.2
+
+
+def test_the_migration_lists_old_pauses_as_new_ones_are_listed(database):
+    def rows(connection):
+        return [set(connection.execute(select(table))) for table in (tables.audiences, tables.search_texts)]
+
+    load(database, "0001")
+    migrate(database)
+    with database.writing() as connection:
+        migrated = rows(connection)
+        for table in (tables.audiences, tables.search_texts):
+            connection.execute(delete(table))
+        for key in connection.execute(select(tables.threads.c["agent", "owner", "thread_id"])).all():
+            thread = threads.load(connection, inbox.ThreadKey(*key))
+            for position, each in enumerate(thread.calls.values()):
+                listing.update(connection, thread.key, position, None, each)
+        assert all(migrated) and rows(connection) == migrated
