@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from uuid import UUID
+from uuid import UUID, uuid4
 
 import pytest
 from pydantic import (
@@ -207,3 +207,61 @@ def test_a_tool_that_cannot_pause_takes_any_value_that_pydantic_can_make():
     model = ScriptedModel(call("show", text="aGk=", price=1), "Done.")
     with testing.serve(Agent("a", tools=[show]), model=model) as client:
         assert client.send("go").tool_results == ["hi 100 inf"]
+
+
+class Address(BaseModel):
+    city: str | None = None
+    country: str = "DE"
+
+
+class Changes(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    email: str | None = None
+    phone: str | None = Field(None, alias="Phone")
+    newsletter: bool = False
+    tags: list[str] = Field(default_factory=list)
+    home: Address = Field(default_factory=Address)
+    others: dict[str, list[Address]] = {}
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        {"email": "ada@example.com"},
+        {"Phone": None, "newsletter": False, "tags": [], "extra": 1},
+        {"home": {"city": "Ulm"}, "others": {"work": [{}, {"country": "DE"}]}},
+    ],
+)
+def test_a_field_that_was_not_set_is_neither_shown_nor_set(sent):
+    received = []
+    with serving(Changes | None, sent, received) as client:
+        pause = paused(client)
+        client.resume(pause.approve())
+    [(changes, _)] = received
+    assert pause.arguments["value"] == changes.model_dump(exclude_unset=True, by_alias=True) == sent
+    assert changes == Changes(**sent) and changes.model_fields_set == Changes(**sent).model_fields_set
+
+
+def test_an_edit_sets_only_what_it_names():
+    received = []
+    with serving(Changes, {"email": "a"}, received) as client:
+        client.resume(paused(client).approve(edited_args={"value": {"Phone": "1"}}))
+    assert received[0][0].model_dump(exclude_unset=True) == {"phone": "1"}
+
+
+class Ticket(BaseModel):
+    id: UUID = Field(default_factory=uuid4)
+    internal: bool = Field(False, exclude=True)
+
+
+def test_a_default_that_is_made_afresh_is_shown_and_is_what_runs():
+    received = []
+    with serving(list[Ticket], [{}], received) as client:
+        pause = paused(client)
+        client.resume(pause.approve())
+    assert pause.arguments["value"] == [{"id": str(received[0][0][0].id)}]
+
+
+def test_a_field_that_the_card_would_hide_is_refused():
+    with serving(Ticket, {"internal": True}, []) as client:
+        assert client.send("go").pauses == []

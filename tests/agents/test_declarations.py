@@ -1,7 +1,9 @@
 import functools
 import socket
+from typing import Annotated
 
 import pytest
+from fastapi import Depends, Header, Security
 from pydantic import BaseModel, Field, SecretStr
 
 from pausepoint import Agent, ConfigurationError, RunContext, Settings, ask_user, create_app, tool
@@ -20,6 +22,9 @@ def starred(*names: str): ...
 def opaque(connection: socket.socket): ...
 def aliased(to: str = Field(alias="recipient")): ...
 def undefined(x: "Nowhere"): ...  # noqa: F821
+def injected(tenant: str = Depends(plain)): ...
+def injected_by_type(tenant: Annotated[socket.socket, Security(plain)] | None): ...
+def from_a_header(tenant: str = Header()): ...
 def generator():
     yield
 
@@ -45,6 +50,9 @@ def generator():
         (aliased, {}, "alias"),
         (undefined, {}, "Nowhere"),
         (generator, {}, "generator"),
+        (injected, {}, "the model would choose tenant.*ctx.deps"),
+        (injected_by_type, {}, "the model would choose tenant"),
+        (from_a_header, {}, "the model would choose tenant"),
     ],
 )
 def test_a_tool_that_cannot_work_fails_where_it_is_declared(function, options, cause):
@@ -92,6 +100,19 @@ def test_a_tool_is_still_its_function():
         return 2 * n
 
     assert (double(4), double.name, double.description) == (8, "double", "Twice n.")
+
+
+def test_a_note_in_annotated_describes_its_parameter():
+    @tool
+    def book(
+        day: Annotated[str, "As DD-MM-YYYY"],
+        room: Annotated[int, "Its number", Field(ge=1)] | None = None,
+        guest: Annotated[str, "A note"] = Field("", description="The field's own"),
+    ): ...
+
+    described = [schema["description"] for schema in book.parameters["properties"].values()]
+    assert described == ["As DD-MM-YYYY", "Its number", "The field's own"]
+    assert book.parameters["required"] == ["day"] and book.parameters["properties"]["guest"]["default"] == ""
 
 
 def test_what_a_partial_binds_is_hidden_from_the_model_and_the_log(serve):

@@ -3,21 +3,33 @@
 import inspect
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import typing_extensions
 from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from pydantic.fields import FieldInfo
 
 from pausepoint import jsonvalue
+from pausepoint.agents.json_text import leniently
 from pausepoint.agents.restore import alike, dump, restore
-from pausepoint.errors import InvalidValue
+from pausepoint.errors import ConfigurationError, InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.schemas import schema_of, validated
 
+# How other frameworks mark a parameter that they fill in themselves: FastAPI, AG2, FastMCP, LangChain and
+# dependency-injector. Pydantic would take the marker for a default or a note, and offer the parameter to the model.
+_INJECTION_MARKERS = frozenset(
+    {"Depends", "_Depends", "Dependant", "Dependency", "Header", "Cookie", "InjectedToolArg", "Provide"}
+)
+
 
 class Parameters:
+    """Validates values for these parameters, and turns them into the JSON that is shown, and back."""
+
     def __init__(self, parameters: Sequence[inspect.Parameter], secret_fields: Collection[str] = ()) -> None:
+        for parameter in parameters:
+            _refuse_injection(parameter)
         self._parameters = {parameter.name: parameter for parameter in parameters}
         self._secret_fields = secret_fields
         self._whole = _adapter(parameters, total=True)
@@ -26,10 +38,16 @@ class Parameters:
     def validate(self, values: Json) -> dict[str, Any]:
         return self._validate(self._whole, values)
 
+    def read(self, arguments: JsonObject) -> tuple[JsonObject, dict[str, Any]]:
+        """A model's arguments as it meant them, and their validated values."""
+        return leniently(self.validate, arguments, self.schema)
+
     def to_json(self, values: dict[str, Any]) -> JsonObject:
         """The form that is shown and stored. Refused unless the function can be given exactly that."""
         try:
             shown: JsonObject = jsonvalue.plain(dump(self._some, values))
+        except InvalidValue:
+            raise
         except (ValueError, TypeError):
             raise InvalidValue("the validated values cannot be written as JSON") from None
         self.from_json(shown)
@@ -84,13 +102,36 @@ class Parameters:
         return result if adapter is self._whole else {name: result[name] for name in values}
 
 
+def _refuse_injection(parameter: inspect.Parameter) -> None:
+    for marker in (parameter.default, *_metadata(parameter.annotation)):
+        kind = marker if isinstance(marker, type) else type(marker)
+        if any(base.__name__ in _INJECTION_MARKERS for base in kind.__mro__):
+            raise ConfigurationError(
+                f"nothing fills in {kind.__name__} here, so the model would choose {parameter.name}. "
+                "Take ctx: RunContext and read ctx.user or ctx.deps, or bind the value with functools.partial"
+            )
+
+
+def _metadata(annotation: Any) -> list[Any]:
+    """What `Annotated` adds to a type, also to a member of a union."""
+    origin, args = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return [*_metadata(args[0]), *args[1:]]
+    if origin in (Union, UnionType):
+        return [item for member in args for item in _metadata(member)]
+    return _metadata(annotation.__value__) if type(annotation).__name__ == "TypeAliasType" else []
+
+
 def _field(parameter: inspect.Parameter) -> Any:
-    default = parameter.default
-    if default is parameter.empty:
-        return parameter.annotation
-    return Annotated[
-        parameter.annotation, default if isinstance(default, FieldInfo) else Field(default=default)
-    ]
+    field, default = parameter.annotation, parameter.default
+    if default is not parameter.empty:
+        field = Annotated[field, default if isinstance(default, FieldInfo) else Field(default=default)]
+    # A note is a plain string, or typing_extensions.Doc.
+    notes = [getattr(item, "documentation", item) for item in _metadata(parameter.annotation)]
+    description = " ".join(note for note in notes if isinstance(note, str))
+    if description and not FieldInfo.from_annotation(field).description:
+        return Annotated[field, Field(description=description)]
+    return field
 
 
 def _default(parameter: inspect.Parameter) -> Any:

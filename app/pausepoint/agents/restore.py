@@ -7,7 +7,7 @@ annotation itself, builds models without their validators, and leaves only bare 
 import dataclasses
 import types
 import typing
-from collections import abc
+from collections import abc, deque
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
@@ -15,9 +15,11 @@ from functools import cache
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, RootModel, TypeAdapter
+from pydantic.fields import FieldInfo
 from typing_extensions import is_typeddict
 
 from pausepoint import jsonvalue
+from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
 
 _COLLECTIONS: dict[Any, type] = {
@@ -60,7 +62,36 @@ def restore(annotation: Any, value: Json) -> Any:
 
 
 def dump(adapter: TypeAdapter[Any], value: Any) -> Json:
-    return adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
+    """A model's unset fields are left out, so that they are still unset when it is restored."""
+    _pin_defaults(value)
+    return adapter.dump_python(
+        value, mode="json", by_alias=True, round_trip=True, exclude_unset=True, warnings=False
+    )
+
+
+def _pin_defaults(value: Any) -> None:
+    """Count a field as set if `restore` would not give it the same value again, as with a new id or the time."""
+    if isinstance(value, BaseModel):
+        _pin_defaults(vars(value))
+        for name, field in type(value).model_fields.items():
+            if field.exclude:
+                if name in value.model_fields_set and not _is_fixed_default(field, value, name):
+                    raise InvalidValue(f"{name}: this field is excluded, so it could not be shown")
+            elif name not in value.model_fields_set and not _is_fixed_default(field, value, name):
+                value.model_fields_set.add(name)
+    elif dataclasses.is_dataclass(value):
+        _pin_defaults([getattr(value, field.name, None) for field in dataclasses.fields(value)])
+    elif isinstance(value, dict | list | tuple | set | frozenset | deque):
+        for item in value.values() if isinstance(value, dict) else value:
+            _pin_defaults(item)
+
+
+def _is_fixed_default(field: FieldInfo, model: BaseModel, name: str) -> bool:
+    value = vars(model).get(name)
+    is_empty = not value.model_fields_set if isinstance(value, BaseModel) else value in ([], {}, set(), ())
+    if field.default_factory is not None and not is_empty:
+        return False
+    return bool(value == field.get_default(call_default_factory=True, validated_data=vars(model)))
 
 
 def alike(dumped: Json, shown: Json) -> bool:
@@ -110,14 +141,14 @@ def _restore_model(model: type[BaseModel], value: Json) -> BaseModel:
     if issubclass(model, RootModel):
         return model.model_construct(restore(model.model_fields["root"].annotation, value))
     rest = dict(value)
-    fields = {
-        name: restore(field.annotation, rest.pop(field.serialization_alias or field.alias or name))
-        for name, field in model.model_fields.items()
-        if not field.exclude
-    }
+    fields = {}
+    for name, field in model.model_fields.items():
+        key = field.serialization_alias or field.alias or name
+        if not field.exclude and (key in rest or field.is_required()):
+            fields[name] = restore(field.annotation, rest.pop(key))
     if model.model_config.get("use_enum_values"):
         fields = {name: item.value if isinstance(item, Enum) else item for name, item in fields.items()}
-    return model.model_construct(**rest, **fields)
+    return model.model_construct({*rest, *fields}, **rest, **fields)
 
 
 def _restore_dataclass(kind: Any, value: JsonObject) -> Any:

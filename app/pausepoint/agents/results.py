@@ -1,9 +1,12 @@
 """What a tool may return, and how it becomes a message's content."""
 
 import base64
-from dataclasses import dataclass, field
+import json
+import os
+from dataclasses import dataclass, field, is_dataclass
 
 import pydantic_core
+from pydantic import BaseModel
 
 from pausepoint import jsonvalue
 from pausepoint.agui.messages import part_type
@@ -21,15 +24,29 @@ class Media:
 
     def part(self) -> JsonObject:
         if isinstance(self.source, str):
-            source = {"type": "url", "value": self.source}
+            source = {"type": "url", "value": jsonvalue.well_formed(self.source)}
         else:
             source = {"type": "data", "value": base64.b64encode(self.source).decode()}
-        named = {"metadata": {"filename": self.filename}} if self.filename else {}
-        return {"type": part_type(self.mime_type), "source": source | {"mimeType": self.mime_type}, **named}
+        mime_type = jsonvalue.well_formed(self.mime_type)
+        part: JsonObject = {"type": part_type(mime_type), "source": source | {"mimeType": mime_type}}
+        if self.filename:
+            # The name of a file on disk need not be UTF-8.
+            part["metadata"] = {"filename": jsonvalue.well_formed(os.fsdecode(self.filename))}
+        return part
+
+
+@dataclass(frozen=True, slots=True)
+class Structured:
+    """A result in two forms, as MCP has them: `content` for a model, and `data`, if any, for a program."""
+
+    content: str | list[str | Media]
+    data: Json
 
 
 def to_content(result: object) -> Content:
     """Text stays as it is, media becomes parts, and the rest becomes JSON text. Raises `ValueError`."""
+    if isinstance(result, Structured):
+        result = result.content
     items = result if isinstance(result, list | tuple) else [result]
     if any(isinstance(item, Media) for item in items):
         return [
@@ -39,8 +56,31 @@ def to_content(result: object) -> Content:
     return _text(result)
 
 
+def structured(result: object) -> Json:
+    """The result for a program, if it has such a form: an MCP server's own, or an object. Raises `ValueError`."""
+    if isinstance(result, Structured):
+        return result.data
+    is_object = isinstance(result, dict | BaseModel) or (
+        is_dataclass(result) and not isinstance(result, Media)
+    )
+    return jsonvalue.loads(_text(result)) if is_object else None
+
+
 def _text(result: object) -> str:
     if isinstance(result, str):
         return jsonvalue.well_formed(result)
-    value: Json = pydantic_core.to_jsonable_python(result, inf_nan_mode="null")
-    return jsonvalue.dumps(value)
+    try:
+        return jsonvalue.dumps(pydantic_core.to_jsonable_python(result, inf_nan_mode="null"))
+    except ValueError as error:
+        # Pydantic cannot write text that is not UTF-8, such as some of the names in a folder's listing.
+        if "surrogates not allowed" not in str(error):
+            raise
+    return jsonvalue.well_formed(
+        json.dumps(result, ensure_ascii=False, separators=(",", ":"), default=_plain)
+    )
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    return value.model_dump() if isinstance(value, BaseModel) else pydantic_core.to_jsonable_python(value)
