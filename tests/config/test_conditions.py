@@ -28,7 +28,7 @@ async def test_a_condition_asks_when_it_holds_or_cannot_be_evaluated(fake, shop,
     fake.offer(listed("lookup"), listed("refund", {"a": {}}))
     [agent] = load(f'[agents.x]\nmcp = ["shop"]\ntools.refund.when.{when}{shop}')
     async with aclosing(agent):
-        asks = (await agent.current_tools())["refund"].policy.predicate
+        asks = (await agent.current_tools())["refund"].options.predicate
 
     for arguments in [*UNREADABLE, *({"a": value} for value in asking)]:
         assert await asks(None, arguments) is True, arguments

@@ -9,9 +9,9 @@ from pausepoint.agents.agent import Agent, BaseAgent
 from pausepoint.agents.ask_user import ask_user
 from pausepoint.agents.mcp import MCPServer
 from pausepoint.agents.mcp.address import split_command
-from pausepoint.agents.mcp.rules import EVERY_TOOL
 from pausepoint.agents.mcp.spelling import suggest
-from pausepoint.agents.tool import Tool, Toolset, make_rules
+from pausepoint.agents.options import EVERY_TOOL
+from pausepoint.agents.tool import Tool, Toolset
 from pausepoint.config import tables
 from pausepoint.config.conditions import read_condition
 from pausepoint.config.mistakes import Key, Mistakes
@@ -20,6 +20,7 @@ from pausepoint.config.toolset import RuledServers
 from pausepoint.config.variables import fill_in, read_environment
 from pausepoint.errors import ConfigurationError
 from pausepoint.models.protocol import Model
+from pausepoint.pauses.call import Rules
 from pausepoint.settings import Settings
 
 _DEEPEST = 64
@@ -172,6 +173,6 @@ class _Builder:
                     rule["when"] = read_condition(rule["when"], (*key, "when"), self._mistakes)
                 whole = rules.get(EVERY_TOOL, {}) | rule
                 with self._mistakes.at(key):
-                    make_rules(whole.get("approvers", ()), whole.get("quorum", 1))
+                    Rules.of(whole.get("approvers", ()), whole.get("quorum", 1))
                     rules[tool] = rule if kind is tables.RuleTable else whole
         return rules

@@ -1,6 +1,7 @@
 """From a file's bytes to its tables."""
 
-import codecs
+import io
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -35,19 +36,13 @@ def read_tables(path: Path) -> dict[str, Any]:
 def _text(path: Path) -> str:
     try:
         data = path.read_bytes()
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except FileNotFoundError:
         raise ConfigurationError(f"There is no file {path}.") from None
     except OSError as error:
         raise ConfigurationError(f"Cannot read {path}: {error.strerror}.") from None
-    # Windows PowerShell writes redirected output as UTF-16.
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeError:
-        text = None
-    if text is None or "\0" in text:
-        raise ConfigurationError(f"{path} is not UTF-8 text. Save it again as UTF-8.")
-    return re.sub(r"\r+\n?", "\n", text)
+        raise ConfigurationError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
 
 
 def _advice(problem: str, text: str) -> str:

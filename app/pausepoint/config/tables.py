@@ -146,6 +146,7 @@ class RemoteRuleTable(Table):
 class RuleTable(RemoteRuleTable):
     message: str | None = None
     timeout: Seconds | None = None
+    concurrent: bool = False
     when: Any = None
 
     advice: ClassVar = dict.fromkeys(("allow", "confirm", "requires_confirmation"), _IN_ALLOW)

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from pausepoint.agents.mcp import MCPServer
-from pausepoint.agents.mcp.rules import EVERY_TOOL, Rule, Rulebook
+from pausepoint.agents.mcp.rules import Rulebook
 from pausepoint.agents.mcp.spelling import suggest
+from pausepoint.agents.options import EVERY_TOOL, Rule
 from pausepoint.config.conditions import Condition
 from pausepoint.config.mistakes import Key, dotted
 from pausepoint.errors import ConfigurationError
@@ -30,8 +31,8 @@ class RuledServers:
             self._check({tool.name: tool for tool in tools})
             self._checked = True
         return [
-            tool.under(
-                self._rulebook.policy(tool.name, allowed=not tool.policy.kind, timeout=tool.policy.timeout)
+            tool.with_options(
+                self._rulebook.options(tool.name, allowed=not tool.options.kind, timeout=tool.options.timeout)
             )
             for tool in tools
         ]

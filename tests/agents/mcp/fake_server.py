@@ -40,6 +40,8 @@ def answer(message):
             }
         case "tools/list":
             wait_while(f"deaf-{SESSION}")
+            if (FOLDER / "pages.json").exists():
+                return json.loads((FOLDER / "pages.json").read_text())[params.get("cursor", "first")]
             tools, page = json.loads((FOLDER / "tools.json").read_text()), int(params.get("cursor", 0))
             more = {"nextCursor": str(page + 2)} if page + 2 < len(tools) else {}
             return {"result": {"tools": tools[page : page + 2], **more}}

@@ -1,4 +1,5 @@
 import base64
+from contextlib import aclosing
 
 import jsonschema
 import pytest
@@ -34,6 +35,21 @@ def test_only_allow_skips_the_pause_whatever_the_server_hints(serve, fake, tool,
 
 
 @stdio_only
+async def test_what_the_server_claims_of_a_tool_is_kept_as_its_hints(fake):
+    fake.offer(
+        listed("wipe", title="Wipe it", annotations={"title": "Older", "destructiveHint": True}),
+        listed("peek", annotations={"title": "Peek", "readOnlyHint": True, "destructiveHint": True}),
+        listed("plain"),
+    )
+    async with aclosing(fake.server(name="shop")) as server:
+        assert [(tool.server, tool.read_only, tool.hints) for tool in await server.tools()] == [
+            ("shop", False, {"title": "Wipe it", "destructiveHint": True}),
+            ("shop", True, {"title": "Peek"}),
+            ("shop", False, {}),
+        ]
+
+
+@stdio_only
 def test_a_tool_that_appears_later_needs_confirmation(serve, fake):
     server = serve(proposing("wipe", {}, fake.server(allow=["lookup"])))
     fake.offer(listed("lookup"), listed("wipe"))
@@ -59,6 +75,17 @@ def test_arguments_and_edits_must_fit_the_schema(serve, fake, bad, named):
 
     page.resume({"approved": True, "editedArgs": {"amount": 5}})
     assert fake.calls == [("refund", {"amount": 5})]
+
+
+@stdio_only
+def test_a_list_sent_as_text_is_shown_and_sent_as_a_list(serve, fake):
+    fake.offer(listed("refund", {"lines": {"type": "array"}, "note": {"type": "string"}}))
+    page = serve(proposing("refund", {"lines": "[1]", "note": "[2]"}, fake.server())).page()
+    [interrupt] = page.say("go").interrupts
+    page.resume(YES)
+
+    assert fake.calls == [("refund", {"lines": [1], "note": "[2]"})]
+    assert interrupt["metadata"]["pausepoint"]["arguments"] == fake.calls[0][1]
 
 
 @stdio_only
@@ -179,7 +206,7 @@ def test_results_keep_their_text_and_media(serve, fake):
     cases = [
         ({"content": [TEXT, {"type": "resource", "resource": {"uri": "x:y", "text": "b"}}]}, "a\nb"),
         ({"content": [], "structuredContent": {"n": None}}, '{"n":null}'),
-        ({"content": [TEXT], "structuredContent": {"n": 1}}, "a"),
+        ({"content": [TEXT], "structuredContent": {"n": 1}}, 'a\n{"n":1}'),
         (
             {"content": [TEXT, {"type": "image", "data": PNG, "mimeType": "image/png"}]},
             [TEXT, media("image", "image/png")],

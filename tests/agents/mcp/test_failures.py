@@ -1,3 +1,5 @@
+from contextlib import aclosing
+
 import pytest
 
 from tests.agents.mcp.fake import is_running
@@ -80,7 +82,8 @@ def test_an_allowed_call_that_cannot_be_sent_did_not_run(serve, fake):
             {"result": {"isError": True, "content": [{"type": "text", "text": "No."}]}},
             "Error: the call failed. No.",
         ),
-        ({"error": {"code": -32603, "message": "No."}}, "Error: the call failed. No."),
+        ({"error": {"code": -32602, "message": "No."}}, "Error: the call failed. No."),
+        ({"error": {"code": -32603, "message": "No."}}, "Outcome unknown"),
         ({"result": {"content": 7}}, "Outcome unknown"),
     ],
 )
@@ -111,6 +114,13 @@ def test_a_result_after_the_timeout_is_added_to_the_log(serve, fake):
     (fake.folder / "hold").unlink()
     eventually(lambda: len(server.records("task.complete")) > before)
     assert "succeeded" in str(server.records("task.complete")[-1]) and len(fake.calls) == 1
+
+
+@stdio_only
+async def test_a_call_has_a_timeout_unless_it_is_given_none(fake):
+    for options, timeout in [({}, 600), ({"timeout": None}, None)]:
+        async with aclosing(fake.server(**options)) as server:
+            assert {tool.options.timeout for tool in await server.tools()} == {timeout}
 
 
 @stdio_only

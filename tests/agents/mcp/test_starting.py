@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from contextlib import aclosing
@@ -69,6 +70,40 @@ async def test_long_names_stay_distinct_and_a_broken_schema_costs_only_its_tool(
 
     assert [len(name) for name in set(await started(fake.server()))] == [64, 64]
     assert "'broken'" in caplog.text
+
+
+def page(name, **more):
+    return {"result": {"tools": [listed(name)], **more}}
+
+
+@stdio_only
+@pytest.mark.parametrize(
+    ("after_empty", "names"),
+    [
+        (page("b"), ["a", "b"]),
+        (page("a", nextCursor=""), ["a"]),
+        ({"error": {"code": -32602, "message": "Bad cursor."}}, ["a"]),
+    ],
+    ids=["more", "the first page again", "refused"],
+)
+async def test_an_empty_cursor_is_followed(fake, after_empty, names):
+    (fake.folder / "pages.json").write_text(json.dumps({"first": page("a", nextCursor=""), "": after_empty}))
+
+    assert await started(fake.server()) == names
+
+
+@http_only
+async def test_a_url_follows_the_proxy_rule(fake, monkeypatch):
+    for name in ("NO_PROXY", "no_proxy", "http_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    # The fake serves any path, so as a proxy it answers for a host that does not exist.
+    monkeypatch.setenv("HTTP_PROXY", fake.url.removesuffix("/mcp"))
+    assert "refund" in await started(MCPServer(url="http://shop.invalid/mcp"))
+
+    monkeypatch.setenv("HTTP_PROXY", "socks5://hunter2@127.0.0.1:9")
+    assert "refund" in await started(fake.server())
+    with pytest.raises(ConfigurationError, match="HTTP_PROXY names a SOCKS proxy"):
+        await started(MCPServer(url="http://shop.invalid/mcp"))
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,9 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from pausepoint.agents.mcp.address import Endpoint, Program
-from pausepoint.errors import OutcomeUnknown, ToolError, Unavailable
+from pausepoint.errors import ConfigurationError, OutcomeUnknown, ToolError, Unavailable
 from pausepoint.jsonvalue import JsonObject
+from pausepoint.urls import proxy_for
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,13 @@ T = TypeVar("T")
 _MOST_PAGES = 100
 # Above any result that is kept, so that a large one is reported as large and not as lost.
 _LARGEST_EVENT = 64 * 1024 * 1024
-# The SDK makes up errors with these codes when an answer is missing or unreadable.
-_NO_ANSWER = (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT, types.PARSE_ERROR, types.INVALID_REQUEST)
+# Errors that do not say whether the tool ran.
+_INCONCLUSIVE = (
+    # The SDK makes these up when an answer is missing or unreadable.
+    *(types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT, types.PARSE_ERROR, types.INVALID_REQUEST),
+    # The server broke, perhaps after the tool's work. Version 1 of the Python SDK reports that as 0.
+    *(types.INTERNAL_ERROR, 0),
+)
 # The HTTP statuses of the current task's requests. The SDK reports a proxy's 504 as it does a tool's own error.
 _statuses: ContextVar[list[int]] = ContextVar("pausepoint_mcp_statuses")
 
@@ -129,11 +135,12 @@ class Connection:
             )
 
     def _http_client(self, address: Endpoint) -> httpx2.AsyncClient:
+        # A connection that is reused just as the server closes it would make a call's outcome unknown.
+        limits = httpx2.Limits(max_connections=None, keepalive_expiry=1)
         return httpx2.AsyncClient(
+            transport=httpx2.AsyncHTTPTransport(proxy=proxy_for(address.url), limits=limits),
             headers=address.headers,
             timeout=httpx2.Timeout(self._timeout, read=None),
-            # A connection that is reused just as the server closes it would make a call's outcome unknown.
-            limits=httpx2.Limits(max_connections=None, keepalive_expiry=1),
             # To follow a redirect is to send the call again.
             max_redirects=0,
             event_hooks={"response": [_note_status]},
@@ -141,15 +148,27 @@ class Connection:
 
     async def _list_tools(self) -> list[JsonObject]:
         session = await asyncio.shield(self._session)
-        tools: list[JsonObject] = []
-        params = None
-        for _ in range(_MOST_PAGES):
-            page = await session.list_tools(params=params)
-            tools += [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in page.tools]
-            if not page.next_cursor:
-                return tools
-            params = types.PaginatedRequestParams(cursor=page.next_cursor)
-        raise ValueError("the list of tools never ends")
+        tools: dict[str, JsonObject] = {}
+        cursors: list[str | None] = []
+        cursor: str | None = None
+        # An empty cursor is a cursor like any other. But some servers mean the end by it, and then either
+        # refuse it or begin again.
+        while cursor not in cursors:
+            if len(cursors) == _MOST_PAGES:
+                raise ValueError("the list of tools never ends")
+            cursors.append(cursor)
+            try:
+                page = await session.list_tools(
+                    params=None if cursor is None else types.PaginatedRequestParams(cursor=cursor)
+                )
+            except MCPError as error:
+                if cursor == "" and error.code == types.INVALID_PARAMS:
+                    break
+                raise
+            for tool in page.tools:
+                tools[tool.name] = tool.model_dump(mode="json", by_alias=True, exclude_none=True)
+            cursor = page.next_cursor
+        return list(tools.values())
 
     async def _while_open(self, request: Awaitable[T]) -> T:
         """A request must not outwait the task that would deliver its answer."""
@@ -167,7 +186,7 @@ class Connection:
         if isinstance(error, MCPError):
             if 400 <= status < 500:
                 return ToolError(f"The MCP server refused it with HTTP {status}: {error.message}")
-            if status == 200 and error.code not in _NO_ANSWER:
+            if status == 200 and error.code not in _INCONCLUSIVE:
                 return ToolError(error.message)
         reason = self._explain(error, statuses)
         log.warning("the MCP server %s gave no result for %r: %s", self._name, tool, reason)
@@ -178,6 +197,8 @@ class Connection:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         address = self._address
+        if isinstance(error, ConfigurationError):
+            return str(error).removesuffix(".")
         if isinstance(error, TimeoutError):
             return f"it did not answer within {self._timeout:g} seconds, its connect_timeout"
         if isinstance(address, Program):

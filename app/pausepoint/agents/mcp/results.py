@@ -1,25 +1,59 @@
 """From an MCP result to what a tool returns."""
 
 import base64
+from contextlib import suppress
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 from pausepoint import jsonvalue
-from pausepoint.agents.results import Media
+from pausepoint.agents.results import Media, Structured
 from pausepoint.errors import ToolError
-from pausepoint.jsonvalue import JsonObject
+from pausepoint.jsonvalue import Json, JsonObject
 
 
-def read_result(result: JsonObject) -> str | list[str | Media]:
-    parts = [_part(block) for block in result.get("content", ())]
+def read_result(result: JsonObject) -> Structured:
+    """Raises `ToolError` if the result reports an error."""
+    blocks, data = result.get("content", []), result.get("structuredContent")
+    parts = [_part(block) for block in blocks]
+    if data is not None and (unsaid := _unsaid(data, blocks, parts)) is not None:
+        parts.append(jsonvalue.dumps(unsaid))
     texts = [part for part in parts if isinstance(part, str)]
-    # A server is meant to repeat its structured result as text, but need not.
-    if not texts and result.get("structuredContent") is not None:
-        texts.append(jsonvalue.dumps(result["structuredContent"]))
-        parts += texts
     if result.get("isError"):
         raise ToolError("\n".join(texts) or "The MCP server gave no reason.")
-    return parts if len(parts) > len(texts) else "\n".join(texts)
+    return Structured(parts if len(parts) > len(texts) else "\n".join(texts), data)
+
+
+def _unsaid(data: Json, blocks: list[JsonObject], parts: list[str | Media]) -> Json:
+    """What a structured result adds to the content; None if it adds nothing.
+
+    Servers repeat one in the other in several ways: as its JSON, as one block for each item of a list, or under
+    a key such as `result` or `content`.
+    """
+    texts = [part for part in parts if isinstance(part, str)]
+    values = [_parsed(text) for text in texts]
+    said = [*texts, *values, "\n".join(texts), texts, values, blocks] if blocks else []
+
+    def is_said(value: Json) -> bool:
+        return any(jsonvalue.same(value, other) for other in said)
+
+    if is_said(data):
+        return None
+    if not isinstance(data, dict) or not data:
+        return data
+    if len(data) == 1:
+        return None if is_said(*data.values()) else data
+    # A number beside other values stays, since only its key says what it counts.
+    return {
+        key: value
+        for key, value in data.items()
+        if not (value and isinstance(value, str | list | dict) and is_said(value))
+    } or None
+
+
+def _parsed(text: str) -> Json:
+    with suppress(ValueError):
+        return jsonvalue.loads(text)
+    return text
 
 
 def _part(block: JsonObject) -> str | Media:

@@ -1,27 +1,18 @@
 """Who must approve each tool of a server."""
 
-from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from collections.abc import Mapping
+from dataclasses import replace
 
 from pausepoint.agents.mcp.spelling import suggest
-from pausepoint.agents.tool import Policy, Predicate, make_rules
+from pausepoint.agents.options import EVERY_TOOL, Rule, ToolOptions, confirmation, rule_for
 from pausepoint.errors import ConfigurationError
-from pausepoint.pauses.call import Kind
 
-EVERY_TOOL = "*"
-
-
-class Rule(TypedDict, total=False):
-    approvers: Sequence[str]
-    quorum: int
-    expires_in: float | None
-    message: str | None
-    timeout: float | None
-    when: Predicate | None
+# The rules that are about running a tool, and not about asking anyone.
+_WITHOUT_A_PAUSE = {"timeout", "concurrent"}
 
 
 class Rulebook:
-    """Rules by tool. A tool's own override those for every tool key by key, so a message drops no approvers."""
+    """Rules by tool, all checked when it is made. Its errors begin with `where`."""
 
     def __init__(self, rules: Mapping[str, Rule], where: str) -> None:
         self._rules = dict(rules)
@@ -37,47 +28,24 @@ class Rulebook:
     def names(self) -> list[str]:
         return [name for name in self._rules if name != EVERY_TOOL]
 
-    def policy(self, name: str, *, allowed: bool, timeout: float | None) -> Policy:
+    def options(self, name: str, *, allowed: bool, timeout: float | None) -> ToolOptions:
         """`timeout` applies if the rules give none."""
         asks = self._confirmations.get(name, self._confirmations[EVERY_TOOL])
         timeout = asks.timeout or timeout
         if not allowed:
-            return Policy(
-                kind=asks.kind,
-                predicate=asks.predicate,
-                message=asks.message,
-                rules=asks.rules,
-                timeout=timeout,
-            )
-        if unused := sorted(self._rules.get(name, {}).keys() - {"timeout"}):
+            return replace(asks, timeout=timeout)
+        if unused := sorted(self._rules.get(name, {}).keys() - _WITHOUT_A_PAUSE):
             raise self._mistake(
                 name,
                 f"the tool is in allow, so nobody is asked. Take it out of allow, or remove {unused[0]}.",
             )
-        return Policy(timeout=timeout)
+        return ToolOptions(timeout=timeout, concurrent=asks.concurrent)
 
-    def _confirmation(self, name: str) -> Policy:
-        rule: Rule = {**self._rules.get(EVERY_TOOL, {}), **self._rules.get(name, {})}
-        when, message = rule.get("when"), rule.get("message")
-        if not (when is None or callable(when)):
-            raise self._mistake(name, "when must be a function (ctx, args).")
-        if not (message is None or isinstance(message, str)):
-            raise self._mistake(name, "message must be a string.")
+    def _confirmation(self, name: str) -> ToolOptions:
         try:
-            rules = make_rules(rule.get("approvers", ()), rule.get("quorum", 1), rule.get("expires_in"))
-            return Policy(
-                kind=Kind.CONFIRMATION,
-                predicate=when,
-                message=message,
-                rules=rules,
-                timeout=rule.get("timeout"),
-            )
+            return confirmation(rule_for(self._rules, name))
         except ConfigurationError as error:
             raise self._mistake(name, f"{error}.") from None
-        except TypeError:
-            raise self._mistake(
-                name, "approvers is a list, and expires_in and timeout are seconds."
-            ) from None
 
     def _mistake(self, name: str, problem: str) -> ConfigurationError:
         shown = name if name.replace("-", "_").isidentifier() else f'"{ascii(name)[1:-1]}"'

@@ -1,14 +1,15 @@
 """A tool's input schema, which is the server's word and may be anything."""
 
 import re
-from itertools import islice
 
+import regex
 from jsonschema import Draft202012Validator, ValidationError
 from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from pausepoint.agents.mcp.keywords import first_errors, with_our_keywords
 from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
 
@@ -22,6 +23,8 @@ _OPEN_ENDED = frozenset(
 
 
 class Schema:
+    """Checks arguments. It fetches nothing, and refuses what it cannot check."""
+
     def __init__(self, given: JsonObject) -> None:
         """Raises `ValueError` if `given` is not a JSON Schema."""
         try:
@@ -31,17 +34,19 @@ class Schema:
         except (ValidationError, TypeError, AttributeError, RecursionError):
             raise ValueError("its input schema is not valid JSON Schema") from None
         self.json: JsonObject = {"properties": {}} | _closed(given)
+        # Where jsonschema meets `$schema`, as through a reference to the root, it returns to its own keywords.
+        body = {key: value for key, value in self.json.items() if key != "$schema"}
         # The default registry would fetch a remote $ref.
-        self._validator = dialect(self.json, registry=Registry())
+        self._validator = with_our_keywords(dialect)(body, registry=Registry())
 
     def check(self, arguments: JsonObject) -> None:
         try:
-            errors = list(islice(self._validator.iter_errors(arguments), _PROBLEMS_NAMED))
+            errors = first_errors(self._validator, arguments, _PROBLEMS_NAMED)
         except Unresolvable:
             raise InvalidValue(
                 "The arguments cannot be checked: the tool's schema refers to one that it does not contain"
             ) from None
-        except (re.error, RecursionError, OverflowError):
+        except (re.error, regex.error, TimeoutError, RecursionError, OverflowError):
             raise InvalidValue("The arguments cannot be checked against the tool's schema") from None
         if errors:
             raise InvalidValue("; ".join(_explain(best_match([error])) for error in errors))

@@ -9,9 +9,10 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from pausepoint.agents.mcp.address import Endpoint, PathLike, Program, endpoint, program
-from pausepoint.agents.mcp.link import Link
-from pausepoint.agents.mcp.rules import Rule, Rulebook
+from pausepoint.agents.mcp.cache import ToolCache
+from pausepoint.agents.mcp.rules import Rulebook
 from pausepoint.agents.mcp.spelling import suggest
+from pausepoint.agents.options import Rule
 from pausepoint.errors import ConfigurationError, Unavailable
 from pausepoint.jsonvalue import JsonObject
 
@@ -25,9 +26,24 @@ _PREFIX = re.compile(r"[A-Za-z0-9_-]{0,32}")
 
 
 class MCPServer:
-    """A server's tools, for an agent's `tools=[...]`. docs/guides/mcp.md describes each argument.
+    """An MCP server's tools, for the `tools=[...]` of an agent or a toolbox.
 
     Every tool needs confirmation unless it is in `allow`, whatever the server says about it.
+
+    Args:
+        command: The program and its arguments, as a list or as one line. No shell reads it.
+        env: Variables for the program, which inherits little more than PATH and HOME.
+        cwd: Where the program runs.
+        url: A streamable HTTP endpoint, in place of `command`.
+        headers: HTTP headers for `url`.
+        name: Names the server in errors. Changing it cancels the server's open pauses.
+        allow: Tools that run without asking.
+        only: The only tools to offer.
+        hide: Tools not to offer.
+        prefix: Put before each tool's name.
+        rules: By tool, or "*" for all: who approves it, and when. The keys are those of `Rule`.
+        timeout: Seconds for a call, after which its outcome is unknown. None waits for ever.
+        connect_timeout: Seconds to connect and list the tools.
     """
 
     def __init__(
@@ -44,7 +60,7 @@ class MCPServer:
         hide: Iterable[str] = (),
         prefix: str = "",
         rules: Mapping[str, Rule] | None = None,
-        timeout: float | None = None,
+        timeout: float | None = 600,
         connect_timeout: float = 60,
     ) -> None:
         if find_spec("mcp") is None:
@@ -66,29 +82,29 @@ class MCPServer:
         self._rules = Rulebook(rules or {}, f"MCP server {self.name}: rules")
         self._timeout = timeout
         self._connect_timeout = connect_timeout
-        self._links: dict[asyncio.AbstractEventLoop, Link] = {}
+        self._caches: dict[asyncio.AbstractEventLoop, ToolCache[MCPTool]] = {}
         for allowed in self._allow:
-            self._rules.policy(allowed, allowed=True, timeout=timeout)
+            self._rules.options(allowed, allowed=True, timeout=timeout)
 
     def __repr__(self) -> str:
         return f"<MCPServer {self.name}>"
 
     async def tools(self) -> "Sequence[MCPTool]":
         loop = asyncio.get_running_loop()
-        if loop not in self._links:
-            self._links[loop] = Link(self._connect, self._make_tools)
-        link = self._links[loop]
-        if link.started:
-            return await link.recent()
+        if loop not in self._caches:
+            self._caches[loop] = ToolCache(self._connect, self._make_tools)
+        cache = self._caches[loop]
+        if cache.started:
+            return await cache.recent()
         try:
-            return await link.latest()
+            return await cache.latest()
         except Unavailable as error:
             raise ConfigurationError(str(error)) from None
 
     async def aclose(self) -> None:
         """Ends this event loop's connection. Each agent that has the server calls it."""
-        if link := self._links.pop(asyncio.get_running_loop(), None):
-            await link.aclose()
+        if cache := self._caches.pop(asyncio.get_running_loop(), None):
+            await cache.aclose()
 
     def _connect(self) -> "Connection":
         try:
@@ -99,25 +115,27 @@ class MCPServer:
             ) from None
         return Connection(self.name, self._address, self._connect_timeout)
 
-    def _make_tools(self, link: Link, connection: "Connection", listing: list[JsonObject]) -> "list[MCPTool]":
+    def _make_tools(
+        self, cache: "ToolCache[MCPTool]", connection: "Connection", listing: list[JsonObject]
+    ) -> "list[MCPTool]":
         from pausepoint.agents.mcp.tool import MCPTool
 
-        if not link.started:
+        if not cache.started:
             self._check_names([listed["name"] for listed in listing])
         tools = []
         for listed in listing:
             name = listed["name"]
             if name in self._hide or (self._only is not None and name not in self._only):
                 continue
-            policy = self._rules.policy(name, allowed=name in self._allow, timeout=self._timeout)
+            options = self._rules.options(name, allowed=name in self._allow, timeout=self._timeout)
             try:
                 tools.append(
                     MCPTool(
                         listed,
-                        policy,
+                        options,
                         server=self.name,
                         prefix=self._prefix,
-                        link=link,
+                        cache=cache,
                         connection=connection,
                     )
                 )

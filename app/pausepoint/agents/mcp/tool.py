@@ -1,5 +1,6 @@
 """One tool of an MCP server."""
 
+import asyncio
 import copy
 import re
 from functools import cached_property
@@ -7,13 +8,14 @@ from typing import TYPE_CHECKING, Self
 
 from pausepoint import jsonvalue
 from pausepoint.agents.context import RunContext
-from pausepoint.agents.mcp.link import Link
+from pausepoint.agents.json_text import leniently
+from pausepoint.agents.mcp.cache import ToolCache
 from pausepoint.agents.mcp.results import read_result
 from pausepoint.agents.mcp.schema import Schema
-from pausepoint.agents.tool import Policy, Tool
-from pausepoint.errors import InvalidValue
+from pausepoint.agents.options import ToolOptions
+from pausepoint.agents.tool import Tool
+from pausepoint.errors import InvalidValue, OutcomeUnknown
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses import answers
 from pausepoint.pauses.call import Call
 from pausepoint.pauses.resolver import Secrets
 
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
     from pausepoint.agents.mcp.connection import Connection
 
 _LONGEST_NAME = 64
+_LONGEST_TITLE = 200
+# How long after its timeout a call's result is still awaited, for the log. Hung calls must not pile up for ever.
+_LATE_RESULT_SECONDS = 3600
 
 
 class MCPTool(Tool):
@@ -29,43 +34,54 @@ class MCPTool(Tool):
     def __init__(
         self,
         listed: JsonObject,
-        policy: Policy,
+        options: ToolOptions,
         *,
         server: str,
         prefix: str,
-        link: Link,
+        cache: "ToolCache[MCPTool]",
         connection: "Connection",
     ) -> None:
         self._schema = Schema(listed["inputSchema"])
-        self._server = server
         self._own_name: str = listed["name"]
-        self._link = link
+        self._cache = cache
         self._connection = connection
         name = _name_for_models(prefix + self._own_name)
-        super().__init__(name, listed.get("description", ""), self._schema.json, policy)
+        super().__init__(name, listed.get("description", ""), self._schema.json, options)
+        self.server = server
+        self.output_schema: JsonObject | None = listed.get("outputSchema")
+        self.annotations: JsonObject = listed.get("annotations", {})
+        self.read_only = self.annotations.get("readOnlyHint") is True
+        if title := listed.get("title") or self.annotations.get("title"):
+            self.hints["title"] = title[:_LONGEST_TITLE]
+        # MCP gives this hint a meaning only for a tool that writes.
+        if "destructiveHint" in self.annotations and not self.read_only:
+            self.hints["destructiveHint"] = self.annotations["destructiveHint"]
 
-    def under(self, policy: Policy) -> Self:
+    def with_options(self, options: ToolOptions) -> Self:
         twin = copy.copy(self)
-        twin.policy = policy
+        twin.options = options
         return twin
 
     def validate(self, arguments: JsonObject) -> JsonObject:
-        self._schema.check(arguments)
+        arguments, _ = leniently(self._schema.check, arguments, self.parameters)
         return arguments
 
-    def response_schema(self, arguments: JsonObject) -> JsonObject:
-        return answers.confirmation_schema(
-            self._schema.embedded("#/properties/editedArgs"), self.policy.rules
-        )
+    def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
+        self._schema.check(edited)
+        return edited
+
+    @property
+    def edit_schema(self) -> JsonObject:
+        return self._schema.embedded("#/properties/editedArgs")
 
     @cached_property
     def fingerprint(self) -> str:
         """Another server's tool of the same name and shape is not the one that a person was asked about."""
-        return jsonvalue.fingerprint([super().fingerprint, self._server, self._own_name])
+        return jsonvalue.fingerprint([super().fingerprint, self.server, self._own_name])
 
     async def latest(self) -> "MCPTool | None":
-        same_name = (tool for tool in await self._link.latest() if tool._own_name == self._own_name)
-        return next((tool.under(self.policy) for tool in same_name), None)
+        same_name = (tool for tool in await self._cache.latest() if tool._own_name == self._own_name)
+        return next((tool.with_options(self.options) for tool in same_name), None)
 
     def accepts(self, call: Call) -> bool:
         try:
@@ -75,11 +91,16 @@ class MCPTool(Tool):
         return super().accepts(call)
 
     async def invoke(self, call: Call, ctx: RunContext, secrets: Secrets) -> object:
+        timeout = self.options.timeout
         try:
-            return read_result(await self._connection.call(self._own_name, call.final_arguments))
+            async with asyncio.timeout(timeout and timeout + _LATE_RESULT_SECONDS):
+                result = await self._connection.call(self._own_name, call.final_arguments)
+        except TimeoutError:
+            raise OutcomeUnknown("it never answered") from None
         finally:
             # Some tools switch others on.
-            self._link.outdate()
+            self._cache.invalidate()
+        return read_result(result)
 
 
 def _name_for_models(name: str) -> str:

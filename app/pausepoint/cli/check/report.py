@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pausepoint.agents.agent import DELEGATE, Agent, BaseAgent
-from pausepoint.agents.mcp.rules import EVERY_TOOL
-from pausepoint.agents.tool import Policy
+from pausepoint.agents.options import EVERY_TOOL, ToolOptions
 from pausepoint.cli.loading import export_dotenv, load_agents
 from pausepoint.cli.text import visible
 from pausepoint.config.conditions import Condition
@@ -55,7 +54,7 @@ async def _inspect(agents: Sequence[BaseAgent]) -> dict[str, list[Row]]:
 
 
 async def _team(agent: Agent, path: str, served: Sequence[BaseAgent]) -> dict[str, list[Row]]:
-    rows = [_row(name, tool.policy) for name, tool in (await agent.current_tools()).items()]
+    rows = [_row(name, tool.options) for name, tool in (await agent.current_tools()).items()]
     if agent.members:
         rows.append(Row(DELEGATE, f"hands work to {', '.join(agent.members)}"))
     report = {path: rows}
@@ -79,12 +78,12 @@ def _engine(agent: BaseAgent) -> dict[str, list[Row]]:
     return {f"{agent.name} (remote)": rows}
 
 
-def _row(tool: str, policy: Policy) -> Row:
-    if policy.kind is None:
+def _row(tool: str, options: ToolOptions) -> Row:
+    if options.kind is None:
         return Row(tool, "runs without asking")
-    if policy.kind is Kind.EXTERNAL:
+    if options.kind is Kind.EXTERNAL:
         return Row(tool, "runs in the client")
-    when = policy.predicate
+    when = options.predicate
     if when is None:
         clauses = []
     elif isinstance(when, Condition):
@@ -93,7 +92,7 @@ def _row(tool: str, policy: Policy) -> Row:
         name = getattr(when, "__name__", "")
         clauses = [f"when {name if name.isidentifier() else 'its predicate'} says so"]
     return _answered(
-        tool, "approved" if policy.kind is Kind.CONFIRMATION else "answered", policy.rules, clauses
+        tool, "approved" if options.kind is Kind.CONFIRMATION else "answered", options.rules, clauses
     )
 
 

@@ -1,11 +1,11 @@
-"""A server as one event loop sees it: its current connection, and the tools that it last listed."""
+"""The tools that a server last listed, and the connection that it listed them on."""
 
 import asyncio
 import logging
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from pausepoint import jsonvalue
 from pausepoint.errors import Unavailable
@@ -13,11 +13,10 @@ from pausepoint.jsonvalue import JsonObject
 
 if TYPE_CHECKING:
     from pausepoint.agents.mcp.connection import Connection
-    from pausepoint.agents.mcp.tool import MCPTool
 
 log = logging.getLogger(__name__)
 
-Tools: TypeAlias = "list[MCPTool]"
+T = TypeVar("T")
 
 # Notices of change are optional, so the list is asked for again once it is this old.
 _FRESH_SECONDS = 2
@@ -25,36 +24,38 @@ _FRESH_SECONDS = 2
 _PATIENCE_SECONDS = 1
 
 
-class Link:
+class ToolCache(Generic[T]):
+    """One event loop's view of a server. Asking for its tools connects again if the connection was lost."""
+
     def __init__(
         self,
         connect: "Callable[[], Connection]",
-        make_tools: "Callable[[Link, Connection, list[JsonObject]], Tools]",
+        make_tools: "Callable[[ToolCache[T], Connection, list[JsonObject]], list[T]]",
     ) -> None:
         self._connect = connect
         self._make_tools = make_tools
         self._current: Connection | None = None
         self._open: set[Connection] = set()
-        self._listing: asyncio.Task[Tools] | None = None
+        self._listing: asyncio.Task[list[T]] | None = None
         self._listed: tuple[Connection, list[JsonObject]] | None = None
-        self._tools: Tools = []
+        self._tools: list[T] = []
         self._asked_at = -math.inf
 
     @property
     def started(self) -> bool:
         return self._listed is not None
 
-    async def recent(self) -> Tools:
+    async def recent(self) -> list[T]:
         """Good enough to offer a model. A conversation goes on while its server is down."""
         if time.monotonic() - self._asked_at > _FRESH_SECONDS:
             await asyncio.wait([self._ask()], timeout=_PATIENCE_SECONDS)
         return self._tools
 
-    async def latest(self) -> Tools:
+    async def latest(self) -> list[T]:
         """As the server has them now. Raises `Unavailable`."""
         return await asyncio.shield(self._ask())
 
-    def outdate(self) -> None:
+    def invalidate(self) -> None:
         self._asked_at = -math.inf
 
     async def aclose(self) -> None:
@@ -66,7 +67,7 @@ class Link:
         if tasks:
             await asyncio.wait(tasks)
 
-    def _ask(self) -> "asyncio.Task[Tools]":
+    def _ask(self) -> asyncio.Task[list[T]]:
         """All who ask at once share one request, and so one new process if the old has died."""
         self._asked_at = time.monotonic()
         if self._listing is None or self._listing.done():
@@ -74,7 +75,7 @@ class Link:
             self._listing.add_done_callback(self._log_failure)
         return self._listing
 
-    async def _list(self) -> Tools:
+    async def _list(self) -> list[T]:
         if self._current is not None:
             try:
                 return await self._list_on(self._current)
@@ -85,7 +86,7 @@ class Link:
         connection.task.add_done_callback(lambda _: self._open.discard(connection))
         return await self._list_on(connection)
 
-    async def _list_on(self, connection: "Connection") -> Tools:
+    async def _list_on(self, connection: "Connection") -> list[T]:
         try:
             listed = await connection.list_tools()
         except Unavailable:
@@ -93,10 +94,11 @@ class Link:
             self._current = None
             raise
         if not (self._listed and self._listed[0] is connection and jsonvalue.same(self._listed[1], listed)):
-            self._tools = self._make_tools(self, connection, listed)
+            # Checking a long list of schemas takes most of a second.
+            self._tools = await asyncio.to_thread(self._make_tools, self, connection, listed)
             self._listed = (connection, listed)
         return self._tools
 
-    def _log_failure(self, listing: "asyncio.Task[Tools]") -> None:
+    def _log_failure(self, listing: asyncio.Task[list[T]]) -> None:
         if not listing.cancelled() and (error := listing.exception()) and self.started:
             log.warning("%s", error)

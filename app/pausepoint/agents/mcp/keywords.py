@@ -1,0 +1,106 @@
+"""The JSON Schema keywords that jsonschema's own functions cannot be trusted with.
+
+Servers write patterns for JavaScript, which Python's `re` often cannot read. And a model chooses the values, so
+neither a pattern that backtracks nor `uniqueItems` may take time out of proportion to them.
+"""
+
+import time
+from collections.abc import Iterator
+from contextvars import ContextVar
+from functools import cache, lru_cache
+from itertools import islice
+from typing import Any
+
+import regex
+from jsonschema import Draft202012Validator, ValidationError
+from jsonschema.protocols import Validator
+from jsonschema.validators import extend
+
+from pausepoint.jsonvalue import Json, JsonObject
+
+# For all the patterns of one check together. An honest pattern reads megabytes in this time.
+_MATCHING_SECONDS = 0.5
+_seconds_left: ContextVar[float] = ContextVar("pausepoint_matching_seconds")
+# The last alternative steps over other escapes, so that the end of `\\` is not read as the start of one.
+_JAVASCRIPT_ONLY = regex.compile(
+    r"\\u\{(?P<code>[0-9A-Fa-f]{1,6})\}|\\k<(?P<group>\w+)>|\[\^\](?![^\[]*\])|\\."
+)
+
+
+@cache
+def with_our_keywords(dialect: type[Validator]) -> type[Validator]:
+    keywords = {
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": _additional_properties,
+        "uniqueItems": _unique_items,
+    }
+    extended: type[Validator] = extend(dialect, keywords)  # type: ignore[no-untyped-call]
+    return extended
+
+
+def first_errors(validator: Validator, value: Json, most: int) -> list[ValidationError]:
+    """Raises `regex.error` for a pattern that cannot be read, and `TimeoutError` if matching takes too long."""
+    _seconds_left.set(_MATCHING_SECONDS)
+    return list(islice(validator.iter_errors(value), most))
+
+
+def _pattern(validator: Any, pattern: str, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not _matches(pattern, value):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _pattern_properties(
+    validator: Any, by_pattern: JsonObject, value: Json, schema: JsonObject
+) -> Iterator[ValidationError]:
+    for name in value if isinstance(value, dict) else ():
+        for pattern, subschema in by_pattern.items():
+            if _matches(pattern, name):
+                yield from validator.descend(value[name], subschema, path=name, schema_path=pattern)
+
+
+def _additional_properties(
+    validator: Any, additional: Json, value: Json, schema: JsonObject
+) -> Iterator[ValidationError]:
+    if isinstance(value, dict):
+        patterns = schema.get("patternProperties", ())
+        unmatched = {name: value[name] for name in value if not any(_matches(p, name) for p in patterns)}
+        stock: Any = Draft202012Validator.VALIDATORS["additionalProperties"]
+        yield from stock(validator, additional, unmatched, {"properties": schema.get("properties", {})})
+
+
+def _unique_items(validator: Any, unique: bool, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
+    if unique and isinstance(value, list) and len(set(map(_hashable, value))) < len(value):
+        yield ValidationError(f"{value!r} has non-unique elements")
+
+
+def _hashable(value: Json) -> object:
+    if isinstance(value, dict):
+        return frozenset((name, _hashable(item)) for name, item in value.items())
+    if isinstance(value, list):
+        return tuple(map(_hashable, value))
+    # Python's True equals 1, and JSON's does not.
+    return (bool, value) if isinstance(value, bool) else value
+
+
+def _matches(pattern: str, text: str) -> bool:
+    compiled, left = _compiled(pattern), _seconds_left.get()
+    if left <= 0:
+        raise TimeoutError
+    began = time.thread_time()
+    found = compiled.search(text, timeout=left)
+    _seconds_left.set(left - (time.thread_time() - began))
+    return found is not None
+
+
+@lru_cache(maxsize=1024)
+def _compiled(pattern: str) -> Any:
+    return regex.compile(_JAVASCRIPT_ONLY.sub(_in_python, pattern))
+
+
+def _in_python(token: Any) -> str:
+    if token["code"]:
+        return f"\\U{token['code']:0>8}"
+    if token["group"]:
+        return f"(?P={token['group']})"
+    return r"[\s\S]" if token[0] == "[^]" else str(token[0])
