@@ -58,7 +58,7 @@ class FunctionTool(Tool, Generic[P, R]):
         return self.function(*args, **kwargs)
 
     def validate(self, arguments: JsonObject) -> JsonObject:
-        validated = self._arguments.validate(arguments)
+        arguments, validated = self._arguments.read(arguments)
         # Nobody is shown a call that cannot pause, so its values need no JSON form: the model's own are kept.
         return self._arguments.to_json(validated) if self.options.kind else arguments
 
