@@ -119,6 +119,7 @@ class Settings(BaseSettings):
     cors_origins: CommaSeparated = ()
 
     max_body_bytes: PositiveInt = 25 * MEGABYTE
+    max_header_bytes: PositiveInt = 64 * 1024
     max_json_depth: Annotated[int, Field(ge=8, le=128)] = 64
     max_json_values: PositiveInt = 250_000
     max_upload_bytes: PositiveInt = 128 * MEGABYTE
