@@ -139,6 +139,29 @@ call_keys = Table(
     Index("call_keys_joinable", "joinable_until"),
 )
 
+# The processes that have followers of a thread. No foreign key: a follower outlives a deletion.
+follows = Table(
+    "follows",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("thread", Text, nullable=False),
+    Column("process", Text, nullable=False),
+    Column("until", Double, nullable=False),
+    Index("follows_by_thread", "thread"),
+    Index("follows_by_process", "process"),
+)
+
+# Batches of a run's events on their way to such a process, which deletes them as it reads them.
+relayed = Table(
+    "relayed",
+    metadata,
+    Column("process", Text, primary_key=True),
+    Column("follow", Text, primary_key=True),
+    Column("sender", Text, primary_key=True),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    Column("data", Text, nullable=False),
+)
+
 # Always empty: the readiness check adds a row and deletes it in one transaction.
 probes = Table(
     "probes", metadata, Column("id", Text, primary_key=True), Column("filler", Text, nullable=False)

@@ -47,6 +47,23 @@ def upgrade() -> None:
         Index("call_keys_by_call", "call_id", unique=True),
         Index("call_keys_joinable", "joinable_until"),
     )
+    op.create_table(
+        "follows",
+        Column("id", Text, primary_key=True),
+        Column("thread", Text, nullable=False),
+        Column("process", Text, nullable=False),
+        Column("until", Double, nullable=False),
+        Index("follows_by_thread", "thread"),
+        Index("follows_by_process", "process"),
+    )
+    op.create_table(
+        "relayed",
+        Column("process", Text, primary_key=True),
+        Column("follow", Text, primary_key=True),
+        Column("sender", Text, primary_key=True),
+        Column("seq", Integer, primary_key=True, autoincrement=False),
+        Column("data", Text, nullable=False),
+    )
     op.create_table("probes", Column("id", Text, primary_key=True), Column("filler", Text, nullable=False))
     op.create_table(
         "audit_values",
