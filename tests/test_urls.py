@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from pausepoint import ConfigurationError
+from pausepoint import ConfigurationError, RemoteAgent
 from pausepoint.urls import proxy_for
 
 PROXY = "http://proxy.example:3128"
@@ -74,3 +74,9 @@ def test_a_proxy_that_cannot_be_used_is_named_without_its_password(monkeypatch, 
     with pytest.raises(ConfigurationError, match=f"ALL_PROXY {fault}.*NO_PROXY") as refused:
         proxy_for("https://shop.example")
     assert "hunter2" not in str(refused.value)
+
+
+def test_a_remote_agent_follows_the_rule(monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "socks5://proxy.example:1080")
+    with pytest.raises(ConfigurationError, match="SOCKS"):
+        RemoteAgent("support", "https://shop.example/agui")

@@ -1,5 +1,7 @@
-"""Checking the addresses that settings and declarations give, and choosing the proxy that reaches them."""
+"""Checking the addresses that settings and declarations give, and the rules that all requests to them follow."""
 
+import email.utils
+import time
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
@@ -47,6 +49,18 @@ def proxy_for(url: str) -> str | None:
         f"{name.upper()}_PROXY {fault}, so {host} cannot be reached. Set {target.scheme.upper()}_PROXY to an "
         f"HTTP proxy, such as http://proxy.example:3128, or add {host} to NO_PROXY."
     )
+
+
+def retry_after(header: str) -> float | None:
+    """The seconds that a `Retry-After` header asks for, as a number or as a date. None if it is neither."""
+    try:
+        return max(0.0, float(header))
+    except ValueError:
+        pass
+    try:
+        return max(0.0, email.utils.parsedate_to_datetime(header).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None
 
 
 def _is_loopback(host: str) -> bool:

@@ -17,7 +17,9 @@ class AsyncClient:
         self, url: str, agent: str | None = None, *, token: str | None = None, timeout: float = 60
     ) -> None:
         self.url, self._agent = calls.split_url(url, agent)
-        self.http = httpx.AsyncClient(**calls.http_options(self.url, token, timeout))
+        self.http = httpx.AsyncClient(
+            **calls.http_options(self.url, token, timeout, httpx.AsyncHTTPTransport)
+        )
 
     async def __aenter__(self) -> Self:
         return self

@@ -12,6 +12,7 @@ from pausepoint.client.values import Answer, ClientError, Pause, Run
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.sse import SseDecoder
+from pausepoint.urls import is_web_url, proxy_for
 
 
 class RunOptions(TypedDict, total=False):
@@ -23,13 +24,16 @@ class RunOptions(TypedDict, total=False):
     on_event: Callable[[JsonObject], object]
 
 
-def http_options(url: str, token: str | None, timeout: float) -> dict[str, Any]:
+def http_options(
+    url: str, token: str | None, timeout: float, transport: Callable[..., object]
+) -> dict[str, Any]:
     if not url.startswith(("http://", "https://")):
         raise ClientError(
             "unreachable", f"The server's URL must begin with http:// or https://, unlike {url!r}."
         )
     return {
         "base_url": url,
+        "transport": transport(proxy=proxy_for(url) if is_web_url(url) else None),
         "timeout": timeout,
         "headers": {"authorization": f"Bearer {token}"} if token else {},
     }

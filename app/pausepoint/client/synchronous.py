@@ -18,7 +18,7 @@ class Client:
         self, url: str, agent: str | None = None, *, token: str | None = None, timeout: float = 60
     ) -> None:
         self.url, self._agent = calls.split_url(url, agent)
-        self.http = httpx.Client(**calls.http_options(self.url, token, timeout))
+        self.http = httpx.Client(**calls.http_options(self.url, token, timeout, httpx.HTTPTransport))
 
     def __enter__(self) -> Self:
         return self

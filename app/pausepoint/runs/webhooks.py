@@ -65,7 +65,8 @@ class Webhooks:
             if (name := _event_name(transition))
         }
         if bodies:
-            outbox.add(connection, self._urls, bodies, thread.now)
+            queued = [outbox.Queued(id_, url, body) for id_, body in bodies.items() for url in self._urls]
+            outbox.add(connection, queued, thread.now)
 
     async def deliver_forever(self) -> None:
         if not self._urls:
@@ -78,9 +79,9 @@ class Webhooks:
             await asyncio.gather(*(repeat("sending webhooks", chore, _POLL_SECONDS) for chore in chores))
 
     async def _deliver_due(self, client: "httpx.AsyncClient", url: str) -> None:
-        while await self._database.read(partial(outbox.any_due, url=url)):
+        while await self._database.read(partial(outbox.any_due, address=url)):
             due = await self._database.write(
-                partial(outbox.take, url=url, limit=_BATCH, seconds=2 * _TIMEOUT)
+                partial(outbox.take, address=url, limit=_BATCH, seconds=2 * _TIMEOUT)
             )
             await asyncio.gather(*(self._deliver(client, url, delivery) for delivery in due))
 
@@ -101,7 +102,9 @@ class Webhooks:
             log.warning(
                 "webhook %s to %s failed (%s); %s", delivery.id, urlsplit(url).hostname, problem, then
             )
-        await self._database.write(partial(outbox.finish, url=url, message_id=delivery.id, retry_in=retry_in))
+        await self._database.write(
+            partial(outbox.finish, address=url, message_id=delivery.id, retry_in=retry_in)
+        )
 
     def _headers(self, delivery: Delivery) -> dict[str, str]:
         sent_at = str(int(time.time()))

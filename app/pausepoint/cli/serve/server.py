@@ -29,6 +29,7 @@ log = logging.getLogger("pausepoint")
 
 # Workers are new processes, and learn what to serve from their environment.
 _TARGET = "PAUSEPOINT_SERVE_TARGET"
+_EVERY_ADDRESS = ("0.0.0.0", "::")
 # Longer than a proxy keeps an idle connection, so that the proxy is the one to close it.
 _KEEP_ALIVE_SECONDS = 75
 # A worker that is silent for this long is killed, and a busy machine is slow to start one.
@@ -49,7 +50,9 @@ def serve(target: str | None, host: str, port: int, workers: int) -> int:
     export_dotenv()
     url = _url(host, port)
     os.environ[_TARGET] = target or ""
-    os.environ["PAUSEPOINT_PUBLIC_URL"] = settings.public_url or url
+    # A server that listens everywhere cannot know by which name people reach it.
+    if not settings.public_url and host not in _EVERY_ADDRESS:
+        os.environ["PAUSEPOINT_PUBLIC_URL"] = url
     with bound(host, port) as sockets:
         # Built and tried here whatever the number of workers, so that a mistake is reported once, and plainly.
         app = build_app()
@@ -134,7 +137,7 @@ def _open(sockets: list[socket.socket], runtime: Runtime, url: str) -> None:
 
 
 def _url(host: str, port: int) -> str:
-    name = "localhost" if host in ("0.0.0.0", "::") else host
+    name = "localhost" if host in _EVERY_ADDRESS else host
     return f"http://[{name}]:{port}" if ":" in name else f"http://{name}:{port}"
 
 

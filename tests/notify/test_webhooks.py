@@ -1,39 +1,11 @@
-import base64
 import socket
 
 import pytest
-from standardwebhooks import Webhook
-from starlette.applications import Starlette
-from starlette.responses import Response
-from starlette.routing import Route
 
-from pausepoint import ConfigurationError, Settings, create_app, testing
+from pausepoint import ConfigurationError, Settings, create_app
+from tests.notify.receiver import KEY
 from tests.support.shop import LOCATE, REFUND, YES, Shop
 from tests.support.waiting import eventually
-
-KEY = "whsec_" + base64.b64encode(b"k" * 32).decode()
-
-
-class Receiver:
-    def __init__(self):
-        self.up = True
-        self.attempts, self.events = [], {}
-
-    async def receive(self, request):
-        event = Webhook(KEY).verify(await request.body(), dict(request.headers))
-        self.attempts.append(request.headers["webhook-id"])
-        if self.up:
-            self.events[event["type"]] = event["data"]
-        return Response(status_code=204 if self.up else 500)
-
-
-@pytest.fixture
-def receiver():
-    receiver = Receiver()
-    with testing.serve_app(
-        Starlette(routes=[Route("/", receiver.receive, methods=["POST"])])
-    ) as receiver.url:
-        yield receiver
 
 
 def test_opening_and_closing_are_sent_signed_with_a_link_though_another_receiver_hangs(receiver, serve):
@@ -64,14 +36,14 @@ def test_opening_and_closing_are_sent_signed_with_a_link_though_another_receiver
 
 def test_a_failed_delivery_is_retried_under_the_same_id_after_a_restart(receiver, serve):
     options = {"webhook_urls": [receiver.url], "webhook_secret": KEY}
-    receiver.up = False
+    receiver.refusal = (500, {})
     first = serve(Shop(REFUND).agent, **options)
     first.page().say("refund")
     eventually(lambda: receiver.attempts)
     first.page().say("hi")
     first.stop()
 
-    receiver.up = True
+    receiver.refusal = None
     serve(Shop().agent, **options)
     eventually(lambda: "pause.opened" in receiver.events)
     assert len(receiver.attempts) > 1 and len(set(receiver.attempts)) == 1
