@@ -54,6 +54,39 @@ def test_a_toml_file_is_described_and_nothing_is_left_behind(fake, shop, tmp_pat
     assert fake.calls == [] and not is_running(fake.starts[0]["pid"])
 
 
+TOOLBOX = """
+[toolboxes.till]
+mcp = ["shop"]
+access = ["staff", "admin"]
+erasable = true
+tools.peek.grantable = true
+
+[toolboxes.till.tools.refund]
+deny.amount.above = 5000
+when.amount.at_least = 20
+expires_in = 86400
+stages = [
+  { approvers = ["lead"], remind_after = 600, escalate_after = 3600, escalate_to = ["manager"] },
+  { approvers = ["finance"], quorum = 2 },
+]
+"""
+
+
+def test_a_toolbox_needs_no_model_and_a_caller_that_could_approve_is_warned_of(shop):
+    Path("agents.toml").write_text(TOOLBOX + shop)
+    done = pausepoint("check", "agents.toml", PAUSEPOINT_JWT_SECRET="s" * 32)
+
+    assert done.stdout.splitlines() == [
+        "till (toolbox): open only to role admin or staff; its records can be erased",
+        "  refund  refused when amount is above 5000; otherwise approved by one person with role lead "
+        "(reminded after 10 minutes; after 1 hour, role manager too), then by 2 people with role finance, "
+        "all within 1 day, when amount is at least 20",
+        "  lookup  runs without asking",
+        "  peek    approved by its caller; whoever approves may allow the like in advance",
+    ]
+    assert done.stderr.startswith("Warning: whoever calls till can approve their own calls of peek, and so")
+
+
 PYTHON = """
 import os
 from pausepoint import Agent, tool

@@ -2,6 +2,8 @@ from contextlib import aclosing
 
 import pytest
 
+from pausepoint.pauses.call import Rules, Stage
+from pausepoint.policy.results import Allow, Ask, Deny
 from tests.agents.mcp.fake import listed
 from tests.config.writing import load
 
@@ -34,3 +36,54 @@ async def test_a_condition_asks_when_it_holds_or_cannot_be_evaluated(fake, shop,
         assert await asks(None, arguments) is True, arguments
     for value in passing:
         assert await asks(None, {"a": value}) is False, value
+
+
+DENIALS = """
+[agents.x]
+mcp = ["shop"]
+
+[agents.x.tools."*"]
+deny.to.one_of = ["${BLOCKED}"]
+
+[agents.x.tools.refund]
+stages = [{ approvers = ["lead"] }, { approvers = ["finance"], quorum = 2 }]
+expires_in = 60
+when.amount.above = 20
+deny.amount.above = 500
+"""
+
+
+async def test_denials_come_before_all_other_rules_and_add_up(fake, shop):
+    fake.offer(listed("lookup", {"to": {}}), listed("refund", {"amount": {}, "to": {}}), listed("peek"))
+    [agent] = load(DENIALS + shop, BLOCKED="hunter2")
+    async with aclosing(agent):
+        refund, lookup, peek = map((await agent.current_tools()).get, ["refund", "lookup", "peek"])
+
+    async def decide(tool, **arguments):
+        return await tool.options.policy(None, arguments)
+
+    assert await decide(refund, to="ada", amount=20) == Allow(
+        "Approval is needed only when amount is above 20."
+    )
+    assert await decide(refund, to="ada", amount=501) == Deny("A call is refused when amount is above 500.")
+    asked = await decide(refund, to="ada", amount=500)
+    assert isinstance(asked, Ask) and asked.rules == Rules(stages=(Stage(["lead"]), Stage(["finance"], 2)))
+    assert refund.options.rules.expires_in == 60
+    for unreadable in ({}, {"amount": "9000"}, {"amount": None}):
+        assert (
+            "amount is missing or has another type" in (await decide(refund, to="ada", **unreadable)).reason
+        )
+
+    blocked = Deny('A call is refused when to is one of ["${BLOCKED}"].')
+    assert await decide(refund, to="hunter2", amount=1) == await decide(lookup, to="hunter2") == blocked
+    assert isinstance(await decide(lookup, to="ada"), Allow)
+    assert peek.options.policy is None
+
+
+async def test_a_denial_for_every_tool_spares_a_call_without_that_argument(fake, shop):
+    fake.offer(listed("lookup", {}), listed("refund", {"amount": {}, "to": {}}))
+    [agent] = load(DENIALS + shop, BLOCKED="eve")
+    async with aclosing(agent):
+        policy = (await agent.current_tools())["lookup"].options.policy
+
+    assert [type(await policy(None, arguments)) for arguments in ({}, {"to": "eve"})] == [Allow, Deny]

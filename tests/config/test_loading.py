@@ -157,3 +157,10 @@ def test_the_examples_load(example, agent):
     )
 
     assert [loaded.name for loaded in agents] == [agent]
+
+
+@pytest.mark.parametrize("heading", ["[agents.a]", '[toolboxes.a]\nmcp = ["shop"]'])
+def test_access_auditors_and_erasable_are_read(heading, shop):
+    [served] = load(f'{heading}\naccess = ["staff"]\nauditors = ["legal"]\nerasable = true{shop}')
+
+    assert (served.access, served.auditors, served.erasable) == ({"staff"}, {"legal"}, True)

@@ -12,6 +12,8 @@ from tests.config.writing import load
 SECRET = "hunter2"
 RULE = 'mcp.s.command = "x"\nagents.a.mcp = ["s"]\n[agents.a.tools.t]\n'
 SERVER = "[agents.a]\n[mcp.s]\n"
+STAGE = 'stages = [{ approvers = ["x"]'
+TOOLBOX = 'mcp.s.command = "x"\n[toolboxes.a]\nmcp = ["s"]\n'
 REMOTE = '[agents.a]\nurl = "http://127.0.0.1:8000"\n'
 
 
@@ -60,6 +62,22 @@ REMOTE = '[agents.a]\nurl = "http://127.0.0.1:8000"\n'
         (RULE + "when.amount.above = nan", "agents.a.tools.t.when.amount.above:", "must be a number"),
         (RULE + "when.x.one_of = []", "agents.a.tools.t.when.x.one_of:", "list of one type"),
         (RULE + "when.x.equals = [1]", "agents.a.tools.t.when.x.equals:", "use one_of"),
+        (RULE + "deny = true", "agents.a.tools.t.deny:", "deny.amount.above = 100"),
+        (RULE + "deny.amount.over = 1", "agents.a.tools.t.deny.amount.over:", "unknown test"),
+        (RULE + "stages = []", "agents.a.tools.t.stages:", "at least one"),
+        (RULE + 'stages = ["lead"]', "agents.a.tools.t.stages[0]:", "must be a table"),
+        (RULE + "stages = [{ quorum = 2 }]", "agents.a.tools.t.stages[0].approvers:", "is missing"),
+        (RULE + "stages = [{ approvers = [] }]", "agents.a.tools.t.stages[0].approvers:", "at least one"),
+        (RULE + STAGE + ", escalate_after = 5 }]", "agents.a.tools.t.stages[0]:", "escalate_to"),
+        (RULE + STAGE + ' }]\napprovers = ["y"]', "agents.a.tools.t:", "either stages"),
+        (RULE + "escalate_after = 5", "agents.a.tools.t.escalate_after:", "in a stage"),
+        (RULE + 'grantable = "yes"', "agents.a.tools.t.grantable:", "true or false"),
+        ("[agents.a]\naccess = []", "agents.a.access:", "at least one"),
+        ('agents.a.members = ["b"]\nagents.b.erasable = true', "agents.a:", "same erasable"),
+        ("[toolboxes.a]", "toolboxes.a.mcp:", "is missing"),
+        (TOOLBOX + 'approvers = ["x"]', "toolboxes.a.approvers:", "[toolboxes.NAME.tools.TOOL]"),
+        (TOOLBOX + 'model = "m"', "toolboxes.a.model:", "no model"),
+        (TOOLBOX + "[agents.a]", "toolboxes.a:", "Rename one"),
         (REMOTE + "tools.t.when.x.above = 1", "agents.a.tools.t.when:", "decides for itself"),
         (REMOTE + 'model = "m"', "agents.a.model:", "model.base_url"),
         ('[agents.a]\nurl = "${KEY}"', "agents.a:", "http"),
@@ -91,6 +109,8 @@ def test_mistakes_are_reported_together():
     [
         ("refnud.quorum = 1", r"agents.a.tools.refnud: .* Did you mean refund\?"),
         ("refund.when.amont.above = 1", r"agents.a.tools.refund.when.amont: .* Did you mean amount\?"),
+        ("refund.deny.amont.above = 1", r"agents.a.tools.refund.deny.amont: .* Did you mean amount\?"),
+        ('"*".deny.amont.above = 1', r'agents.a.tools."\*".deny.amont: no tool .* Did you mean amount\?'),
         ('lookup.approvers = ["x"]', "agents.a.tools.lookup: the tool is in allow"),
     ],
 )
@@ -108,6 +128,7 @@ PLACES = {
     SERVER + 'command = "x"\n': tables.ServerTable,
     SERVER: tables.ServerTable,
     RULE: tables.RuleTable,
+    TOOLBOX: tables.ToolboxTable,
 }
 VALUES = st.recursive(
     st.sampled_from(["true", "0", "-1", "2", "1.5", "inf", "nan", "2020-01-01"])

@@ -1,4 +1,4 @@
-"""From a file's tables to agents. Nothing is started, and nothing is connected to."""
+"""From a file's tables to agents and toolboxes. Nothing is started, and nothing is connected to."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,17 +10,15 @@ from pausepoint.agents.ask_user import ask_user
 from pausepoint.agents.mcp import MCPServer
 from pausepoint.agents.mcp.address import split_command
 from pausepoint.agents.mcp.spelling import suggest
-from pausepoint.agents.options import EVERY_TOOL
 from pausepoint.agents.tool import Tool, Toolset
+from pausepoint.agents.toolbox import Toolbox
 from pausepoint.config import tables
-from pausepoint.config.conditions import read_condition
 from pausepoint.config.mistakes import Key, Mistakes
 from pausepoint.config.reading import read_tables
-from pausepoint.config.toolset import RuledServers
+from pausepoint.config.rules import RuledServers, ToolRules, read_rules
 from pausepoint.config.variables import fill_in, read_environment
 from pausepoint.errors import ConfigurationError
 from pausepoint.models.protocol import Model
-from pausepoint.pauses.call import Rules
 from pausepoint.settings import Settings
 
 _DEEPEST = 64
@@ -29,7 +27,10 @@ _DEEPEST = 64
 def load(
     path: str | Path, settings: Settings, environment: Mapping[str, str] | None = None
 ) -> list[BaseAgent]:
-    """The file's agents, in its order. `environment` gives `${NAME}`; by default it is ours, and `.env`."""
+    """The file's agents in its order, and then its toolboxes.
+
+    `environment` gives `${NAME}`; by default it is ours, and `.env`.
+    """
     path = Path(path)
     mistakes = Mistakes(path)
     written = read_tables(path)
@@ -40,8 +41,8 @@ def load(
     # What follows from an unset variable would only bury the cause.
     mistakes.raise_any()
     file = tables.read(tables.FileTable, filled, (), mistakes)
-    if file and not file.agents:
-        mistakes.add((), "it declares no agent. Begin one with [agents.NAME].")
+    if file and not (file.agents or file.toolboxes):
+        mistakes.add((), "it declares nothing to serve. Begin with [agents.NAME] or [toolboxes.NAME].")
     agents = _Builder(file, path.parent, settings, mistakes).agents() if file else []
     mistakes.raise_any()
     return agents
@@ -68,7 +69,11 @@ class _Builder:
         self._agents: dict[str, BaseAgent | None] = {}
 
     def agents(self) -> list[BaseAgent]:
-        return [agent for name in self._file.agents if (agent := self._agent(name, ()))]
+        built = [
+            *(self._agent(name, ()) for name in self._file.agents),
+            *map(self._toolbox, self._file.toolboxes),
+        ]
+        return [agent for agent in built if agent]
 
     def _server(self, name: str) -> MCPServer | None:
         key = ("mcp", name)
@@ -92,23 +97,21 @@ class _Builder:
 
         key = ("agents", name)
         table = tables.read(tables.RemoteTable, self._file.agents[name], key, self._mistakes)
-        rules = self._rules(name, tables.RemoteRuleTable)
+        rules = read_rules(self._file.agents[name], tables.RemoteRuleTable, key, self._mistakes)
         if table:
             with self._mistakes.at(key, subject=f"Agent {name}: "):
-                return RemoteAgent(name, rules=rules, **table.given("tools"))
+                return RemoteAgent(name, rules=rules.for_a_remote(), **table.given("tools"))
         return None
 
     def _model_agent(self, name: str, leaders: tuple[str, ...]) -> Agent | None:
         key = ("agents", name)
         table = tables.read(tables.AgentTable, self._file.agents[name], key, self._mistakes)
-        rules = self._rules(name, tables.RuleTable)
+        rules = read_rules(self._file.agents[name], tables.RuleTable, key, self._mistakes)
         if table is None:
             return None
         tools: list[Tool | Toolset] = [ask_user] if table.ask_user else []
         if table.mcp:
-            names = self._declared(table.mcp, self._servers, key, "mcp")
-            servers = [server for name in names if (server := self._servers[name])]
-            tools.append(RuledServers(servers, rules, (*key, "tools")))
+            tools.append(self._ruled_servers(table.mcp, rules, key))
         elif table.tools:
             self._mistakes.add(
                 (*key, "tools"), 'has rules, but the agent has no MCP server. Add mcp = ["NAME"].'
@@ -119,6 +122,23 @@ class _Builder:
         with self._mistakes.at(key, subject=f"Agent {name}: "):
             return Agent(name, model=model, tools=tools, members=members, **plain)
         return None
+
+    def _toolbox(self, name: str) -> Toolbox | None:
+        key, written = ("toolboxes", name), self._file.toolboxes[name]
+        table = tables.read(tables.ToolboxTable, written, key, self._mistakes)
+        rules = read_rules(written, tables.RuleTable, key, self._mistakes)
+        if name in self._file.agents:
+            self._mistakes.add(key, "an agent has this name too. Rename one of them.")
+        elif table:
+            with self._mistakes.at(key, subject=f"Agent {name}: "):
+                return Toolbox(
+                    name, [self._ruled_servers(table.mcp, rules, key)], **table.given("mcp", "tools")
+                )
+        return None
+
+    def _ruled_servers(self, names: list[str], rules: ToolRules, key: Key) -> RuledServers:
+        declared = self._declared(names, self._servers, key, "mcp")
+        return RuledServers([server for name in declared if (server := self._servers[name])], rules)
 
     def _members(self, names: list[str], leaders: tuple[str, ...]) -> list[Agent]:
         key = ("agents", leaders[-1])
@@ -157,22 +177,3 @@ class _Builder:
                     raise ConfigurationError('has no name. Add name = "...", or set PAUSEPOINT_MODEL')
                 return OpenAIModel(name, **options)
         return None
-
-    def _rules(self, agent: str, kind: type[tables.RemoteRuleTable]) -> dict[str, Any]:
-        """A tool's `approvers`, `quorum` and `expires_in` are checked with those that it inherits."""
-        written = self._file.agents[agent]
-        by_tool = written.get("tools") if isinstance(written, dict) else None
-        if not isinstance(by_tool, dict):
-            return {}
-        rules: dict[str, Any] = {}
-        for tool in sorted(by_tool, key=lambda tool: tool != EVERY_TOOL):
-            key = ("agents", agent, "tools", tool)
-            if table := tables.read(kind, by_tool[tool], key, self._mistakes):
-                rule = table.given()
-                if "when" in rule:
-                    rule["when"] = read_condition(rule["when"], (*key, "when"), self._mistakes)
-                whole = rules.get(EVERY_TOOL, {}) | rule
-                with self._mistakes.at(key):
-                    Rules.of(whole.get("approvers", ()), whole.get("quorum", 1))
-                    rules[tool] = rule if kind is tables.RuleTable else whole
-        return rules

@@ -1,103 +1,100 @@
-"""`when.amount.above = 100`: tests on a call's arguments, as data."""
+"""`when.amount.above = 100` and `deny.amount.above = 5000`: rules as data."""
 
 import json
-import math
-import operator
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from pausepoint.agents.context import RunContext
 from pausepoint.agents.mcp.spelling import suggest
+from pausepoint.agents.options import ToolOptions
 from pausepoint.config.mistakes import Key, Mistakes, dotted
 from pausepoint.jsonvalue import Json, JsonObject
-
-_ORDERS = {"above": operator.gt, "at_least": operator.ge, "below": operator.lt, "at_most": operator.le}
-_MEMBERSHIPS: dict[str, Callable[[Any, Any], bool]] = {
-    "one_of": lambda value, listed: value in listed,
-    "not_one_of": lambda value, listed: value not in listed,
-}
-_TESTS = {**_ORDERS, "equals": operator.eq, "not_equals": operator.ne, **_MEMBERSHIPS}
-_EXAMPLE = "Write when.ARGUMENT.TEST = VALUE, as in when.amount.above = 100."
+from pausepoint.pauses.call import Kind, Rules
+from pausepoint.policy.conditions import TESTS, Comparison, leaves, problem
+from pausepoint.policy.results import Allow, Ask, Deny, Result
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
-    path: tuple[str, ...]
-    test: str
-    operand: Json
-    # Before variables were filled in.
-    shown: str
+class Clause:
+    """A comparison, with its words."""
 
-    def asks(self, arguments: JsonObject) -> bool:
-        value: Json = arguments
-        for name in self.path:
-            value = value.get(name) if isinstance(value, dict) else None
-        sample = self.operand[0] if self.test in _MEMBERSHIPS else self.operand
-        return _type(value) != _type(sample) or bool(_TESTS[self.test](value, self.operand))
+    comparison: Comparison
+    # The operand as it was before variables were filled in, since one may be a secret.
+    shown: str
+    # Set on a denial for every tool, where this tool is not known to take the argument.
+    only_if_given: bool = False
+
+    @property
+    def argument(self) -> str:
+        return self.comparison.path[0]
 
     def __str__(self) -> str:
-        words = {"equals": "", "not_equals": "not "}.get(self.test, f"{self.test.replace('_', ' ')} ")
-        return f"{dotted(self.path)} is {words}{self.shown}"
+        test = self.comparison.test
+        words = {"equals": "", "not_equals": "not "}.get(test, f"{test.replace('_', ' ')} ")
+        return f"{dotted(self.comparison.path)} is {words}{self.shown}"
 
 
 @dataclass(frozen=True, slots=True)
 class Condition:
-    """Asks if any comparison holds, or cannot be made."""
+    """A predicate that asks if any clause holds, or cannot be evaluated."""
 
-    comparisons: tuple[Comparison, ...]
+    clauses: tuple[Clause, ...]
 
     async def __call__(self, ctx: RunContext, arguments: JsonObject) -> bool:
-        return any(comparison.asks(arguments) for comparison in self.comparisons)
+        return any(clause.comparison.holds(arguments) is not False for clause in self.clauses)
 
     def __str__(self) -> str:
-        return " or ".join(map(str, self.comparisons))
+        return " or ".join(map(str, self.clauses))
 
 
-def read_condition(when: object, key: Key, mistakes: Mistakes) -> Condition:
-    comparisons = []
-    for path, operand in _leaves(when, ()):
-        if problem := _problem(path, operand):
-            mistakes.add((*key, *path), problem)
+@dataclass(frozen=True, slots=True)
+class Denials:
+    """A policy that refuses a call if any clause holds, or cannot be evaluated. `otherwise` decides the rest."""
+
+    clauses: tuple[Clause, ...]
+    otherwise: ToolOptions
+
+    async def __call__(self, ctx: RunContext, arguments: JsonObject) -> Result:
+        for clause in self.clauses:
+            if clause.only_if_given and clause.argument not in arguments:
+                continue
+            holds = clause.comparison.holds(arguments)
+            if holds is None:
+                return Deny(
+                    f"A call is refused when {clause}, and that cannot be checked: "
+                    f"{dotted(clause.comparison.path)} is missing or has another type."
+                )
+            if holds:
+                return Deny(f"A call is refused when {clause}.")
+        when, rules = self.otherwise.predicate, self.otherwise.rules
+        if self.otherwise.kind is None:
+            return Allow("The tool needs no approval.")
+        if isinstance(when, Condition) and not await when(ctx, arguments):
+            return Allow(f"Approval is needed only when {when}.")
+        return Ask(rules.approvers, rules.quorum, stages=rules.stages, grantable=rules.grantable)
+
+    def options(self) -> ToolOptions:
+        """The tool's options, with this policy in front of them."""
+        if not self.clauses:
+            return self.otherwise
+        rules = Rules(expires_in=self.otherwise.rules.expires_in)
+        return replace(self.otherwise, kind=Kind.CONFIRMATION, policy=self, predicate=None, rules=rules)
+
+
+def read_clauses(written: object, key: Key, mistakes: Mistakes) -> tuple[Clause, ...]:
+    """`key` ends in `when` or `deny`."""
+    clauses = []
+    for path, operand in leaves(written):
+        if len(path) < 2:
+            form = f"{key[-1]}.ARGUMENT.TEST = VALUE, as in {key[-1]}.amount.above = 100"
+            mistakes.add((*key, *path), f"is not a condition. Write {form}.")
+        elif (test := path[-1]) not in TESTS:
+            mistakes.add((*key, *path), f"unknown test. {suggest(test, TESTS)}")
+        elif wrong := problem(test, operand):
+            mistakes.add((*key, *path), wrong)
         else:
             shown = json.dumps(_quoted(operand, mistakes), ensure_ascii=False)
-            comparisons.append(Comparison(path[:-1], path[-1], operand, shown))
-    return Condition(tuple(comparisons))
-
-
-def _leaves(value: object, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:
-    if isinstance(value, dict) and value:
-        for name, item in value.items():
-            yield from _leaves(item, (*path, name))
-    else:
-        yield path, value
-
-
-def _problem(path: tuple[str, ...], operand: object) -> str | None:
-    if len(path) < 2:
-        return f"is not a condition. {_EXAMPLE}"
-    test = path[-1]
-    if test not in _TESTS:
-        return f"unknown test. {suggest(test, _TESTS)}"
-    if test in _ORDERS:
-        return None if _type(operand) == "number" else "must be a number. Write it without quotes."
-    if test in _MEMBERSHIPS:
-        types = {_type(item) for item in operand} if isinstance(operand, list) else set()
-        return (
-            None
-            if len(types) == 1 and None not in types
-            else 'must be a list of one type, such as ["a", "b"].'
-        )
-    return None if _type(operand) else "must be a string, a number or a boolean. For several, use one_of."
-
-
-def _type(value: object) -> str | None:
-    """None for what cannot be compared."""
-    if isinstance(value, bool):
-        return "boolean"
-    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
-        return "number"
-    return "string" if isinstance(value, str) else None
+            clauses.append(Clause(Comparison(path[:-1], test, operand), shown))
+    return tuple(clauses)
 
 
 def _quoted(operand: Json, mistakes: Mistakes) -> Json:

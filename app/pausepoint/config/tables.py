@@ -11,9 +11,13 @@ from pausepoint.config.mistakes import Key, Mistakes
 Seconds = Annotated[float, Field(gt=0, lt=1e10)]
 Count = Annotated[int, Field(gt=0)]
 AnyTable = dict[str, Any]
+# An empty list of approvers would quietly hand the decision to whoever asked.
+Names = Annotated[list[str], Field(min_length=1)]
 
-_IN_A_RULE = "It belongs in [agents.NAME.tools.TOOL]."
-_RULE_KEYS = dict.fromkeys(("approvers", "quorum", "expires_in", "message", "when"), _IN_A_RULE)
+_RULE_KEYS = dict.fromkeys(
+    ("approvers", "quorum", "stages", "grantable", "expires_in", "message", "when", "deny"),
+    "It belongs in [agents.NAME.tools.TOOL].",
+)
 _IN_ALLOW = "Every tool needs confirmation, unless it is in allow under [mcp.NAME]."
 _WANTED = {
     "string_type": "must be a string. Put it in quotes.",
@@ -41,6 +45,7 @@ class Table(BaseModel):
 
 class FileTable(Table):
     agents: AnyTable = {}
+    toolboxes: AnyTable = {}
     mcp: AnyTable = {}
 
     advice: ClassVar = {
@@ -49,16 +54,24 @@ class FileTable(Table):
     }
 
 
-class AgentTable(Table):
-    instructions: str = ""
+class ServedTable(Table):
+    """What agents of both kinds and toolboxes share."""
+
     description: str = ""
+    access: Names | None = None
+    auditors: Names | None = None
+    erasable: bool = False
+    tools: AnyTable = {}
+
+
+class AgentTable(ServedTable):
+    instructions: str = ""
     model: Any = None
     mcp: list[str] = []
     members: list[str] = []
     ask_user: bool = False
     state: Any = None
     max_steps: Count | None = None
-    tools: AnyTable = {}
 
     advice: ClassVar = {
         **_RULE_KEYS,
@@ -67,6 +80,18 @@ class AgentTable(Table):
         **dict.fromkeys(("base_url", "api_key", "settings"), "It belongs in [agents.NAME.model]."),
         "temperature": "It belongs in [agents.NAME.model.settings].",
         "timeout": "It belongs in [agents.NAME.model] or [agents.NAME.tools.TOOL].",
+    }
+
+
+class ToolboxTable(ServedTable):
+    mcp: Names
+
+    advice: ClassVar = {
+        **dict.fromkeys(_RULE_KEYS, "It belongs in [toolboxes.NAME.tools.TOOL]."),
+        **dict.fromkeys(("command", "url", "allow"), "It belongs in [mcp.NAME]."),
+        **dict.fromkeys(
+            ("instructions", "model", "members", "state"), "A toolbox has no model; an agent does."
+        ),
     }
 
 
@@ -88,16 +113,14 @@ class ModelTable(Table):
     }
 
 
-class RemoteTable(Table):
+class RemoteTable(ServedTable):
     url: str
     headers: dict[str, str] = {}
     confirm: list[str] = []
     external: list[str] = []
     forward_props: list[str] = []
     forward_state: bool = True
-    description: str = ""
     timeout: Seconds | None = None
-    tools: AnyTable = {}
 
     advice: ClassVar = {
         **_RULE_KEYS,
@@ -132,10 +155,20 @@ class ServerTable(Table):
     }
 
 
-class RemoteRuleTable(Table):
-    # An empty list would quietly hand the decision to whoever asked.
-    approvers: Annotated[list[str], Field(min_length=1)] | None = None
+class StageTable(Table):
+    approvers: Names
     quorum: Count | None = None
+    remind_after: Seconds | None = None
+    escalate_after: Seconds | None = None
+    escalate_to: Names | None = None
+
+
+class RemoteRuleTable(Table):
+    approvers: Names | None = None
+    quorum: Count | None = None
+    stages: Annotated[list[Any], Field(min_length=1)] | None = None
+    grantable: bool = False
+    deny: Any = None
     expires_in: Seconds | None = None
 
     advice: ClassVar = dict.fromkeys(
@@ -149,7 +182,14 @@ class RuleTable(RemoteRuleTable):
     concurrent: bool = False
     when: Any = None
 
-    advice: ClassVar = dict.fromkeys(("allow", "confirm", "requires_confirmation"), _IN_ALLOW)
+    advice: ClassVar = {
+        **dict.fromkeys(("allow", "confirm", "requires_confirmation"), _IN_ALLOW),
+        **dict.fromkeys(
+            ("remind_after", "escalate_after", "escalate_to"),
+            'It belongs in a stage: stages = [{ approvers = ["lead"], remind_after = 600 }].',
+        ),
+        "policy": "A policy is a Python function. Here, use when and deny.",
+    }
 
 
 T = TypeVar("T", bound=Table)
@@ -171,6 +211,8 @@ def _explain(kind: type[Table], problem: ErrorDetails) -> str:
     name = str(problem["loc"][0])
     if problem["type"] == "extra_forbidden":
         return f"unknown key. {kind.advice.get(name) or suggest(name, kind.model_fields)}"
+    if problem["type"] == "missing":
+        return f'is missing. Add {name} = ["..."].'
     if problem["loc"] == ("tools",):
-        return 'must hold a table of rules for each tool. To give an agent tools, write mcp = ["NAME"].'
+        return 'must hold a table of rules for each tool. To add tools, write mcp = ["NAME"].'
     return _WANTED.get(problem["type"], f"{problem['msg']}.")

@@ -2,115 +2,153 @@
 
 import asyncio
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pausepoint.agents.agent import DELEGATE, Agent, BaseAgent
 from pausepoint.agents.options import EVERY_TOOL, ToolOptions
+from pausepoint.agents.toolbox import Toolbox
+from pausepoint.cli.check.wording import describe, restrictions
 from pausepoint.cli.loading import export_dotenv, load_agents
 from pausepoint.cli.text import visible
-from pausepoint.config.conditions import Condition
+from pausepoint.config.conditions import Denials
 from pausepoint.engines.catalog import Catalog
 from pausepoint.engines.remote import RemoteAgent
 from pausepoint.pauses.call import Kind, Rules
-from pausepoint.settings import load_settings
+from pausepoint.settings import Settings, load_settings
 
-_NOBODY_HAS_ROLES = (
-    "Note: without authentication nobody has a role, so a call with approvers cannot be approved. "
-    "Set PAUSEPOINT_JWT_SECRET or PAUSEPOINT_JWKS_URL."
-)
+_OWNER = "the thread's owner"
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
     tool: str
     text: str
-    needs_roles: bool = False
+    options: ToolOptions | None = None
+
+    @property
+    def asks(self) -> ToolOptions | None:
+        """The options under which people are asked, behind any denials."""
+        options = self.options
+        if options and isinstance(options.policy, Denials):
+            options = options.policy.otherwise
+        return options if options and options.kind else None
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    title: str
+    agent: BaseAgent
+    rows: list[Row]
+
+    def __str__(self) -> str:
+        width = max((len(row.tool) for row in self.rows), default=0)
+        lines = [f"{row.tool:<{width}}  {row.text}" for row in self.rows] or ["no tools"]
+        limits = "; ".join(restrictions(self.agent))
+        return "\n  ".join(map(visible, [f"{self.title}: {limits}" if limits else self.title, *lines]))
 
 
 def check(target: str) -> int:
     settings = load_settings()
     export_dotenv()
     agents = load_agents(target, settings)
-    report = asyncio.run(_inspect(agents))
-    print("\n\n".join(_section(name, rows) for name, rows in report.items()), flush=True)
-    if not settings.authenticates and any(row.needs_roles for rows in report.values() for row in rows):
-        print(_NOBODY_HAS_ROLES, file=sys.stderr)
+    sections = asyncio.run(_inspect(agents))
+    print("\n\n".join(map(str, sections)), flush=True)
+    for warning in _warnings(sections, settings):
+        print(visible(warning), file=sys.stderr)
     # Last, so that someone with no model yet still sees the rules.
     Catalog(agents, settings)
     return 0
 
 
-async def _inspect(agents: Sequence[BaseAgent]) -> dict[str, list[Row]]:
-    report: dict[str, list[Row]] = {}
+async def _inspect(agents: Sequence[BaseAgent]) -> list[Section]:
+    sections = []
     try:
         for agent in agents:
             await agent.start()
-            report |= await _team(agent, agent.name, agents) if isinstance(agent, Agent) else _engine(agent)
-        return report
+            if isinstance(agent, Agent):
+                sections += await _team(agent, agent.name, agents)
+            elif isinstance(agent, Toolbox):
+                sections.append(Section(f"{agent.name} (toolbox)", agent, await _tools(agent, "its caller")))
+            else:
+                sections.append(_engine(agent))
+        return sections
     finally:
         for agent in agents:
             await agent.aclose()
 
 
-async def _team(agent: Agent, path: str, served: Sequence[BaseAgent]) -> dict[str, list[Row]]:
-    rows = [_row(name, tool.options) for name, tool in (await agent.current_tools()).items()]
+async def _tools(holder: Agent | Toolbox, owner: str) -> list[Row]:
+    tools = await holder.current_tools()
+    return [Row(name, describe(tool.options, owner), tool.options) for name, tool in tools.items()]
+
+
+async def _team(agent: Agent, path: str, served: Sequence[BaseAgent]) -> list[Section]:
+    rows = await _tools(agent, _OWNER)
     if agent.members:
         rows.append(Row(DELEGATE, f"hands work to {', '.join(agent.members)}"))
-    report = {path: rows}
+    sections = [Section(path, agent, rows)]
     for member in agent.members.values():
         if member not in served:
-            report |= await _team(member, f"{path}/{member.name}", served)
-    return report
+            sections += await _team(member, f"{path}/{member.name}", served)
+    return sections
 
 
-def _engine(agent: BaseAgent) -> dict[str, list[Row]]:
+def _engine(agent: BaseAgent) -> Section:
     """Its tools are its own, so all that is known is who answers when it pauses."""
     if not isinstance(agent, RemoteAgent):
-        return {agent.name: [_answered("(any pause)", "answered", getattr(agent, "rules", Rules()))]}
-    rest = agent.rules.get(EVERY_TOOL, Rules())
-    named = [name for name in dict.fromkeys([*agent.confirm, *agent.rules]) if name != EVERY_TOOL]
-    rows = [
-        _answered(name, "approved", agent.rules.get(name, rest), ["when the remote pauses"]) for name in named
-    ]
+        return Section(
+            agent.name, agent, [_any_pause("(any pause)", _asking(getattr(agent, "rules", Rules())))]
+        )
+    rest = _asking(agent.rules.get(EVERY_TOOL, Rules()))
+    rows = []
+    for name in dict.fromkeys([*agent.confirm, *agent.rules]):
+        if name != EVERY_TOOL:
+            options = _asking(agent.rules[name]) if name in agent.rules else rest
+            rows.append(Row(name, describe(options, _OWNER, ["when the remote pauses"]), options))
     rows += [Row(name, "runs in the client") for name in agent.external]
-    rows.append(_answered("(any other pause)" if rows else "(any pause)", "answered", rest))
-    return {f"{agent.name} (remote)": rows}
+    rows.append(_any_pause("(any other pause)" if rows else "(any pause)", rest))
+    return Section(f"{agent.name} (remote)", agent, rows)
 
 
-def _row(tool: str, options: ToolOptions) -> Row:
-    if options.kind is None:
-        return Row(tool, "runs without asking")
-    if options.kind is Kind.EXTERNAL:
-        return Row(tool, "runs in the client")
-    when = options.predicate
-    if when is None:
-        clauses = []
-    elif isinstance(when, Condition):
-        clauses = [f"when {when}"]
-    else:
-        name = getattr(when, "__name__", "")
-        clauses = [f"when {name if name.isidentifier() else 'its predicate'} says so"]
-    return _answered(
-        tool, "approved" if options.kind is Kind.CONFIRMATION else "answered", options.rules, clauses
-    )
+def _asking(rules: Rules) -> ToolOptions:
+    return ToolOptions(kind=Kind.CONFIRMATION, rules=rules)
 
 
-def _answered(tool: str, verb: str, rules: Rules, clauses: Iterable[str] = ()) -> Row:
-    people = "one person" if rules.quorum == 1 else f"{rules.quorum} people"
-    who = f"{people} with role {' or '.join(rules.approvers)}" if rules.approvers else "the thread's owner"
-    within = f" within {_duration(rules.expires_in)}" if rules.expires_in else ""
-    return Row(tool, ", ".join([f"{verb} by {who}{within}", *clauses]), bool(rules.approvers))
+def _any_pause(label: str, options: ToolOptions) -> Row:
+    """Not every pause is a confirmation."""
+    return Row(label, describe(options, _OWNER).replace("approved by", "answered by", 1), options)
 
 
-def _duration(seconds: float) -> str:
-    units = {"day": 86400, "hour": 3600, "minute": 60}
-    unit = next((unit for unit, size in units.items() if seconds % size == 0), "second")
-    count = seconds / units.get(unit, 1)
-    return f"{count:.10g} {unit}{'' if count == 1 else 's'}"
+def _warnings(sections: list[Section], settings: Settings) -> Iterator[str]:
+    if not settings.authenticates and any(
+        row.asks and row.asks.rules.sequence for section in sections for row in section.rows
+    ):
+        yield (
+            "Note: without authentication nobody has a role, so a call with approvers cannot be approved. "
+            "Set PAUSEPOINT_OIDC_ISSUER, PAUSEPOINT_JWT_SECRET or PAUSEPOINT_JWKS_URL."
+        )
+    for section in sections:
+        if isinstance(section.agent, Toolbox):
+            yield from _self_approval(section, settings)
 
 
-def _section(name: str, rows: list[Row]) -> str:
-    width = max((len(row.tool) for row in rows), default=0)
-    lines = [f"{row.tool:<{width}}  {row.text}" for row in rows] or ["no tools"]
-    return "\n  ".join(map(visible, [name, *lines]))
+def _self_approval(section: Section, settings: Settings) -> Iterator[str]:
+    """A toolbox's caller is usually a program, and it holds the very token that its owner approves with."""
+    gated = {row.tool: row.asks for row in section.rows if row.asks and row.asks.kind is Kind.CONFIRMATION}
+    name = section.agent.name
+    if own := [tool for tool, asks in gated.items() if not (asks.policy or asks.rules.sequence)]:
+        reach, remedy = (
+            ("holds its user's token", "Name")
+            if settings.authenticates
+            else ("can reach this server", "Turn on authentication, and name")
+        )
+        yield (
+            f"Warning: whoever calls {name} can approve their own calls of {', '.join(own)}, and so can an agent "
+            f"that {reach}. {remedy} approvers for them: a caller never decides a call that has approvers."
+        )
+    if ruled := [tool for tool, asks in gated.items() if asks.policy]:
+        yield (
+            f"Note: whoever calls {name} can approve their own call of {', '.join(ruled)} if its policy returns "
+            "an Ask with no approvers."
+        )
