@@ -60,3 +60,17 @@ def test_a_real_model_takes_the_place_of_every_offline_one(spawn):
         results = page.resume(YES).results
     assert "nothing was bought" in results[0]
     assert results[1:] == ["Too cheap.", "Nothing to say."]
+
+
+@pytest.mark.parametrize(
+    ("agent", "words", "answer"),
+    [
+        ("agentic_chat", "change the background to blue", "background: blue"),
+        ("human_in_the_loop", "plan a trip to Mars in 5 steps", "\n1. Set the goal\n"),
+        ("tool_based_generative_ui", "write a haiku about nature, the ocean or spring", "moss"),
+        ("predictive_state_updates", "write a story about a pirate", "Under the cross lay a chest"),
+    ],
+)
+def test_an_example_is_answered_in_words_where_the_page_lacks_its_tool(demo, agent, words, answer):
+    assert words in demo.page(agent=agent).say("Who are you?").text
+    assert answer in demo.page(agent=agent).say(words).text

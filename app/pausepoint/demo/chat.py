@@ -42,7 +42,9 @@ def _background(match: re.Match[str], prompt: Prompt) -> Reply:
     colour = re.search(_COLOURS, match.string, re.IGNORECASE)
     changes = sum("toolCalls" in message for message in prompt.messages)
     background = colour[1].lower() if colour else _GRADIENTS[changes % len(_GRADIENTS)]
-    return call_page(prompt, "change_background", background=background)
+    return call_page(
+        prompt, "change_background", f"My choice of background: {background}.", background=background
+    )
 
 
 def _acknowledge(prompt: Prompt) -> Reply:

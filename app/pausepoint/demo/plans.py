@@ -46,7 +46,8 @@ def _steps(match: re.Match[str]) -> list[str]:
 
 def _propose(match: re.Match[str], prompt: Prompt) -> Reply:
     steps = [{"description": step, "status": "enabled"} for step in _steps(match)]
-    return call_page(prompt, "generate_task_steps", steps=steps)
+    listed = "".join(f"\n{number}. {step}" for number, step in enumerate(_steps(match), 1))
+    return call_page(prompt, "generate_task_steps", f"The plan:{listed}", steps=steps)
 
 
 def _after_review(prompt: Prompt) -> Reply:

@@ -41,7 +41,7 @@ Under the cross lay a chest, and in the chest a note: The offline model knows on
 
 def _haiku(match: re.Match[str], prompt: Prompt) -> Reply:
     theme = next((theme for theme in _HAIKU if theme in match.string.lower()), "nature")
-    return call_page(prompt, "generate_haiku", **_HAIKU[theme])
+    return call_page(prompt, "generate_haiku", "\n".join(_HAIKU[theme]["english"]), **_HAIKU[theme])
 
 
 def _held_document(prompt: Prompt) -> str:
@@ -52,7 +52,12 @@ def _held_document(prompt: Prompt) -> str:
 
 def _write(prompt: Prompt, document: str) -> Reply:
     # The dojo's page merges a draft into the document that it replaces if the draft is the shorter.
-    write = call_page(prompt, "write_document", document=document.ljust(len(_held_document(prompt))))
+    write = call_page(
+        prompt,
+        "write_document",
+        f"The document:\n\n{document}",
+        document=document.ljust(len(_held_document(prompt))),
+    )
     if not isinstance(write, ToolCall):
         return write
     # The dojo's editor follows the draft only while the run lasts. Trailing spaces let it catch up.
