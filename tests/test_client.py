@@ -1,12 +1,17 @@
+import asyncio
 import inspect
+import threading
 
 import pytest
 
 from pausepoint import AsyncClient, Client, ClientError, ModelError, testing
 from pausepoint.testing import call
+from tests.support.openai_server import OpenAIServer, calls, text
 from tests.support.page import declared
 from tests.support.process import free_port
+from tests.support.server import SECRET, Server
 from tests.support.shop import DRINK, LOCATE, REFUND, UNLOCK, Shop
+from tests.support.waiting import eventually, in_background
 
 
 def test_the_client_answers_every_kind_of_pause():
@@ -94,3 +99,66 @@ def test_a_stream_that_just_ends_is_an_error():
         pytest.raises(ClientError, match="ended early"),
     ):
         client.send("hi")
+
+
+def test_a_restore_or_a_repeated_answer_gives_the_last_reply():
+    with testing.serve(Shop(["One moment.", REFUND], "It is on its way.").agent) as client:
+        run = client.send("refund")
+        assert client.restore(run.thread_id).text == run.text == "One moment."
+        client.answer(run.pauses[0].approve())
+        assert client.restore(run.thread_id).text == "It is on its way."
+        assert client.resume(run.pauses[0].approve()).text == "It is on its way."
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"), [("Done.", None), (REFUND, "disconnected"), (None, "shutting_down")]
+)
+def test_a_run_that_ends_during_a_drain_is_told_as_it_ended(spawn, ending, code):
+    release = threading.Event()
+
+    def respond(request):
+        release.wait(60)
+        return text(ending) if ending == "Done." else calls(("get_location", {}))
+
+    with OpenAIServer(respond) as model:
+        drain = "60" if ending else "0"
+        server = spawn(PAUSEPOINT_MODEL="m", OPENAI_BASE_URL=model.url, PAUSEPOINT_DRAIN_SECONDS=drain)
+        sent = in_background(lambda: server.client().send("hi"))
+        eventually(lambda: model.requests)
+        server.process.terminate()
+        eventually(lambda: not server.is_up() if ending else sent.done())
+        release.set()
+        assert getattr(sent.exception(), "code", None) == code
+        assert code or sent.result().text == "Done."
+
+
+async def test_both_clients_wait_for_someone_else_s_decision():
+    shop = Shop(REFUND, "On its way.", approvers=["finance"])
+    with (
+        testing.serve(shop.agent, jwt_secret=SECRET) as anyone,
+        Server(anyone.url, "shop", SECRET, None) as server,
+    ):
+        ada, fay = server.client("ada"), server.client("fay", "finance")
+        [pause] = ada.send("refund").pauses
+        assert [still.id for still in ada.wait(pause, timeout=0.1).pauses] == [pause.id]
+        with pytest.raises(ClientError, match="no such thread"):
+            fay.wait(pause)
+
+        async with AsyncClient(server.url, token=server.token("ada")) as other:
+            waits = asyncio.gather(other.wait(pause), asyncio.to_thread(ada.wait, pause))
+            await asyncio.to_thread(fay.answer, pause.approve())
+            assert [run.text for run in await waits] == ["On its way."] * 2
+
+
+def test_a_wait_outlasts_a_restart(spawn):
+    server = spawn()
+    client = server.client()
+    [pause] = client.send("send an email to ada@example.com").pauses
+    responses = []
+    client.http.event_hooks["response"].append(responses.append)
+    waiting = in_background(lambda: client.wait(pause))
+    eventually(lambda: len(responses) > 1)
+    server.kill()
+    server.start()
+    server.client().answer(pause.approve())
+    assert "written to outbox.jsonl" in waiting.result().text

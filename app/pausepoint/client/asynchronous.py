@@ -1,25 +1,37 @@
-"""The asyncio client. `Client` documents each method."""
+"""The asyncio client. `Client` has the same methods; a test keeps them alike."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
-from typing import Any, Literal, Self, Unpack
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Literal, Self, TypeVar, Unpack
 
 import httpx
 
-from pausepoint.client import calls
-from pausepoint.client.calls import Exchange, RunOptions
-from pausepoint.client.values import Answer, Pause, Run
+from pausepoint import jsonvalue
+from pausepoint.client import routes, wire
+from pausepoint.client.exchange import Exchange, RunOptions, stopped_following
+from pausepoint.client.values import Answer, CallState, ClientError, Pause, Run
+from pausepoint.client.waiting import Waiting
 from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.models.sse import SseDecoder
+
+T = TypeVar("T")
 
 
 class AsyncClient:
+    """A client of the Pausepoint server at `url`. Use it in an `async with` block, or close it.
+
+    It talks to `agent`, which may also name a toolbox, or else to the server's first. `token` is a bearer
+    token. `timeout` is the seconds of silence after which a request fails. Every method raises `ClientError`.
+    """
+
     def __init__(
         self, url: str, agent: str | None = None, *, token: str | None = None, timeout: float = 60
     ) -> None:
-        self.url, self._agent = calls.split_url(url, agent)
-        self.http = httpx.AsyncClient(
-            **calls.http_options(self.url, token, timeout, httpx.AsyncHTTPTransport)
-        )
+        self.url, self._named = wire.split_url(url, agent)
+        self.http = httpx.AsyncClient(**wire.http_options(self.url, token, timeout, httpx.AsyncHTTPTransport))
+        self._agent = self._named
 
     async def __aenter__(self) -> Self:
         return self
@@ -28,33 +40,75 @@ class AsyncClient:
         await self.aclose()
 
     async def aclose(self) -> None:
+        """Close the connections. Runs and pauses go on without them."""
         await self.http.aclose()
+
+    async def agent(self) -> str:
+        """The name of the agent that this client talks to."""
+        self._agent = self._agent or await self._request(routes.first("agents"))
+        return self._agent
+
+    # Threads
 
     async def send(
         self, message: str | list[JsonObject], thread_id: str | None = None, **options: Unpack[RunOptions]
     ) -> Run:
+        """Say something, in a new thread unless one is named, and wait for the run to end or pause."""
         return await self._complete(Exchange.saying(await self.agent(), message, thread_id, options))
 
     async def stream(
         self, message: str | list[JsonObject], thread_id: str | None = None, **options: Unpack[RunOptions]
     ) -> AsyncIterator[JsonObject]:
-        async with aclosing(
-            self._events(Exchange.saying(await self.agent(), message, thread_id, options))
-        ) as events:
+        """Like `send`, but gives the run's events as they come, a `RUN_ERROR` included."""
+        exchange = Exchange.saying(await self.agent(), message, thread_id, options)
+        async with aclosing(self._events(exchange)) as events:
             async for event in events:
                 yield event
 
     async def resume(self, *answers: Answer, **options: Unpack[RunOptions]) -> Run:
+        """Answer all of a run's pauses, and wait for the run that continues it."""
         return await self._complete(Exchange.answering(answers, options))
 
     async def restore(self, thread_id: str, **options: Unpack[RunOptions]) -> Run:
+        """Wait for any run in progress, then get the thread's messages, state, pauses and last reply."""
         return await self._complete(Exchange(await self.agent(), thread_id, options))
 
-    async def cancel(self, thread_id: str) -> None:
-        await self._request("POST", f"{calls.thread_path(await self.agent(), thread_id)}/cancel")
+    async def retry(self, thread_id: str, **options: Unpack[RunOptions]) -> Run:
+        """Ask the model again after a run that failed or was lost. No tool runs a second time."""
+        return await self._complete(Exchange.retrying(await self.agent(), thread_id, options))
+
+    async def follow(self, thread_id: str) -> AsyncIterator[JsonObject]:
+        """The thread's events without end: first what it holds, then every later run, whoever began it."""
+        decoder = SseDecoder()
+        async with self._stream("GET", routes.events_path(await self.agent(), thread_id)) as chunks:
+            async for data in chunks:
+                for event in map(jsonvalue.loads, decoder.feed(data)):
+                    yield event
+        raise stopped_following()
+
+    async def wait(self, pause: Pause, timeout: float | None = None, **options: Unpack[RunOptions]) -> Run:
+        """Wait until someone else closes a pause of yours, and then for the run that continues the thread.
+
+        The wait outlasts restarts of the server. If `timeout` seconds pass first, the pause is still among the
+        run's `pauses`.
+        """
+        await self._request(routes.thread(pause.agent, pause.thread_id))
+        waiting = Waiting(timeout)
+        while True:
+            with waiting.attempt():
+                if (await self.pause(pause.id)).status != "open" or not waiting.left:
+                    return await self._complete(Exchange(pause.agent, pause.thread_id, options))
+            await asyncio.sleep(waiting.next_sleep())
+
+    async def cancel(self, thread_id: str, *, owner: str | None = None) -> None:
+        """Stop the thread's run. With `owner`, an admin stops that user's thread and cancels its pauses."""
+        await self._request(routes.cancel(await self.agent(), thread_id, owner))
 
     async def delete(self, thread_id: str) -> None:
-        await self._request("DELETE", calls.thread_path(await self.agent(), thread_id))
+        """Delete the thread and cancel its pauses. Its records stay."""
+        await self._request(routes.delete(await self.agent(), thread_id))
+
+    # The inbox
 
     async def inbox(
         self,
@@ -63,61 +117,136 @@ class AsyncClient:
         agent: str | None = None,
         tool: str | None = None,
         may_decide: bool | None = None,
+        search: str | None = None,
+        everyone: bool = False,
     ) -> AsyncIterator[Pause]:
+        """The pauses that you own or may decide, newest first; for an admin, `everyone`'s.
+
+        `status` is `all`, `closed`, or statuses with commas. `search` is text in the arguments, tool, people or ids.
+        """
+        filters = {"status": status, "agent": agent, "tool": tool, "mayDecide": may_decide, "q": search}
         cursor = None
         while True:
-            query = calls.params(status=status, agent=agent, tool=tool, mayDecide=may_decide, cursor=cursor)
-            page = await self._request("GET", "/api/pauses", params=query)
-            for pause in page["pauses"]:
-                yield Pause.from_json(pause)
-            if (cursor := page["next"]) is None:
+            pauses, cursor = await self._request(routes.inbox(everyone, **filters, cursor=cursor))
+            for pause in pauses:
+                yield pause
+            if cursor is None:
                 return
 
     async def pause(self, pause_id: str) -> Pause:
-        return Pause.from_json(await self._request("GET", calls.pause_path(pause_id)))
+        """One pause as it is now. Its `data` also has the `messages` that led to it, and any `result`."""
+        return await self._request(routes.pause(pause_id))
 
     async def answer(self, answer: Answer) -> Pause:
-        return Pause.from_json(
-            await self._request("POST", f"{calls.pause_path(answer.pause)}/answer", json=answer.entry())
-        )
+        """Answer one pause through the inbox. The run goes on by itself."""
+        return await self._request(routes.answer(answer))
+
+    async def answer_many(self, *answers: Answer) -> list[Pause | ClientError]:
+        """Answer several pauses, of any threads. Each is a decision of its own, and gives its pause or its error."""
+        return [each for request in routes.answers(answers) for each in await self._request(request)]
 
     async def settle(
         self, pause: Pause | str, outcome: Literal["succeeded", "failed"], note: str = ""
     ) -> Pause:
-        body = {"outcome": outcome, "note": note}
-        return Pause.from_json(await self._request("POST", f"{calls.pause_path(pause)}/outcome", json=body))
+        """Record what really became of a call whose outcome is unknown."""
+        return await self._request(routes.settle(pause, outcome, note))
+
+    async def preview_grant(self, pause: Pause | str, grant: JsonObject) -> JsonObject:
+        """What a grant would have done: of so many earlier `calls`, those `covered`, and of them those `rejected`."""
+        return await self._request(routes.preview_grant(pause, grant))
+
+    async def grants(self) -> list[JsonObject]:
+        """The standing approvals that you gave or that cover your calls, with what is left of each."""
+        return await self._request(routes.grants())
+
+    async def end_grant(self, grant_id: str) -> None:
+        """End a standing approval, so that the calls which it covered are asked about again."""
+        await self._request(routes.end_grant(grant_id))
 
     async def audit(self) -> AsyncIterator[JsonObject]:
-        agent, after = await self.agent(), None
-        while entries := (
-            await self._request("GET", "/api/audit", params=calls.params(agent=agent, after=after))
-        )["entries"]:
+        """The agent's CHAP entries, oldest first."""
+        after = None
+        while entries := await self._request(routes.audit(await self.agent(), after)):
             for entry in entries:
                 yield entry
             after = entries[-1]["seq"]
 
-    async def agent(self) -> str:
-        if self._agent is None:
-            self._agent = str((await self._request("GET", "/config"))["agents"][0]["name"])
-        return self._agent
+    # Toolboxes
 
-    async def _request(self, method: str, path: str, **options: Any) -> Json:
-        with calls.translated(self.http.base_url):
-            return calls.json_of(await self.http.request(method, path, **options))
+    async def call(self, tool: str, arguments: JsonObject | None = None, *, key: str) -> "AsyncCall":
+        """Call a toolbox's tool, under its policy, and return at once. `wait()` on the call gives its outcome.
 
-    async def _events(self, exchange: Exchange) -> AsyncGenerator[JsonObject, None]:
-        with calls.translated(self.http.base_url):
-            async with self.http.stream("POST", exchange.path, json=exchange.body) as response:
+        `key` names this call for good: the same key and arguments give the same call again, and run nothing.
+        """
+        toolbox = self._named or await self._request(routes.first("toolboxes"))
+        return AsyncCall(toolbox, await self._request(routes.start_call(toolbox, tool, arguments, key)), self)
+
+    # For admins
+
+    async def halt(self, reason: str, *, tool: str | None = None) -> JsonObject:
+        """Let no call of the agent, or of one `tool`, start until `lift_halt`. Any that has started finishes."""
+        return await self._request(routes.halt(await self.agent(), reason, tool))
+
+    async def lift_halt(self, *, tool: str | None = None) -> None:
+        """Undo `halt`. The calls that it cancelled stay cancelled."""
+        await self._request(routes.lift_halt(await self.agent(), tool))
+
+    async def halts(self) -> list[JsonObject]:
+        """The halts in force, with their reasons. Anyone may ask."""
+        return await self._request(routes.halts())
+
+    async def running(self, *, agent: str | None = None) -> list[JsonObject]:
+        """Everyone's threads that have a run in progress, each with its `agent`, `owner` and `threadId`."""
+        return await self._request(routes.running(agent))
+
+    async def _request(self, request: routes.Request[T]) -> T:
+        with wire.translated(self.url):
+            response = await self.http.request(
+                request.method, request.path, params=request.query, json=request.body
+            )
+        return request.read(wire.json_of(response))
+
+    @asynccontextmanager
+    async def _stream(self, method: str, path: str, body: Json = None) -> AsyncIterator[AsyncIterator[bytes]]:
+        with wire.translated(self.url):
+            async with self.http.stream(method, path, json=body) as response:
                 if not response.is_success:
                     await response.aread()
-                    calls.json_of(response)
-                async for data in response.aiter_bytes():
-                    for event in exchange.feed(data):
-                        yield event
+                    wire.json_of(response)
+                yield response.aiter_bytes()
+
+    async def _events(self, exchange: Exchange) -> AsyncGenerator[JsonObject, None]:
+        async with self._stream("POST", exchange.path, exchange.body) as chunks:
+            async for data in chunks:
+                for event in exchange.feed(data):
+                    yield event
         exchange.check_ended()
 
     async def _complete(self, exchange: Exchange) -> Run:
         async for _ in self._events(exchange):
             pass
-        with calls.translated(self.http.base_url):
-            return exchange.conclude(await self.http.get(exchange.thread_path))
+        stored: JsonObject | ClientError
+        try:
+            stored = await self._request(routes.thread(exchange.agent, exchange.run.thread_id))
+        except ClientError as error:
+            stored = error
+        return exchange.conclude(stored)
+
+
+@dataclass(slots=True, repr=False)
+class AsyncCall(CallState):
+    """A call to a toolbox's tool. Check its `status` before you use its `result`."""
+
+    _client: AsyncClient = field(compare=False)
+
+    async def wait(self, timeout: float | None = None) -> Self:
+        """Wait until the call is `finished`, or for `timeout` seconds. The wait outlasts restarts of the server."""
+        waiting, client = Waiting(timeout), self._client
+        while not self.finished:
+            with waiting.attempt():
+                hold = waiting.hold(client.http.timeout.read)
+                self.data = await client._request(routes.call(self.toolbox, self.id, hold))
+                if self.finished or not waiting.left:
+                    break
+            await asyncio.sleep(waiting.next_sleep())
+        return self

@@ -1,24 +1,37 @@
 """The blocking client. `AsyncClient` has the same methods; a test keeps them alike."""
 
+import time
 from collections.abc import Iterator
-from typing import Any, Literal, Self, Unpack
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, Self, TypeVar, Unpack
 
 import httpx
 
-from pausepoint.client import calls
-from pausepoint.client.calls import Exchange, RunOptions
-from pausepoint.client.values import Answer, Pause, Run
+from pausepoint import jsonvalue
+from pausepoint.client import routes, wire
+from pausepoint.client.exchange import Exchange, RunOptions, stopped_following
+from pausepoint.client.values import Answer, CallState, ClientError, Pause, Run
+from pausepoint.client.waiting import Waiting
 from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.models.sse import SseDecoder
+
+T = TypeVar("T")
 
 
 class Client:
-    """Talks to `agent`, or else to the server's first. Every method raises `ClientError`."""
+    """A client of the Pausepoint server at `url`. Use it in a `with` block, or close it.
+
+    It talks to `agent`, which may also name a toolbox, or else to the server's first. `token` is a bearer
+    token. `timeout` is the seconds of silence after which a request fails. Every method raises `ClientError`.
+    """
 
     def __init__(
         self, url: str, agent: str | None = None, *, token: str | None = None, timeout: float = 60
     ) -> None:
-        self.url, self._agent = calls.split_url(url, agent)
-        self.http = httpx.Client(**calls.http_options(self.url, token, timeout, httpx.HTTPTransport))
+        self.url, self._named = wire.split_url(url, agent)
+        self.http = httpx.Client(**wire.http_options(self.url, token, timeout, httpx.HTTPTransport))
+        self._agent = self._named
 
     def __enter__(self) -> Self:
         return self
@@ -27,7 +40,15 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Close the connections. Runs and pauses go on without them."""
         self.http.close()
+
+    def agent(self) -> str:
+        """The name of the agent that this client talks to."""
+        self._agent = self._agent or self._request(routes.first("agents"))
+        return self._agent
+
+    # Threads
 
     def send(
         self, message: str | list[JsonObject], thread_id: str | None = None, **options: Unpack[RunOptions]
@@ -42,18 +63,48 @@ class Client:
         yield from self._events(Exchange.saying(self.agent(), message, thread_id, options))
 
     def resume(self, *answers: Answer, **options: Unpack[RunOptions]) -> Run:
-        """Answer all of a run's pauses, and follow the run that continues it."""
+        """Answer all of a run's pauses, and wait for the run that continues it."""
         return self._complete(Exchange.answering(answers, options))
 
     def restore(self, thread_id: str, **options: Unpack[RunOptions]) -> Run:
-        """Wait for any run in progress, then get the thread's messages, state and pauses."""
+        """Wait for any run in progress, then get the thread's messages, state, pauses and last reply."""
         return self._complete(Exchange(self.agent(), thread_id, options))
 
-    def cancel(self, thread_id: str) -> None:
-        self._request("POST", f"{calls.thread_path(self.agent(), thread_id)}/cancel")
+    def retry(self, thread_id: str, **options: Unpack[RunOptions]) -> Run:
+        """Ask the model again after a run that failed or was lost. No tool runs a second time."""
+        return self._complete(Exchange.retrying(self.agent(), thread_id, options))
+
+    def follow(self, thread_id: str) -> Iterator[JsonObject]:
+        """The thread's events without end: first what it holds, then every later run, whoever began it."""
+        decoder = SseDecoder()
+        with self._stream("GET", routes.events_path(self.agent(), thread_id)) as chunks:
+            for data in chunks:
+                yield from map(jsonvalue.loads, decoder.feed(data))
+        raise stopped_following()
+
+    def wait(self, pause: Pause, timeout: float | None = None, **options: Unpack[RunOptions]) -> Run:
+        """Wait until someone else closes a pause of yours, and then for the run that continues the thread.
+
+        The wait outlasts restarts of the server. If `timeout` seconds pass first, the pause is still among the
+        run's `pauses`.
+        """
+        self._request(routes.thread(pause.agent, pause.thread_id))
+        waiting = Waiting(timeout)
+        while True:
+            with waiting.attempt():
+                if self.pause(pause.id).status != "open" or not waiting.left:
+                    return self._complete(Exchange(pause.agent, pause.thread_id, options))
+            time.sleep(waiting.next_sleep())
+
+    def cancel(self, thread_id: str, *, owner: str | None = None) -> None:
+        """Stop the thread's run. With `owner`, an admin stops that user's thread and cancels its pauses."""
+        self._request(routes.cancel(self.agent(), thread_id, owner))
 
     def delete(self, thread_id: str) -> None:
-        self._request("DELETE", calls.thread_path(self.agent(), thread_id))
+        """Delete the thread and cancel its pauses. Its records stay."""
+        self._request(routes.delete(self.agent(), thread_id))
+
+    # The inbox
 
     def inbox(
         self,
@@ -62,63 +113,130 @@ class Client:
         agent: str | None = None,
         tool: str | None = None,
         may_decide: bool | None = None,
+        search: str | None = None,
+        everyone: bool = False,
     ) -> Iterator[Pause]:
-        """The pauses that the caller owns or may decide, newest first."""
+        """The pauses that you own or may decide, newest first; for an admin, `everyone`'s.
+
+        `status` is `all`, `closed`, or statuses with commas. `search` is text in the arguments, tool, people or ids.
+        """
+        filters = {"status": status, "agent": agent, "tool": tool, "mayDecide": may_decide, "q": search}
         cursor = None
         while True:
-            query = calls.params(status=status, agent=agent, tool=tool, mayDecide=may_decide, cursor=cursor)
-            page = self._request("GET", "/api/pauses", params=query)
-            for pause in page["pauses"]:
-                yield Pause.from_json(pause)
-            if (cursor := page["next"]) is None:
+            pauses, cursor = self._request(routes.inbox(everyone, **filters, cursor=cursor))
+            yield from pauses
+            if cursor is None:
                 return
 
     def pause(self, pause_id: str) -> Pause:
-        return Pause.from_json(self._request("GET", calls.pause_path(pause_id)))
+        """One pause as it is now. Its `data` also has the `messages` that led to it, and any `result`."""
+        return self._request(routes.pause(pause_id))
 
     def answer(self, answer: Answer) -> Pause:
         """Answer one pause through the inbox. The run goes on by itself."""
-        return Pause.from_json(
-            self._request("POST", f"{calls.pause_path(answer.pause)}/answer", json=answer.entry())
-        )
+        return self._request(routes.answer(answer))
+
+    def answer_many(self, *answers: Answer) -> list[Pause | ClientError]:
+        """Answer several pauses, of any threads. Each is a decision of its own, and gives its pause or its error."""
+        return [each for request in routes.answers(answers) for each in self._request(request)]
 
     def settle(self, pause: Pause | str, outcome: Literal["succeeded", "failed"], note: str = "") -> Pause:
         """Record what really became of a call whose outcome is unknown."""
-        body = {"outcome": outcome, "note": note}
-        return Pause.from_json(self._request("POST", f"{calls.pause_path(pause)}/outcome", json=body))
+        return self._request(routes.settle(pause, outcome, note))
+
+    def preview_grant(self, pause: Pause | str, grant: JsonObject) -> JsonObject:
+        """What a grant would have done: of so many earlier `calls`, those `covered`, and of them those `rejected`."""
+        return self._request(routes.preview_grant(pause, grant))
+
+    def grants(self) -> list[JsonObject]:
+        """The standing approvals that you gave or that cover your calls, with what is left of each."""
+        return self._request(routes.grants())
+
+    def end_grant(self, grant_id: str) -> None:
+        """End a standing approval, so that the calls which it covered are asked about again."""
+        self._request(routes.end_grant(grant_id))
 
     def audit(self) -> Iterator[JsonObject]:
         """The agent's CHAP entries, oldest first."""
-        agent, after = self.agent(), None
-        while entries := self._request("GET", "/api/audit", params=calls.params(agent=agent, after=after))[
-            "entries"
-        ]:
+        after = None
+        while entries := self._request(routes.audit(self.agent(), after)):
             yield from entries
             after = entries[-1]["seq"]
 
-    def agent(self) -> str:
-        if self._agent is None:
-            self._agent = str(self._request("GET", "/config")["agents"][0]["name"])
-        return self._agent
+    # Toolboxes
 
-    def _request(self, method: str, path: str, **options: Any) -> Json:
-        with calls.translated(self.http.base_url):
-            return calls.json_of(self.http.request(method, path, **options))
+    def call(self, tool: str, arguments: JsonObject | None = None, *, key: str) -> "Call":
+        """Call a toolbox's tool, under its policy, and return at once. `wait()` on the call gives its outcome.
 
-    def _events(self, exchange: Exchange) -> Iterator[JsonObject]:
-        with (
-            calls.translated(self.http.base_url),
-            self.http.stream("POST", exchange.path, json=exchange.body) as response,
-        ):
+        `key` names this call for good: the same key and arguments give the same call again, and run nothing.
+        """
+        toolbox = self._named or self._request(routes.first("toolboxes"))
+        return Call(toolbox, self._request(routes.start_call(toolbox, tool, arguments, key)), self)
+
+    # For admins
+
+    def halt(self, reason: str, *, tool: str | None = None) -> JsonObject:
+        """Let no call of the agent, or of one `tool`, start until `lift_halt`. Any that has started finishes."""
+        return self._request(routes.halt(self.agent(), reason, tool))
+
+    def lift_halt(self, *, tool: str | None = None) -> None:
+        """Undo `halt`. The calls that it cancelled stay cancelled."""
+        self._request(routes.lift_halt(self.agent(), tool))
+
+    def halts(self) -> list[JsonObject]:
+        """The halts in force, with their reasons. Anyone may ask."""
+        return self._request(routes.halts())
+
+    def running(self, *, agent: str | None = None) -> list[JsonObject]:
+        """Everyone's threads that have a run in progress, each with its `agent`, `owner` and `threadId`."""
+        return self._request(routes.running(agent))
+
+    def _request(self, request: routes.Request[T]) -> T:
+        with wire.translated(self.url):
+            response = self.http.request(
+                request.method, request.path, params=request.query, json=request.body
+            )
+        return request.read(wire.json_of(response))
+
+    @contextmanager
+    def _stream(self, method: str, path: str, body: Json = None) -> Iterator[Iterator[bytes]]:
+        with wire.translated(self.url), self.http.stream(method, path, json=body) as response:
             if not response.is_success:
                 response.read()
-                calls.json_of(response)
-            for data in response.iter_bytes():
+                wire.json_of(response)
+            yield response.iter_bytes()
+
+    def _events(self, exchange: Exchange) -> Iterator[JsonObject]:
+        with self._stream("POST", exchange.path, exchange.body) as chunks:
+            for data in chunks:
                 yield from exchange.feed(data)
         exchange.check_ended()
 
     def _complete(self, exchange: Exchange) -> Run:
         for _ in self._events(exchange):
             pass
-        with calls.translated(self.http.base_url):
-            return exchange.conclude(self.http.get(exchange.thread_path))
+        stored: JsonObject | ClientError
+        try:
+            stored = self._request(routes.thread(exchange.agent, exchange.run.thread_id))
+        except ClientError as error:
+            stored = error
+        return exchange.conclude(stored)
+
+
+@dataclass(slots=True, repr=False)
+class Call(CallState):
+    """A call to a toolbox's tool. Check its `status` before you use its `result`."""
+
+    _client: Client = field(compare=False)
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Wait until the call is `finished`, or for `timeout` seconds. The wait outlasts restarts of the server."""
+        waiting, client = Waiting(timeout), self._client
+        while not self.finished:
+            with waiting.attempt():
+                hold = waiting.hold(client.http.timeout.read)
+                self.data = client._request(routes.call(self.toolbox, self.id, hold))
+                if self.finished or not waiting.left:
+                    break
+            time.sleep(waiting.next_sleep())
+        return self

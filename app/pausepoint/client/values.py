@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Self
 
 from pausepoint.errors import PausepointError
@@ -10,7 +11,10 @@ from pausepoint.jsonvalue import Json, JsonObject
 
 @dataclass(frozen=True, slots=True)
 class Pause:
-    """Its methods only make an `Answer`. A client's `resume` or `answer` sends it."""
+    """A call that waits, or waited, for someone.
+
+    Its methods only make an `Answer`. A client's `resume` or `answer` sends it.
+    """
 
     id: str
     agent: str
@@ -42,16 +46,55 @@ class Pause:
             data=data,
         )
 
-    def approve(self, note: str | None = None, *, edited_args: JsonObject | None = None) -> "Answer":
-        return self.resolve({"approved": True} | _given(note=note, editedArgs=edited_args))
+    @property
+    def approvers(self) -> list[str]:
+        """The roles that may decide now. With none, the thread's owner decides."""
+        return list(self.data["approvers"])
+
+    @property
+    def stages(self) -> list[JsonObject]:
+        """Each stage's `approvers` and `quorum`, in order, if the pause has stages."""
+        return list(self.data.get("stages", ()))
+
+    @property
+    def stage(self) -> int:
+        """Which of `stages` the pause has reached, from 0."""
+        return int(self.data.get("stage", 0))
+
+    @property
+    def details(self) -> Json:
+        """The facts that the policy vouches for, beside the model's arguments. None unless you may decide."""
+        return self.data.get("details")
+
+    @property
+    def may_grant(self) -> bool:
+        """Whether your approval may carry a `grant`."""
+        return bool(self.data.get("mayGrant"))
+
+    def approve(
+        self,
+        note: str | None = None,
+        *,
+        edited_args: JsonObject | None = None,
+        grant: JsonObject | None = None,
+    ) -> "Answer":
+        """Approve a confirmation. `edited_args` replaces the arguments whole.
+
+        `grant` also approves later calls like it, for `expiresIn` seconds, as in
+        `{"expiresIn": 3600, "when": {"amount": {"at_most": 50}}, "uses": 10, "budget": {"amount": 500}}`.
+        """
+        return self.resolve({"approved": True} | _given(note=note, editedArgs=edited_args, grant=grant))
 
     def reject(self, note: str | None = None) -> "Answer":
+        """Reject a confirmation. The model is told the note."""
         return self.resolve({"approved": False} | _given(note=note))
 
     def fill(self, /, **values: Json) -> "Answer":
+        """Fill in a form's fields."""
         return self.resolve(values)
 
     def choose(self, selections: Mapping[str, str | Sequence[str]]) -> "Answer":
+        """Answer a choice: for each question, the label or labels chosen."""
         labels = {
             question: [chosen] if isinstance(chosen, str) else list(chosen)
             for question, chosen in selections.items()
@@ -59,6 +102,7 @@ class Pause:
         return self.resolve({"selections": labels})
 
     def reply(self, text: str = "", *, decision: str | None = None, note: str | None = None) -> "Answer":
+        """Answer an AG2 turn. `decision` is `approve`, `override` or `reject`; without one, empty text approves."""
         return self.resolve({"reply": text} | _given(decision=decision, note=note))
 
     def resolve(self, payload: Json) -> "Answer":
@@ -70,11 +114,14 @@ class Pause:
         return Answer(self, cancelled=True, error=error)
 
     def cancel(self) -> "Answer":
+        """Close the pause without deciding it. Nothing runs."""
         return Answer(self, cancelled=True)
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """An answer that is yet to be sent, made by one of `Pause`'s methods."""
+
     pause: Pause
     payload: Json = field(default=None, repr=False)
     cancelled: bool = False
@@ -86,16 +133,24 @@ class Answer:
 
 @dataclass(slots=True)
 class Run:
+    """What one request streamed, and the thread as that left it."""
+
     thread_id: str
     events: list[JsonObject] = field(default_factory=list, repr=False)
     # What the thread waits for now.
     pauses: list[Pause] = field(default_factory=list)
     messages: list[JsonObject] = field(default_factory=list, repr=False)
     state: Json = None
+    # The `code` and `message` with which the thread's last run failed or was lost. `retry` tries again.
+    error: JsonObject | None = None
+    # Whether the request only caught up with the thread.
+    restored: bool = field(default=False, repr=False)
 
     @property
     def text(self) -> str:
-        """What the agent itself said in this run."""
+        """What the agent itself said in this run; after a restore, the reply that the thread ends with."""
+        if self.restored:
+            return "\n\n".join(message["content"] for message in self._reply() if message.get("content"))
         said: dict[str, str] = {}
         for event in self._of("TEXT_MESSAGE_CONTENT"):
             if "subagentRunId" not in event:
@@ -103,7 +158,13 @@ class Run:
         return "\n\n".join(said.values())
 
     @property
+    def cut_short(self) -> str | None:
+        """Why the reply that the thread ends with is incomplete, if it is."""
+        return next(filter(None, map(why_cut_short, self._reply())), None)
+
+    @property
     def tool_results(self) -> list[Json]:
+        """The results of the calls that ended in this run."""
         return [event["content"] for event in self._of("TOOL_CALL_RESULT")]
 
     @property
@@ -113,10 +174,54 @@ class Run:
 
     @property
     def cancelled(self) -> bool:
+        """Whether the run was stopped."""
         return any(event.get("outcome") == {"type": "cancelled"} for event in self._of("RUN_FINISHED"))
+
+    def _reply(self) -> list[JsonObject]:
+        own = [
+            m
+            for m in self.messages
+            if "subagentRunId" not in m and m["role"] in ("user", "assistant", "tool")
+        ]
+        return list(takewhile(lambda message: message["role"] == "assistant", reversed(own)))[::-1]
 
     def _of(self, event_type: str) -> list[JsonObject]:
         return [event for event in self.events if event["type"] == event_type]
+
+
+@dataclass(slots=True, repr=False)
+class CallState:
+    """What the server last said of a call to a toolbox."""
+
+    toolbox: str
+    data: JsonObject
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id} {self.status}>"
+
+    @property
+    def id(self) -> str:
+        return str(self.data["id"])
+
+    @property
+    def status(self) -> str:
+        """`open`, `claimed` or `running` until it is finished. Then only `succeeded` means that all went well."""
+        return str(self.data["status"])
+
+    @property
+    def finished(self) -> bool:
+        """Whether it has ended, in any way: it may have been refused, or its outcome may be `unknown`."""
+        return self.status not in ("open", "claimed", "running")
+
+    @property
+    def pause_id(self) -> str | None:
+        """Its id in the inbox, if it needed a person."""
+        return self.data.get("pauseId")
+
+    @property
+    def result(self) -> Json:
+        """What the tool returned, as text or content parts; or why it did not run."""
+        return self.data.get("result")
 
 
 class ClientError(PausepointError):
@@ -127,6 +232,11 @@ class ClientError(PausepointError):
         self.code = code
         self.status = status
         self.run = run
+
+
+def why_cut_short(message: JsonObject) -> str | None:
+    ours: JsonObject = (message.get("metadata") or {}).get("pausepoint", {})
+    return ours.get("cutShort")
 
 
 def _given(**fields: Json) -> JsonObject:

@@ -1,0 +1,117 @@
+"""One run, as both clients see it: its request, and what has come back so far. No I/O."""
+
+from collections.abc import Callable, Sequence
+from typing import TypedDict
+
+from pausepoint import jsonvalue
+from pausepoint.client import wire
+from pausepoint.client.values import Answer, ClientError, Pause, Run
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.models.sse import SseDecoder
+
+
+class RunOptions(TypedDict, total=False):
+    """`on_event` is called with each event as it arrives. The others are those of an AG-UI request."""
+
+    state: Json
+    tools: Sequence[JsonObject]
+    context: Sequence[JsonObject]
+    forwarded_props: JsonObject
+    on_event: Callable[[JsonObject], object]
+
+
+class Exchange:
+    """The server keeps the conversation, so a request carries only what is new."""
+
+    def __init__(self, agent: str, thread_id: str, options: RunOptions, **content: Json) -> None:
+        self.path = f"/{agent}/agui"
+        self.agent = agent
+        self.run = Run(thread_id)
+        self.body = {
+            "threadId": thread_id,
+            "runId": new_id("run"),
+            "protocolVersion": "1.0",
+            "messages": [],
+            "forwardedProps": {**options.get("forwarded_props", {}), "history": "stored"},
+            **{key: value for key, value in options.items() if key in ("state", "tools", "context")},
+            **content,
+        }
+        self._on_event = options.get("on_event", lambda event: None)
+        self._decoder = SseDecoder()
+
+    @classmethod
+    def saying(
+        cls, agent: str, message: str | list[JsonObject], thread_id: str | None, options: RunOptions
+    ) -> "Exchange":
+        said = {"id": new_id("msg"), "role": "user", "content": message}
+        return cls(agent, thread_id or new_id("thread"), options, messages=[said])
+
+    @classmethod
+    def answering(cls, answers: Sequence[Answer], options: RunOptions) -> "Exchange":
+        threads = {(answer.pause.agent, answer.pause.thread_id) for answer in answers}
+        if len(threads) != 1:
+            raise ValueError("resume takes one or more answers, all to the pauses of one thread")
+        resume = [{"interruptId": a.pause.id, **a.entry()} for a in answers if a.error is None]
+        failures = [
+            {
+                "id": new_id("msg"),
+                "role": "tool",
+                "toolCallId": a.pause.tool_call_id,
+                "content": "",
+                "error": a.error,
+            }
+            for a in answers
+            if a.error is not None
+        ]
+        return cls(*threads.pop(), options, resume=resume, messages=failures)
+
+    @classmethod
+    def retrying(cls, agent: str, thread_id: str, options: RunOptions) -> "Exchange":
+        props = {**options.get("forwarded_props", {}), "retry": True}
+        return cls(agent, thread_id, {**options, "forwarded_props": props})
+
+    def feed(self, data: bytes) -> list[JsonObject]:
+        events = [jsonvalue.loads(frame) for frame in self._decoder.feed(data)]
+        self.run.events += events
+        for event in events:
+            self._on_event(event)
+        return events
+
+    def check_ended(self) -> None:
+        if not self.run.events or self.run.events[-1]["type"] not in ("RUN_FINISHED", "RUN_ERROR"):
+            raise ClientError(
+                "disconnected", "The stream ended early. Restore the thread to see the rest.", run=self.run
+            )
+
+    def conclude(self, stored: JsonObject | ClientError) -> Run:
+        """`stored` is what the thread route answered. It also knows the pauses that are not interrupts."""
+        run, last = self.run, self.run.events[-1]
+        if isinstance(stored, ClientError):
+            run.messages = self._latest("MESSAGES_SNAPSHOT", "messages") or []
+            run.state = self._latest("STATE_SNAPSHOT", "snapshot")
+        else:
+            run.pauses = [Pause.from_json(pause) for pause in stored["pauses"]]
+            run.messages, run.state, run.error = stored["messages"], stored["state"], stored.get("lastError")
+        # A restore, or an answer that was given before, streams none of the reply or only the rest of it.
+        run.restored = not self.body["messages"] and not (self.body.get("resume") and run.text)
+        if last["type"] == "RUN_ERROR":
+            raise ClientError(last.get("code", "internal"), last["message"], run=run)
+        if isinstance(stored, dict) or stored.code == "not_found":
+            return run
+        if stored.code not in wire.PASSING:
+            raise stored
+        # A server that is shutting down lets a run finish, and takes no request after it.
+        outcome = last.get("outcome", {})
+        if outcome.get("interrupts") or outcome.get("pendingToolCallIds"):
+            raise ClientError(
+                "disconnected", "The run paused, and then the server went away. Restore the thread.", run=run
+            )
+        return run
+
+    def _latest(self, event_type: str, field: str) -> Json:
+        return next((e[field] for e in reversed(self.run.events) if e["type"] == event_type), None)
+
+
+def stopped_following() -> ClientError:
+    return ClientError("disconnected", "The server ended the stream. Follow the thread again to go on.")
