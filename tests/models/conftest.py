@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from pausepoint.models import transport
+from pausepoint.models.chat import transport
 from pausepoint.models.openai import OpenAIModel
 from tests.support.openai_server import OpenAIServer
 

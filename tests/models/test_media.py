@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from pausepoint.errors import ModelError
+from pausepoint.models.chat.providers import provider_at
+from pausepoint.models.chat.request import build_request
 from pausepoint.models.protocol import Notice, Prompt, Text
-from pausepoint.models.providers import provider_at
-from pausepoint.models.request import build_request
 from tests.models.prompts import ask, assistant, call, result, user
 from tests.support.openai_server import failure
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from pausepoint.errors import ConfigurationError, ModelError
+from pausepoint.models.chat.transport import Transport
 from pausepoint.models.openai import OpenAIModel
 from pausepoint.models.protocol import Closeable, Model
-from pausepoint.models.transport import Transport
 from pausepoint.settings import Settings
 from tests.models.prompts import ask
 from tests.support.openai_server import failure

@@ -6,8 +6,18 @@ from pathlib import Path
 import pytest
 
 from pausepoint.errors import ModelError
-from pausepoint.models.protocol import CallArguments, CallStart, Prompt, Reasoning, Text, Truncated, Usage
-from pausepoint.models.response import MAX_FRAME_BYTES
+from pausepoint.models.chat.response import MAX_FRAME_BYTES
+from pausepoint.models.protocol import (
+    CallArguments,
+    CallFields,
+    CallStart,
+    MessageFields,
+    Prompt,
+    Reasoning,
+    Text,
+    Truncated,
+    Usage,
+)
 from tests.models.prompts import ask, user
 from tests.support.openai_server import DONE, call_delta, delta, ending, event, raw
 
@@ -19,7 +29,8 @@ END = ending("tool_calls", usage=None)
 def read(provider, connect):
     async def read(*frames, cut=False):
         provider.queue(raw(*frames, cut=cut))
-        return await ask(connect())
+        # What is kept for the provider has tests of its own.
+        return [chunk for chunk in await ask(connect()) if not isinstance(chunk, CallFields | MessageFields)]
 
     return read
 

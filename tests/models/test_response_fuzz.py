@@ -9,8 +9,8 @@ from ag_ui.core import TokenUsage
 
 from pausepoint import jsonvalue
 from pausepoint.errors import ModelError
+from pausepoint.models.chat.response import ResponseParser
 from pausepoint.models.protocol import CallArguments, CallFields, CallStart, Reasoning, Text, Usage
-from pausepoint.models.response import ResponseParser
 from tests.models.prompts import merged
 from tests.support.openai_server import DONE, call_delta, delta, ending
 

@@ -22,7 +22,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from pausepoint.errors import ModelError
-from pausepoint.models import body
+from pausepoint.models.chat import body
 from pausepoint.models.openai import OpenAIModel
 from pausepoint.models.protocol import Prompt, Text
 from tests.models.prompts import ask, user

@@ -1,14 +1,21 @@
 """The agents that one server runs, each with its model and engine."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable
 
 from pausepoint.agents.agent import Agent, BaseAgent
+from pausepoint.engines.loop import ServedModel
 from pausepoint.engines.protocol import Engine, EngineAgent
+from pausepoint.engines.shortening import ContextWindow
 from pausepoint.engines.team import engine_for
 from pausepoint.errors import ConfigurationError, NotFound
-from pausepoint.models.protocol import Closeable, Model
+from pausepoint.models.choice import NO_MODEL, model_for
+from pausepoint.models.protocol import Closeable
+from pausepoint.models.tools import too_many_tools
 from pausepoint.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 class Catalog:
@@ -22,8 +29,9 @@ class Catalog:
         self.agents = {agent.name: agent for agent in given}
         self.first = given[0]
         self._settings = settings
-        self._named_models: dict[str, Model] = {}
-        self._models = {
+        # By a model's name, or the identity of its object: agents that declare the same model share it.
+        self._served: dict[str | int, ServedModel] = {}
+        self.models = {
             member: self._model_for(member)
             for agent in given
             if isinstance(agent, Agent)
@@ -39,30 +47,31 @@ class Catalog:
         if isinstance(agent, EngineAgent):
             return agent.engine()
         assert isinstance(agent, Agent)
-        return engine_for(agent, self._models.__getitem__)
+        return engine_for(agent, self.models.__getitem__)
 
     async def start(self) -> None:
         for agent in self.agents.values():
             await agent.start()
+        for member in self.models:
+            if warning := too_many_tools(member.name, len(await member.current_tools())):
+                log.warning(warning)
 
     async def aclose(self) -> None:
         for agent in self.agents.values():
             await agent.aclose()
-        for model in self._models.values():
-            if isinstance(model, Closeable):
-                await model.aclose()
+        for served in self._served.values():
+            if isinstance(served.model, Closeable):
+                await served.model.aclose()
 
-    def _model_for(self, agent: Agent) -> Model:
-        model = agent.model or self._settings.model
-        if model is None:
+    def _model_for(self, agent: Agent) -> ServedModel:
+        declared = agent.model or self._settings.model
+        if declared is None:
             raise ConfigurationError(
-                f"Agent {agent.name} has no model. Set PAUSEPOINT_MODEL, with OPENAI_BASE_URL and OPENAI_API_KEY "
-                "as your provider needs them, or pass model= to the Agent."
+                f"Agent {agent.name} has no model. {NO_MODEL}; or pass model= to the Agent."
             )
-        if not isinstance(model, str):
-            return model
-        if model not in self._named_models:
-            from pausepoint.models.openai import OpenAIModel
-
-            self._named_models[model] = OpenAIModel.from_settings(self._settings, model)
-        return self._named_models[model]
+        key = declared if isinstance(declared, str) else id(declared)
+        if key not in self._served:
+            model = model_for(declared, self._settings)
+            tokens = getattr(model, "context_tokens", None) or self._settings.model_context_tokens
+            self._served[key] = ServedModel(model, ContextWindow(tokens), self._settings)
+        return self._served[key]

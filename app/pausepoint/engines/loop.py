@@ -1,9 +1,9 @@
 """Our own model loop. One step is one model response."""
 
 import re
-from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 
 from pausepoint import jsonvalue
 from pausepoint.agents.agent import Agent
@@ -11,77 +11,44 @@ from pausepoint.agents.providers import Injection
 from pausepoint.agents.restore import dump
 from pausepoint.agents.tool import Tool
 from pausepoint.engines import protocol as out
-from pausepoint.engines.proposals import Draft, propose
+from pausepoint.engines.proposals import propose
 from pausepoint.engines.protocol import Output, Step
+from pausepoint.engines.response import Response
+from pausepoint.engines.shortening import SHORTENED, ContextWindow, excerpt, shortened, size_of
 from pausepoint.errors import InvalidValue, ModelError, StepLimit
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json
-from pausepoint.models import protocol as chunks
-from pausepoint.models.protocol import Model, Prompt, ToolSpec
+from pausepoint.models.protocol import MalformedCall, Model, Notice, Prompt, PromptTooLong, ToolSpec
 from pausepoint.pauses.call import Style
 from pausepoint.pauses.schemas import validated
-from pausepoint.pauses.thread import Inputs
+from pausepoint.pauses.thread import Inputs, Message
 from pausepoint.pauses.views import present
+from pausepoint.settings import Settings
 
 _FENCED = re.compile(r"\s*```(?:json)?\s(.*)```\s*", re.DOTALL)
+_MALFORMED_CALL_RETRIES = 2
+_QUOTED_ANSWER_BYTES = 8000
 
 
-class _Response:
-    """One model response as it arrives."""
+@dataclass(frozen=True, slots=True)
+class ServedModel:
+    """A model, with the limits that this server puts on its prompts and responses."""
 
-    def __init__(self, prefix: str, live: frozenset[str], hold_text: bool) -> None:
-        self.message_id = new_id(prefix)
-        self.drafts: dict[int, Draft] = {}
-        self.held_text: list[str] = []
-        self._reasoning_id = new_id(prefix)
-        self._live = live
-        self._hold_text = hold_text
-        self._truncated = False
-
-    def take(self, chunk: chunks.Chunk) -> Output | None:
-        match chunk:
-            case chunks.Text() if self._hold_text:
-                self.held_text.append(chunk.text)
-            case chunks.Text():
-                return out.Text(self.message_id, chunk.text)
-            case chunks.Reasoning():
-                return out.Reasoning(self._reasoning_id, chunk.text)
-            case chunks.CallStart():
-                draft = self.drafts[chunk.index] = Draft(chunk.name, live=chunk.name in self._live)
-                return out.CallStart(draft.id, draft.name, self.message_id) if draft.live else None
-            case chunks.CallArguments():
-                draft = self.drafts[chunk.index]
-                draft.pieces.append(chunk.text)
-                return out.CallArguments(draft.id, chunk.text) if draft.live else None
-            case chunks.CallFields():
-                self.drafts[chunk.index].provider_fields |= chunk.fields
-            case chunks.Truncated():
-                self._truncated = True
-            case _:
-                return chunk
-        return None
-
-    def without_arguments(self) -> list[chunks.Chunk]:
-        """No arguments at all mean `{}`, unless the response was cut off before they could begin."""
-        whole = list(self.drafts.items())[: -1 if self._truncated else None]
-        return [
-            chunks.CallArguments(index, "{}") for index, draft in whole if not "".join(draft.pieces).strip()
-        ]
-
-    def padding(self, predicted: Collection[str]) -> list[chunks.Chunk]:
-        """Clients predict state from the arguments before each delta, so the last one must add nothing."""
-        return [chunks.CallArguments(index, " ") for index, d in self.drafts.items() if d.name in predicted]
+    model: Model
+    window: ContextWindow
+    settings: Settings
 
 
 class ModelLoop:
     def __init__(
-        self, agent: Agent, model: Model, *, extra_tools: Sequence[Tool] = (), id_prefix: str = "msg"
+        self, agent: Agent, served: ServedModel, *, extra_tools: Sequence[Tool] = (), id_prefix: str = "msg"
     ) -> None:
         self._agent = agent
-        self._model = model
+        self._served = served
         self._extra_tools = {tool.name: tool for tool in extra_tools}
         self._id_prefix = id_prefix
         self._injection: Injection | None = None
+        self._has_warned = False
 
     async def step(self, step: Step) -> AsyncGenerator[Output, None]:
         agent = self._agent
@@ -103,38 +70,79 @@ class ModelLoop:
         prompt = self._prompt(step, self._injection, tools, declared)
         live = _streamed_live(tools, declared, step.inputs)
         predicted = [entry.tool for entry in agent.predict_state]
+        # Corrections are for this step alone, and are never stored.
+        corrections: list[Message] = []
+        output_retries, call_retries = agent.output_retries, _MALFORMED_CALL_RETRIES
 
-        for retries_left in range(agent.output_retries, -1, -1):
-            response = _Response(self._id_prefix, live, hold_text=agent.output is not None)
-            async with aclosing(self._model.stream(prompt)) as stream:
-                async for chunk in stream:
-                    if (delta := response.take(chunk)) is not None:
-                        yield delta
-            for chunk in response.without_arguments() + response.padding(predicted):
-                if (delta := response.take(chunk)) is not None:
-                    yield delta
-            text = "".join(response.held_text)
-            if response.drafts:
-                yield out.Text(response.message_id, text)
-                calls = [
-                    await propose(
-                        d, response.message_id, tools.get(d.name), step.ctx, declared=d.name in declared
-                    )
-                    for d in response.drafts.values()
-                ]
-                yield out.Calls(calls, {"version": 1, "steps": taken + 1})
-                return
+        while True:
+            response = Response(
+                self._served.settings, self._id_prefix, live, hold_text=agent.output is not None
+            )
             try:
-                result = self._result(text)
+                async with aclosing(self._ask(step, prompt, corrections, response)) as outputs:
+                    async for output in outputs:
+                        yield output
+                if response.cut_because and not (response.has_text or response.drafts):
+                    raise ModelError(f"The model gave no answer: {response.cut_because}.")
+                text, result = (response.held_text, None) if response.drafts else self._answer(response)
+            except MalformedCall as error:
+                if response.drafts or not call_retries:
+                    raise
+                call_retries -= 1
+                corrections += _correction("", f"Your tool call was malformed: {error.reason}. Try again.")
             except InvalidValue as error:
-                if not retries_left:
+                if response.cut_because:
+                    raise ModelError(f"The model's answer is incomplete: {response.cut_because}.") from None
+                if not output_retries:
                     raise ModelError(f"The model's answer does not match the output type: {error}") from None
-                prompt = _with_correction(prompt, text, str(error))
-                yield out.ResponseEnd()
+                output_retries -= 1
+                advice = (
+                    f"That does not match the schema: {error}. Answer again, with the corrected JSON alone."
+                )
+                corrections += _correction(response.held_text, advice)
             else:
-                yield out.Text(response.message_id, text)
-                yield out.Done(result)
+                break
+            yield out.ResponseEnd()
+
+        for output in response.finish(text, predicted):
+            yield output
+        if not response.drafts:
+            yield out.Done(result)
+            return
+        calls = [
+            await propose(d, response.message_id, tools.get(d.name), step.ctx, declared=d.name in declared)
+            for d in response.drafts.values()
+        ]
+        yield out.Calls(calls, {"version": 1, "steps": taken + 1})
+
+    async def _ask(
+        self, step: Step, whole: Prompt, corrections: list[Message], response: Response
+    ) -> AsyncGenerator[Output, None]:
+        """Read one response, shortening the prompt until the provider takes it."""
+        window, thread = self._served.window, (step.ctx.user.id, step.ctx.thread_id)
+        prompt = shortened(whole, window.limit(thread), step.calls.values())
+        while True:
+            if prompt is not whole and not self._has_warned:
+                self._has_warned = True
+                yield Notice(SHORTENED)
+            sent = replace(prompt, messages=[*prompt.messages, *corrections]) if corrections else prompt
+            try:
+                async with aclosing(response.read(self._served.model.stream(sent))) as outputs:
+                    async for output in outputs:
+                        yield output
                 return
+            except PromptTooLong as error:
+                if response.has_text or response.drafts:
+                    raise
+                shorter = shortened(whole, window.note_refusal(thread, prompt, error), step.calls.values())
+                if size_of(shorter) >= size_of(prompt):
+                    # What must stay is too long by itself, which says nothing about the thread's next prompt.
+                    window.forget(thread)
+                    raise ModelError(
+                        "The latest message, with the instructions and tools, is too long for the model: "
+                        f"{error.reason}. Send a shorter one, or use a model with a longer context."
+                    ) from None
+                prompt = shorter
 
     async def _inject(self, step: Step) -> Injection:
         providers = self._agent.providers
@@ -166,29 +174,35 @@ class ModelLoop:
             output_schema=self._agent.output_schema,
         )
 
-    def _result(self, text: str) -> Json:
-        output = self._agent.output
+    def _answer(self, response: Response) -> tuple[str, Json]:
+        """The text still to be shown, and the run's result. Raises `InvalidValue`."""
+        output, text = self._agent.output, response.held_text
         if output is None:
-            return None
+            return text, None
+        # Some chat templates write the opening tag themselves, so the reasoning has only its closing one.
+        if not text.lstrip().startswith(("{", "[", '"', "`")):
+            text = text.partition("</think>")[2].lstrip() or text
         # Models that do not enforce the schema tend to fence their JSON.
         fenced = _FENCED.fullmatch(text)
-        return dump(output, validated(output, fenced[1] if fenced else text))
+        return text, dump(output, validated(output, fenced[1] if fenced else text))
 
 
 def _streamed_live(tools: Mapping[str, Tool], declared: Mapping[str, Json], inputs: Inputs) -> frozenset[str]:
     """A client acts on its own tools' calls at once, so those wait while an interrupt could still come first."""
     may_interrupt = any(
-        tool.policy.kind and inputs.style_for(tool.name, tool.policy.kind) is Style.INTERRUPT
+        tool.options.kind and inputs.style_for(tool.name, tool.options.kind) is Style.INTERRUPT
         for tool in tools.values()
     )
-    need_nobody = [tool.name for tool in tools.values() if tool.policy.kind is None]
+    need_nobody = [tool.name for tool in tools.values() if tool.options.kind is None]
     return frozenset(need_nobody if may_interrupt else [*need_nobody, *declared])
 
 
-def _with_correction(prompt: Prompt, text: str, problems: str) -> Prompt:
-    correction = f"That does not match the schema: {problems}. Answer again, with the corrected JSON alone."
-    exchange = [
-        {"id": new_id("msg"), "role": "assistant", "content": text or "(nothing)"},
-        {"id": new_id("msg"), "role": "user", "content": correction},
+def _correction(answer: str, advice: str) -> list[Message]:
+    return [
+        {
+            "id": new_id("msg"),
+            "role": "assistant",
+            "content": excerpt(answer, _QUOTED_ANSWER_BYTES) or "(nothing)",
+        },
+        {"id": new_id("msg"), "role": "user", "content": advice},
     ]
-    return replace(prompt, messages=[*prompt.messages, *exchange])

@@ -4,7 +4,7 @@ One agent works at a time, so the checkpoint is a chain: each level holds its ow
 delegations that it is waiting for, and the conversation and checkpoint of the member at work.
 """
 
-from collections.abc import AsyncGenerator, Callable, Collection, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
@@ -14,14 +14,15 @@ from pydantic import Field, TypeAdapter
 from pausepoint import jsonvalue
 from pausepoint.agents.agent import DELEGATE, Agent
 from pausepoint.agents.function import FunctionTool
-from pausepoint.agents.tool import Policy, Tool
+from pausepoint.agents.options import ToolOptions
+from pausepoint.agents.tool import Tool
 from pausepoint.engines import protocol as out
-from pausepoint.engines.loop import ModelLoop
+from pausepoint.engines.loop import ModelLoop, ServedModel
 from pausepoint.engines.protocol import Engine, Output, Step
+from pausepoint.engines.shortening import excerpt
 from pausepoint.errors import StepLimit
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json
-from pausepoint.models.protocol import Model
 from pausepoint.pauses import conversation, outcomes
 from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.call import Call, CancelReason, Executor
@@ -30,6 +31,7 @@ from pausepoint.pauses.thread import Message
 
 # Older clients echo a member's messages without `subagentRunId`, so the id has to tell whose they are.
 _MEMBER_PREFIX = "member"
+_QUOTED_BYTES = 2000
 
 
 @dataclass(slots=True)
@@ -47,14 +49,14 @@ class _Checkpoint:
 _CHECKPOINT = TypeAdapter(_Checkpoint)
 
 
-def engine_for(agent: Agent, model_of: Callable[[Agent], Model], id_prefix: str = "msg") -> Engine:
+def engine_for(agent: Agent, model_of: Callable[[Agent], ServedModel], id_prefix: str = "msg") -> Engine:
     if agent.members:
         return Team(agent, model_of, id_prefix)
     return ModelLoop(agent, model_of(agent), id_prefix=id_prefix)
 
 
 class Team:
-    def __init__(self, agent: Agent, model_of: Callable[[Agent], Model], id_prefix: str) -> None:
+    def __init__(self, agent: Agent, model_of: Callable[[Agent], ServedModel], id_prefix: str) -> None:
         self._leader = ModelLoop(
             agent, model_of(agent), extra_tools=[_delegate_tool(agent)], id_prefix=id_prefix
         )
@@ -118,7 +120,8 @@ class Team:
             )
         else:
             yield out.Leave(order.id, result=said.text if ending is None else ending)
-            yield _finished(order, Status.SUCCEEDED, said.text if ending is None else jsonvalue.dumps(ending))
+            report = said.report(order, step.calls.values()) if ending is None else jsonvalue.dumps(ending)
+            yield _finished(order, Status.SUCCEEDED, report)
         yield out.Calls(
             [], _dump(_Checkpoint(leader=saved.leader, waiting=saved.waiting[1:], fresh=saved.fresh))
         )
@@ -131,6 +134,7 @@ class _Said:
         self.text = ""
         self._calls: dict[str, Json] = {}
         self._nested = False
+        self._cut_short = False
 
     def note(self, output: Output) -> None:
         self._nested |= isinstance(output, out.Enter)
@@ -138,6 +142,8 @@ class _Said:
             return
         if isinstance(output, out.Text):
             self.text += output.text
+        elif isinstance(output, out.CutShort):
+            self._cut_short = True
         elif isinstance(output, out.Calls):
             waiting = (
                 _CHECKPOINT.validate_python(output.checkpoint).waiting
@@ -148,6 +154,18 @@ class _Said:
                 self._calls[call.id] = conversation.wire_call(
                     call.id, call.name, conversation.arguments_text(call)
                 )
+
+    def report(self, order: Call, calls: Collection[Call]) -> str:
+        """What the leader reads. Without a whole answer it needs the facts, or it would delegate again."""
+        if self.text.strip() and not self._cut_short:
+            return self.text
+        gap = (
+            f"{self.text}\n\nThe member's answer was cut short."
+            if self._cut_short
+            else "The member gave no answer."
+        )
+        made = _listed(call for call in calls if order.id in call.delegations and call.visible)
+        return f"{gap} It made these calls:{made}" if made else f"{gap} It made no calls."
 
     def messages(self) -> list[Message]:
         said = {
@@ -175,12 +193,16 @@ async def _abandon(saved: _Checkpoint, calls: Collection[Call]) -> AsyncGenerato
 
 def _already_done(order: Call, calls: Collection[Call]) -> str:
     """The leader never reads a member's work, and would order again what it believes did not run."""
-    lines = "".join(
-        f"\n- {call.name} {conversation.arguments_text(call)}: {text_of(call.result or '')}"
-        for call in calls
-        if order.id in call.delegations and call.attempts
-    )
+    lines = _listed(call for call in calls if order.id in call.delegations and call.attempts)
     return lines and f" The member had already made these calls:{lines}"
+
+
+def _listed(calls: Iterable[Call]) -> str:
+    return "".join(
+        f"\n- {call.name} {excerpt(conversation.arguments_text(call), _QUOTED_BYTES)}: "
+        f"{excerpt(text_of(call.result or ''), _QUOTED_BYTES)}"
+        for call in calls
+    )
 
 
 def _finished(order: Call, status: Status, result: str) -> out.Finished:
@@ -225,4 +247,4 @@ def _delegate_tool(agent: Agent) -> Tool:
     description = (
         f"Give a task to a member of your team, who sees nothing but the task. The members:\n{roster}"
     )
-    return FunctionTool(delegate, Policy(), description=description)
+    return FunctionTool(delegate, ToolOptions(), description=description)

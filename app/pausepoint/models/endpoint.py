@@ -1,8 +1,9 @@
 """A model server's address and credentials, and how to speak of it without giving them away."""
 
 import base64
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pausepoint import jsonvalue
@@ -40,20 +41,40 @@ class Endpoint:
         if basic or api_key:
             self.headers["authorization"] = f"Basic {basic}" if basic else f"Bearer {api_key}"
         self.headers.update((name.lower(), value) for name, value in headers.items())
-        _check_headers(self.headers)
-
-        secrets = {api_key, user, password, base.password or "", basic, base.query}
-        secrets.update(value for _, value in parse_qsl(base.query))
-        secrets.update(value.removeprefix("Bearer ") for value in headers.values())
-        self._secrets = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+        check_headers(self.headers)
+        self._secrets = {basic, *secrets_of(base_url, api_key, headers)}
 
     def quote(self, text: str) -> str:
-        """A server's words, made fit for a client or a log: one short line, with no secret."""
-        for secret in self._secrets:
+        return quote(text, self._secrets)
+
+
+def check_options(model: object, timeout: float, retries: object, context_tokens: object) -> None:
+    if not (isinstance(model, str) and model.strip()):
+        raise ConfigurationError("Name a model: set PAUSEPOINT_MODEL, or pass its name.")
+    if not (0 < timeout < math.inf and isinstance(retries, int) and retries >= 0):
+        raise ConfigurationError("A model's timeout must be above 0, and its retries 0 or more.")
+    if not (context_tokens is None or (isinstance(context_tokens, int) and context_tokens > 0)):
+        raise ConfigurationError("A model's context_tokens must be a whole number above 0.")
+
+
+def secrets_of(base_url: str, api_key: str, headers: Mapping[str, str]) -> set[str]:
+    """What a server might repeat in an error, and nobody else may read."""
+    base = urlsplit(base_url.strip())
+    password = base.password or ""
+    secrets = {api_key, unquote(base.username or ""), unquote(password), password, base.query}
+    secrets.update(value for _, value in parse_qsl(base.query))
+    secrets.update(value.removeprefix("Bearer ") for value in headers.values())
+    return secrets
+
+
+def quote(text: str, secrets: Iterable[str] = ()) -> str:
+    """A server's words, made fit for a client or a log: one short line, with no secret."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
-        text = " ".join(_KEY_LIKE.sub("***", text).split())
-        text = "".join(filter(str.isprintable, text[: _LONGEST_REASON + 1]))
-        return text[:_LONGEST_REASON] + "…" if len(text) > _LONGEST_REASON else text.rstrip(".")
+    text = " ".join(_KEY_LIKE.sub("***", text).split())
+    text = "".join(filter(str.isprintable, text[: _LONGEST_REASON + 1]))
+    return text[:_LONGEST_REASON] + "…" if len(text) > _LONGEST_REASON else text.rstrip(".")
 
 
 def reason_in_body(body: bytes) -> str:
@@ -69,15 +90,20 @@ def reason_in(error: Json) -> str:
     if isinstance(error, list) and error:
         return reason_in(error[0])
     if isinstance(error, dict):
-        keys = ("message", "error", "detail", "msg")
-        return next(filter(None, (reason_in(error.get(key)) for key in keys)), "")
+        keys = ("message", "Message", "error", "Error", "detail", "msg")
+        reason = next(filter(None, (reason_in(error.get(key)) for key in keys)), "")
+        # OpenRouter says only "Provider returned error", and gives that provider's answer beside it.
+        metadata = error.get("metadata")
+        raw = metadata.get("raw") if isinstance(metadata, dict) else None
+        cause = reason_in_body(raw.encode()) if isinstance(raw, str) else reason_in(raw)
+        return ": ".join(filter(None, (reason, cause)))
     return error if isinstance(error, str) else ""
 
 
-def _check_headers(headers: Mapping[str, object]) -> None:
+def check_headers(headers: Mapping[str, object], key: str = "OPENAI_API_KEY") -> None:
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name):
             raise ConfigurationError("One of the model's headers has a name that HTTP does not allow.")
         if not (isinstance(value, str) and _HEADER_VALUE.fullmatch(value)):
-            source = "OPENAI_API_KEY (api_key)" if name == "authorization" else f"The header {name}"
+            source = f"{key} (api_key)" if name == "authorization" else f"The header {name}"
             raise ConfigurationError(f"{source} must be one line of ASCII text.")

@@ -1,59 +1,106 @@
-"""AG-UI content parts as Chat Completions takes them. Nothing here fetches anything."""
+"""Reading AG-UI content parts for a model. Nothing here fetches anything."""
 
 import base64
 import ipaddress
 import mimetypes
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import ClassVar
 from urllib.parse import unquote_to_bytes, urlsplit
 
+from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.models.providers import Provider
+
+# "url" lets a link through to the provider, which fetches it.
+MEDIA_KINDS = frozenset({"image", "audio", "video", "document", "url"})
 
 _TEXT_TYPES = ("json", "xml", "yaml", "toml", "javascript", "csv", "sql")
-_AUDIO_FORMATS = {"mpeg": "mp3", "mpeg3": "mp3", "wave": "wav", "vnd.wave": "wav"}
 
 
 class Unusable(Exception):
     """The model cannot be given this part. The message says why."""
 
+    def notice(self, part: JsonObject) -> str:
+        """For the client."""
+        return f"Skipped a part of type {part.get('type')}: {self}."
 
-class _Inline(NamedTuple):
+    def stand_in(self, part: JsonObject) -> str:
+        """For the model."""
+        return f"[An attachment ({part.get('type')}) was left out: you cannot see it.]"
+
+
+@dataclass(frozen=True, slots=True)
+class Inline:
+    kind: str
     mime_type: str
     charset: str
     base64: str
+    filename: str
 
-    @property
-    def url(self) -> str:
-        return f"data:{self.mime_type};base64,{self.base64}"
-
-
-def text_part(text: str) -> JsonObject:
-    return {"type": "text", "text": text}
+    def data(self) -> bytes:
+        """Raises `ValueError`."""
+        return base64.b64decode("".join(self.base64.split()), validate=True)
 
 
-def chat_part(part: JsonObject, provider: Provider) -> JsonObject:
-    """Raises `Unusable`."""
+@dataclass(frozen=True, slots=True)
+class Link:
+    REFUSAL: ClassVar = "the model does not take it as a link, and this server fetches none; send the bytes"
+
+    kind: str
+    url: str
+
+
+@dataclass(frozen=True, slots=True)
+class Handle:
+    """A file that the client has uploaded to a provider."""
+
+    kind: str
+    file_id: str
+    provider: object
+
+    def require_provider(self, name: str) -> None:
+        if self.provider not in (None, name):
+            raise Unusable("its file handle is another provider's; send the bytes")
+
+
+def media_kinds(names: Iterable[str]) -> frozenset[str]:
+    listed = names.split(",") if isinstance(names, str) else names
+    kinds = frozenset(name.strip().lower() for name in listed) - {"none", ""}
+    if unknown := kinds - MEDIA_KINDS:
+        raise ConfigurationError(
+            f"PAUSEPOINT_MODEL_MEDIA (media) has {', '.join(sorted(unknown))}. "
+            f"List any of {', '.join(sorted(MEDIA_KINDS))}; or none."
+        )
+    return kinds
+
+
+def read_part(part: JsonObject, accepted: frozenset[str]) -> str | Inline | Link | Handle:
+    """Text, or media of a kind in `accepted`. A text document is text. Raises `Unusable`."""
     kind, source = part.get("type"), part.get("source")
-    if kind == "text" and isinstance(part.get("text"), str):
-        return text_part(part["text"])
+    if kind == "text" and isinstance(text := part.get("text"), str):
+        return text
     if kind not in ("image", "audio", "video", "document"):
         raise Unusable("its type is unknown")
     if not (isinstance(source, dict) and isinstance(source.get("value"), str) and source["value"]):
         raise Unusable("it is empty")
 
-    inline = _inline(source)
+    inline = _inline(part, source)
     if inline and kind == "document" and _is_text(inline.mime_type):
-        return text_part(f'<document name="{_filename(part, inline)}">\n{_decode(inline)}\n</document>')
-    if kind not in provider.media:
+        return f'<document name="{inline.filename}">\n{_decode(inline)}\n</document>'
+    if kind not in accepted:
         raise Unusable(f"the model does not take {kind} input (see PAUSEPOINT_MODEL_MEDIA)")
     if inline:
-        return _inline_part(kind, inline, _filename(part, inline), provider)
+        return inline
     if source.get("type") == "file":
-        return _handle_part(kind, source, provider)
-    return _link_part(kind, source["value"], provider)
+        return Handle(kind, source["value"], source.get("provider"))
+    if "url" not in accepted or kind == "document":
+        raise Unusable(Link.REFUSAL)
+    if not _looks_public(source["value"]):
+        raise Unusable("its link is not a public http or https address; send the bytes")
+    return Link(kind, source["value"])
 
 
-def _inline(source: JsonObject) -> _Inline | None:
+def _inline(part: JsonObject, source: JsonObject) -> Inline | None:
     value: str = source["value"]
     declared = str(source.get("mimeType") or "")
     if source.get("type") == "file":
@@ -67,44 +114,7 @@ def _inline(source: JsonObject) -> _Inline | None:
         return None
     mime_type, *parameters = (piece.strip() for piece in declared.lower().split(";"))
     charsets = (p.removeprefix("charset=").strip('"') for p in parameters if p.startswith("charset="))
-    return _Inline(mime_type, next(charsets, "utf-8-sig"), value)
-
-
-def _inline_part(kind: str, inline: _Inline, filename: str, provider: Provider) -> JsonObject:
-    if kind == "audio":
-        subtype = inline.mime_type.partition("/")[2].removeprefix("x-")
-        audio_format = _AUDIO_FORMATS.get(subtype, subtype)
-        if provider.name in ("openai", "google") and audio_format not in ("wav", "mp3"):
-            raise Unusable("the provider takes only WAV and MP3 audio")
-        return {"type": "input_audio", "input_audio": {"data": inline.base64, "format": audio_format}}
-    if kind == "document" and inline.mime_type != "application/pdf":
-        raise Unusable("only PDF and text documents can be sent")
-    # Gemini has no part for video or files, and reads the type of whatever is in `image_url`.
-    if kind == "image" or provider.name == "google":
-        return _url_part("image", inline.url)
-    if kind == "video":
-        return _url_part("video", inline.url)
-    return {"type": "file", "file": {"filename": filename, "file_data": inline.url}}
-
-
-def _handle_part(kind: str, source: JsonObject, provider: Provider) -> JsonObject:
-    if kind != "document" or provider.name == "google":
-        raise Unusable("the provider's chat API takes no file handle for it; send the bytes")
-    if source.get("provider") not in (None, provider.name or "openai"):
-        raise Unusable("its file handle is another provider's; send the bytes")
-    return {"type": "file", "file": {"file_id": source["value"]}}
-
-
-def _link_part(kind: str, url: str, provider: Provider) -> JsonObject:
-    if "url" not in provider.media or kind == "document" or (kind == "audio" and provider.name):
-        raise Unusable("the model does not take it as a link, and this server fetches none; send the bytes")
-    if not _looks_public(url):
-        raise Unusable("its link is not a public http or https address; send the bytes")
-    return _url_part(kind, url)
-
-
-def _url_part(kind: str, url: str) -> JsonObject:
-    return {"type": f"{kind}_url", f"{kind}_url": {"url": url}}
+    return Inline(part["type"], mime_type, next(charsets, "utf-8-sig"), value, _filename(part, mime_type))
 
 
 def _looks_public(url: str) -> bool:
@@ -128,18 +138,16 @@ def _is_text(mime_type: str) -> bool:
     return mime_type.startswith("text/") or suffix in _TEXT_TYPES
 
 
-def _decode(inline: _Inline) -> str:
+def _decode(inline: Inline) -> str:
     try:
-        return base64.b64decode("".join(inline.base64.split()), validate=True).decode(
-            inline.charset, "replace"
-        )
+        return inline.data().decode(inline.charset, "replace")
     except (ValueError, LookupError):
         raise Unusable("it is not base64 of text in a known charset") from None
 
 
-def _filename(part: JsonObject, inline: _Inline) -> str:
+def _filename(part: JsonObject, mime_type: str) -> str:
     metadata = part.get("metadata")
     name = metadata.get("filename") if isinstance(metadata, dict) else None
     if isinstance(name, str) and name:
         return name
-    return "document" + (mimetypes.guess_extension(inline.mime_type) or "")
+    return "document" + (mimetypes.guess_extension(mime_type) or "")

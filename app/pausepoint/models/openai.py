@@ -1,39 +1,35 @@
 """Any model behind an OpenAI-compatible Chat Completions API."""
 
-import math
-import re
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from pausepoint import jsonvalue
 from pausepoint.errors import ConfigurationError, ModelError
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.models.endpoint import Endpoint
+from pausepoint.models.chat.providers import provider_at
+from pausepoint.models.chat.request import build_request
+from pausepoint.models.chat.response import ResponseParser
+from pausepoint.models.endpoint import Endpoint, check_options
+from pausepoint.models.media import media_kinds
 from pausepoint.models.protocol import Chunk, Notice, Prompt
-from pausepoint.models.providers import media_kinds, provider_at
-from pausepoint.models.request import build_request
-from pausepoint.models.response import ResponseParser
+from pausepoint.models.refusals import Attempt, Refused, RefusedSchemas
+from pausepoint.models.tools import real_names
 from pausepoint.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from pausepoint.models.body import Body
-    from pausepoint.models.transport import Refused
+    from pausepoint.models.chat.body import Body
 
 _RESERVED = frozenset({"model", "messages", "tools", "stream", "n"})
 _NO_KEY = "Set OPENAI_API_KEY to use OpenAI, or OPENAI_BASE_URL to use another server."
-_WORDS_FOR = {
-    "image": re.compile(r"image|vision", re.IGNORECASE),
-    "audio": re.compile(r"audio", re.IGNORECASE),
-    "video": re.compile(r"video", re.IGNORECASE),
-    "document": re.compile(r"\bfile|\bpdf|\bdocument\b", re.IGNORECASE),
-}
-_WORDS_FOR_ANY = re.compile(r"multi-?modal|media|mime|base64|content\b|message format", re.IGNORECASE)
 
 
 class OpenAIModel:
-    """A streaming model. docs/models.md describes the options.
+    """A model at any server with a Chat Completions API, such as Ollama, vLLM, OpenRouter or Mistral.
+
+    `settings` are more fields for the request's body, where `None` removes one. `timeout` is the seconds of
+    silence allowed. `media` lists the kinds of attachment that the model takes: image, audio, video, document
+    and url. A prompt above `context_tokens` is shortened before it is sent.
 
     Without `base_url`, the address and the key come from the environment. With it, the environment's key is
     never used: it was meant for another server.
@@ -47,22 +43,22 @@ class OpenAIModel:
         api_key: str | None = None,
         settings: Mapping[str, Json] | None = None,
         headers: Mapping[str, str] | None = None,
-        timeout: float = 120,
+        timeout: float = 600,
         retries: int = 3,
         media: Iterable[str] | None = None,
+        context_tokens: int | None = None,
     ) -> None:
         # aiohttp is slow to import, and only a server with a real model needs it.
-        from pausepoint.models.transport import Transport
+        from pausepoint.models.chat.transport import Transport
 
-        if not (isinstance(model, str) and model.strip()):
-            raise ConfigurationError("Name a model: set PAUSEPOINT_MODEL, or pass one to OpenAIModel.")
-        if not (0 < timeout < math.inf and isinstance(retries, int) and retries >= 0):
-            raise ConfigurationError("A model's timeout must be above 0, and its retries 0 or more.")
+        check_options(model, timeout, retries, context_tokens)
         if base_url is None:
             environment = load_settings()
             base_url = environment.openai_base_url
             api_key = _key_in(environment) if api_key is None else api_key
         self.model = model
+        self.context_tokens = context_tokens
+        self._refused_schemas = RefusedSchemas()
         self._settings = _request_settings(settings or {})
         self._endpoint = Endpoint(base_url, api_key, headers or {})
         self._provider = provider_at(self._endpoint.base, model)
@@ -72,6 +68,7 @@ class OpenAIModel:
 
     @classmethod
     def from_settings(cls, settings: Settings, model: str | None = None) -> Self:
+        """The model that the `PAUSEPOINT_MODEL…` and `OPENAI_…` settings describe, or another by name."""
         made = cls(
             model or settings.model or "",
             base_url=settings.openai_base_url,
@@ -89,7 +86,9 @@ class OpenAIModel:
         return f"<OpenAIModel {self.model} at {self._endpoint.host}>"
 
     async def stream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        parser = ResponseParser(self.model, self._provider.name, self._endpoint.quote)
+        parser = ResponseParser(
+            self.model, self._provider.name, self._endpoint.quote, real_names(prompt.tools)
+        )
         body, notices = await self._open(prompt)
         complete = False
         try:
@@ -118,34 +117,25 @@ class OpenAIModel:
         return self._endpoint.base.hostname == "api.openai.com" and not self._endpoint.has_credentials
 
     async def _open(self, prompt: Prompt) -> tuple["Body", list[str]]:
-        """Media that the server refuses is left out: it stays in the history, and would fail every turn."""
-        from pausepoint.models.transport import Refused
-
         if self._lacks_key:
             raise ModelError(_NO_KEY)
-        provider = self._provider
-        notices: list[str] = []
+        # A `response_format` in the settings, or its removal there, is the user's last word.
+        enforce = "response_format" not in self._settings and self._refused_schemas.worth_asking(prompt)
+        attempt = Attempt(self._provider.media, enforce)
         while True:
-            request = build_request(prompt, self.model, self._settings, provider)
-            blamed = partial(_blamed_media, request.media)
+            provider = replace(self._provider, media=attempt.media)
+            request = build_request(
+                prompt, self.model, self._settings, provider, enforce_schema=attempt.enforces_schema
+            )
+            attempt.built(request.media, request.notices)
             try:
-                return await self._transport.post(request.body, blamed), notices or request.notices
-            except Refused as refusal:
-                if not (kinds := blamed(refusal)):
+                body = await self._transport.post(request.body, attempt.can_concede)
+            except Refused as refused:
+                if not attempt.concede(refused):
                     raise
-                provider = replace(provider, media=provider.media - kinds)
-                notices = [
-                    *(notices or request.notices),
-                    f"Skipped all {' and '.join(sorted(kinds))} parts. The model said: {refusal.reason}.",
-                ]
-
-
-def _blamed_media(sent: set[str], refusal: "Refused") -> set[str]:
-    # llama.cpp answers 500 when its model has no projector for the media.
-    if refusal.provider_status not in (400, 404, 415, 422, 500):
-        return set()
-    named = {kind for kind in sent if _WORDS_FOR[kind].search(refusal.reason)}
-    return named or (sent if _WORDS_FOR_ANY.search(refusal.reason) else set())
+            else:
+                self._refused_schemas.note_accepted(prompt, attempt)
+                return body, attempt.notices
 
 
 def _key_in(settings: Settings) -> str | None:

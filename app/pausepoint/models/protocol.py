@@ -2,8 +2,9 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
+from pausepoint.errors import ModelError
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.thread import Message
 
@@ -22,7 +23,8 @@ class Prompt:
     `messages` are AG-UI 1.0 messages with the roles user, assistant, tool, reasoning, system and developer.
     The last two are the client's, and must not get the authority of `system`. Every call is directly
     followed by one result, and its arguments are the text of a JSON object. A call may have a key
-    `providerFields`, which holds what `CallFields` reported for it.
+    `providerFields`, which holds what `CallFields` reported for it, and an assistant message a key
+    `providerData`, which holds what `MessageFields` reported.
     """
 
     system: str = ""
@@ -67,8 +69,18 @@ class CallFields:
 
 
 @dataclass(slots=True)
+class MessageFields:
+    """Data of the provider's own, which it wants back with this response's message."""
+
+    fields: JsonObject
+
+
+@dataclass(slots=True)
 class Truncated:
-    """The response hit a token limit or a filter, so a call with no arguments yet is not one without any."""
+    """The response was cut short, so a call with no arguments yet is not one without any."""
+
+    # Left out of comparisons, so that `chunk == Truncated()` matches any cut.
+    reason: Literal["length", "content_filter", "error"] = field(default="length", compare=False)
 
 
 @dataclass(slots=True)
@@ -85,7 +97,28 @@ class Notice:
     message: str
 
 
-Chunk: TypeAlias = Text | Reasoning | CallStart | CallArguments | CallFields | Truncated | Usage | Notice
+Chunk: TypeAlias = (
+    Text | Reasoning | CallStart | CallArguments | CallFields | MessageFields | Truncated | Usage | Notice
+)
+
+
+class PromptTooLong(ModelError):
+    """The provider refused the prompt for its length. The model loop shortens it and asks again."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"The prompt is too long for the model: {reason}. "
+            "Start a new thread, or use a model with a longer context."
+        )
+        self.reason = reason
+
+
+class MalformedCall(ModelError):
+    """The provider checked a call itself and threw it away. The model loop lets the model try again."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The model made a call that its provider could not read: {reason}.")
+        self.reason = reason
 
 
 @runtime_checkable
@@ -100,3 +133,18 @@ class Closeable(Protocol):
     """A model that holds connections. It must open them again if it is used after `aclose`."""
 
     async def aclose(self) -> None: ...
+
+
+class PydanticAIModel(Protocol):
+    """Any `pydantic_ai.models.Model`. It is known by its shape, since Pydantic AI may not be installed."""
+
+    @property
+    def model_name(self) -> str: ...
+
+    @property
+    def request_stream(self) -> object: ...
+
+
+def is_model(candidate: object) -> bool:
+    """Whether an agent can use this object as its model."""
+    return isinstance(candidate, Model) or hasattr(candidate, "request_stream")

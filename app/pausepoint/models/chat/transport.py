@@ -3,55 +3,30 @@
 import asyncio
 import email.utils
 import io
-import ipaddress
 import itertools
 import os
 import random
-import re
 import time
-import urllib.request
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 import aiohttp
 
 from pausepoint.errors import ModelError
-from pausepoint.models.body import Body, Window
+from pausepoint.models.chat.body import Body, Window
 from pausepoint.models.endpoint import Endpoint, reason_in_body
+from pausepoint.models.refusals import Refused, refusal
+from pausepoint.urls import proxy_for
 
 CONNECT_SECONDS = 10
 FIRST_BACKOFF_SECONDS = 0.5
-LONGEST_WAIT_SECONDS = 30
+# As long as OpenAI's own client waits.
+LONGEST_WAIT_SECONDS = 120
 _ERROR_BODY_BYTES = 64 * 1024
 _ONE_WRITE_BYTES = 1024 * 1024
 
 _CHECK_URL = "Check OPENAI_BASE_URL."
-_TOO_LONG = re.compile(r"context (size|length|window)", re.IGNORECASE)
-_SHORTEN = "Start a new thread, or use a model with a longer context."
-_ADVICE = {
-    400: "Check PAUSEPOINT_MODEL and PAUSEPOINT_MODEL_SETTINGS.",
-    401: "Check OPENAI_API_KEY.",
-    403: "Check OPENAI_API_KEY, and that it may use this model.",
-    404: "Check PAUSEPOINT_MODEL, and OPENAI_BASE_URL, which usually ends in /v1.",
-    405: _CHECK_URL,
-    413: _SHORTEN,
-    429: "Try again later, or check the account's limits.",
-    # Following a redirect would send the conversation somewhere that nobody configured.
-    **dict.fromkeys((301, 302, 303, 307, 308), f"Redirects are not followed. {_CHECK_URL}"),
-}
-
-
-class Refused(ModelError):
-    """An HTTP error from the model server."""
-
-    def __init__(self, status: int, reason: str, retry_after: float | None) -> None:
-        said = f": {reason}" if reason else ""
-        advice = _SHORTEN if _TOO_LONG.search(reason) else _ADVICE.get(status, "")
-        super().__init__(f"The model server answered {status}{said}. {advice}".rstrip())
-        self.provider_status = status
-        self.reason = reason
-        self.retry_after = retry_after
 
 
 class _Unreachable(ModelError):
@@ -69,7 +44,7 @@ class Transport:
         self._endpoint = endpoint
         self._timeout = timeout
         self._retries = retries
-        self._proxy = _proxy_for(endpoint)
+        self._proxy = proxy_for(endpoint.url)
         # A session belongs to the loop that made it.
         self._pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
 
@@ -79,14 +54,14 @@ class Transport:
             backoff = FIRST_BACKOFF_SECONDS * 2 ** min(attempt, 4) * random.uniform(0.75, 1.25)
             try:
                 return await self._post_once(body)
-            except Refused as refusal:
-                wait = backoff if refusal.retry_after is None else refusal.retry_after
-                passing = refusal.provider_status in (408, 429) or refusal.provider_status >= 500
+            except Refused as refused:
+                wait = backoff if refused.retry_after is None else refused.retry_after
+                passing = refused.provider_status in (408, 409, 429) or refused.provider_status >= 500
                 if (
                     attempt == self._retries
                     or not passing
                     or wait > LONGEST_WAIT_SECONDS
-                    or hopeless(refusal)
+                    or hopeless(refused)
                 ):
                     raise
             except _Unreachable:
@@ -144,7 +119,7 @@ class Transport:
             # A server may close an idle connection just as it is reused. That is no reason to wait.
             return await post()
 
-    async def _refusal(self, response: aiohttp.ClientResponse) -> Refused:
+    async def _refusal(self, response: aiohttp.ClientResponse) -> ModelError:
         body = b""
         try:
             with suppress(aiohttp.ClientError, TimeoutError):
@@ -153,9 +128,13 @@ class Transport:
                         body += data
         finally:
             response.close()
-        # A 401 is about the key, and tends to quote some of it.
-        reason = "" if response.status == 401 else self._endpoint.quote(reason_in_body(body))
-        return Refused(response.status, reason, _retry_after(response.headers.get("Retry-After", "")))
+        return refusal(
+            response.status,
+            self._endpoint.quote(reason_in_body(body)),
+            key="OPENAI_API_KEY",
+            address="OPENAI_BASE_URL",
+            retry_after=_retry_after(response.headers),
+        )
 
     async def _pool(self) -> _Pool:
         loop = asyncio.get_running_loop()
@@ -179,23 +158,11 @@ async def _session_lifetime() -> AsyncGenerator[aiohttp.ClientSession, None]:
         yield session
 
 
-def _proxy_for(endpoint: Endpoint) -> str | None:
-    """Looked up once: aiohttp's `trust_env` would do it in a thread for every request."""
-    host = endpoint.base.hostname or ""
-    with suppress(ValueError):
-        if host == "localhost" or ipaddress.ip_address(host).is_loopback:
-            return None
-    proxy = urllib.request.getproxies().get(endpoint.base.scheme)
-    if not proxy or urllib.request.proxy_bypass(endpoint.host):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _retry_after(header: str) -> float | None:
-    try:
-        return max(0.0, float(header))
-    except ValueError:
-        pass
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(ValueError):
+            return max(0.0, float(headers.get(name, "")) / per_second)
+    header = headers.get("retry-after", "")
     try:
         return max(0.0, email.utils.parsedate_to_datetime(header).timestamp() - time.time())
     except (ValueError, OverflowError):

@@ -7,6 +7,7 @@ import aiohttp
 from aiohttp.http import HttpProcessingError
 
 from pausepoint.errors import ModelError
+from pausepoint.models.refusals import BROKEN, ENDLESS, MAX_STREAM_BYTES, silence
 
 GATHER_SECONDS = 0.02
 # The first tokens are what a person is waiting for, and a short response should not wait at all.
@@ -14,7 +15,6 @@ _PROMPT_READS = 2
 _FULL_READ_BYTES = 64 * 1024
 # An unread socket is slow to acknowledge, and TCP may stop a sender at ten packets until it does.
 _UNACKNOWLEDGED_EVENTS = 10
-_MAX_BYTES = 256 * 1024 * 1024
 _LINGER_SECONDS = 1
 
 
@@ -61,14 +61,12 @@ class Body:
         try:
             data = await self._content.readany()
         except TimeoutError:
-            raise ModelError(
-                f"The model was silent for {self._timeout:g} seconds (PAUSEPOINT_MODEL_TIMEOUT)."
-            ) from None
+            raise silence(self._timeout) from None
         except (aiohttp.ClientError, HttpProcessingError, OSError, RuntimeError):
-            raise ModelError("The connection to the model broke before its response was complete.") from None
+            raise ModelError(BROKEN) from None
         self._waiting_since, waited = None, self._loop.time() - asked_at
-        if self._content.total_bytes > _MAX_BYTES:
-            raise ModelError("The model's response does not end. Set a token limit in its settings.")
+        if self._content.total_bytes > MAX_STREAM_BYTES:
+            raise ModelError(ENDLESS)
         # Tokens that come further apart than the window would each be delayed, and still be read alone.
         self._worth_gathering = waited < 2 * GATHER_SECONDS and not self._may_be_backlog(data)
         return data

@@ -5,15 +5,18 @@ assistant may speak twice in a row.
 """
 
 import json
-import re
 from typing import NamedTuple, TypeAlias
 
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.models.media import Unusable, chat_part, text_part
+from pausepoint.models import replay, tools
+from pausepoint.models.chat.parts import chat_part, text_part
+from pausepoint.models.chat.providers import Provider, is_kimi, is_mistral
+from pausepoint.models.chat.response import ID_KEY, REASONING_KEY, REASONING_NAMES
+from pausepoint.models.media import Unusable
 from pausepoint.models.protocol import Prompt, ToolSpec
-from pausepoint.models.providers import Provider
-from pausepoint.models.response import REASONING_KEY, REASONING_NAMES
+from pausepoint.models.replay import CallIds
+from pausepoint.models.wording import APPLICATION_NOTE, context_block, instructions, with_error
 from pausepoint.pauses.thread import Message
 
 Content: TypeAlias = str | list[JsonObject]
@@ -30,7 +33,9 @@ class Request(NamedTuple):
     media: set[str]
 
 
-def build_request(prompt: Prompt, model: str, settings: JsonObject, provider: Provider) -> Request:
+def build_request(
+    prompt: Prompt, model: str, settings: JsonObject, provider: Provider, *, enforce_schema: bool = True
+) -> Request:
     conversation = _Conversation(model, provider)
     body = {
         "model": model,
@@ -43,7 +48,7 @@ def build_request(prompt: Prompt, model: str, settings: JsonObject, provider: Pr
         body["tools"] = [_tool(spec) for spec in prompt.tools]
     else:
         body.update(dict.fromkeys(_NEED_TOOLS))
-    if prompt.output_schema is not None:
+    if enforce_schema and prompt.output_schema is not None:
         body["response_format"] = _response_format(prompt.output_schema)
     encoded = _encode({name: value for name, value in body.items() if value is not None})
     return Request(encoded, list(dict.fromkeys(conversation.notices)), conversation.media)
@@ -56,12 +61,13 @@ class _Conversation:
         self._messages: list[JsonObject] = []
         # A tool message takes only text, and nothing may come between the results of one response.
         self._tool_media: list[JsonObject] = []
+        self._ids = CallIds()
         self.notices: list[str] = []
         self.media: set[str] = set()
 
     def render(self, prompt: Prompt) -> list[JsonObject]:
-        if prompt.system:
-            self._messages.append({"role": "system", "content": prompt.system})
+        if system := instructions(prompt):
+            self._messages.append({"role": "system", "content": system})
         for message in prompt.messages:
             role = message["role"]
             if role == "user":
@@ -71,11 +77,12 @@ class _Conversation:
             elif role == "tool":
                 self._add_result(message)
             elif role in ("system", "developer") and (note := self._content(message.get("content"))):
-                self._add_user(_join("[Note from the user's application]", note, "\n"))
+                self._add_user(_join(APPLICATION_NOTE, note, "\n"))
         self._flush_tool_media()
         if prompt.trailer:
-            self._add_trailer(f"<context>\n{prompt.trailer}\n</context>")
-        return self._messages
+            self._add_trailer(context_block(prompt.trailer))
+        self._fill_missing_reasoning()
+        return _for_mistral(self._messages) if is_mistral(self._model) else self._messages
 
     def _add_user(self, content: Content) -> None:
         if self._tool_media:
@@ -96,35 +103,45 @@ class _Conversation:
             text = _join(self._messages.pop()["content"] or "", text)
         turn: JsonObject = {"role": "assistant", "content": text or None}
         if calls:
-            turn["tool_calls"] = [self._call(call, turn) for call in calls]
+            turn["tool_calls"] = [self._call(call) for call in calls]
+        reasoning = replay.kept(message, REASONING_KEY, self._model)
+        turn.update((n, reasoning[n]) for n in (*REASONING_NAMES, "reasoning_details") if n in reasoning)
+        if "thinking" in reasoning:
+            thinking = {"type": "thinking", "thinking": [text_part(reasoning["thinking"])]}
+            turn["content"] = _join([thinking], text)
         self._messages.append(turn)
 
-    def _call(self, call: JsonObject, turn: JsonObject) -> JsonObject:
-        function = call["function"]
-        rendered = {
-            "id": _call_id(call["id"]),
+    def _call(self, call: JsonObject) -> JsonObject:
+        name, fields = tools.legal_name(call["function"]["name"]), call.get("providerFields") or {}
+        given = replay.kept_in(fields, ID_KEY, self._model).get("id")
+        return {
+            **{key: value for key, value in fields.items() if not key.startswith(replay.OURS)},
+            "id": self._ids.assign(call["id"], given or self._made_up_id(call["id"], name)),
             "type": "function",
-            "function": {"name": function["name"], "arguments": function.get("arguments") or "{}"},
+            "function": {"name": name, "arguments": call["function"].get("arguments") or "{}"},
         }
-        if not isinstance(fields := call.get("providerFields"), dict):
-            return rendered
-        rendered = fields | rendered
-        reasoning = rendered.pop(REASONING_KEY, None)
-        # Another model's server may refuse a field that it never wrote.
-        if isinstance(reasoning, dict) and reasoning.get("model") == self._model:
-            turn.update((name, reasoning[name]) for name in REASONING_NAMES if name in reasoning)
-        return rendered
+
+    def _made_up_id(self, ours: str, name: str) -> str:
+        """For a call that this model gave no id: another model made it, or the client."""
+        if is_kimi(self._model):
+            return f"functions.{name}:{len(self._ids.sent)}"
+        return replay.short_id(ours) if is_mistral(self._model) or len(ours) > _LONGEST_CALL_ID else ours
+
+    def _fill_missing_reasoning(self) -> None:
+        """A server that wants `reasoning_content` back wants it on every turn, even one that it did not write."""
+        turns = [message for message in self._messages if message["role"] == "assistant"]
+        if self._provider.name == "deepseek" or any("reasoning_content" in turn for turn in turns):
+            for turn in turns:
+                turn.setdefault("reasoning_content", " ")
 
     def _add_result(self, message: Message) -> None:
-        call_id = _call_id(message["toolCallId"])
+        call_id = self._ids.sent.get(message["toolCallId"], message["toolCallId"])
         content = self._content(message.get("content"))
         if not isinstance(content, str):
             self._tool_media.append(text_part(f"[Attached to the result of tool call {call_id}]"))
             self._tool_media += (part for part in content if part["type"] != "text")
             content = "\n".join(part.get("text", "[Attachment: follows the results]") for part in content)
-        if error := message.get("error"):
-            content = content if error == content else _join(error, content)
-            content = f"Error: {content}"
+        content = with_error(content, message.get("error"))
         self._messages.append({"role": "tool", "tool_call_id": call_id, "content": content})
 
     def _flush_tool_media(self) -> None:
@@ -149,12 +166,11 @@ class _Conversation:
         return [part for part in parts if part.get("text") != ""]
 
     def _part(self, part: JsonObject) -> JsonObject:
-        kind = part.get("type")
         try:
             rendered = chat_part(part, self._provider)
         except Unusable as reason:
-            self.notices.append(f"Skipped a part of type {kind}: {reason}.")
-            return text_part(f"[An attachment ({kind}) was left out: you cannot see it.]")
+            self.notices.append(reason.notice(part))
+            return text_part(reason.stand_in(part))
         if rendered["type"] != "text":
             self.media.add(part["type"])
         return rendered
@@ -172,22 +188,28 @@ def _parts(content: Content) -> list[JsonObject]:
     return [text_part(content)] if isinstance(content, str) else content
 
 
-def _call_id(call_id: str) -> str:
-    return call_id if len(call_id) <= _LONGEST_CALL_ID else jsonvalue.fingerprint(call_id)
+def _for_mistral(messages: list[JsonObject]) -> list[JsonObject]:
+    """Mistral refuses a user message that directly follows a result."""
+    spaced: list[JsonObject] = []
+    for message in messages:
+        if message["role"] == "user" and spaced and spaced[-1]["role"] == "tool":
+            spaced.append({"role": "assistant", "content": "OK."})
+        spaced.append(message)
+    return spaced
 
 
 def _tool(spec: ToolSpec) -> JsonObject:
-    parameters = {"type": "object", "properties": {}, **(spec.parameters or {})}
-    return {
-        "type": "function",
-        "function": {"name": spec.name, "description": spec.description, "parameters": parameters},
+    function = {
+        "name": tools.legal_name(spec.name),
+        "description": spec.description,
+        "parameters": tools.legal_parameters(spec.parameters or {}),
     }
+    return {"type": "function", "function": function}
 
 
 def _response_format(schema: JsonObject) -> JsonObject:
     # Not `strict`: that mode refuses schemas with optional fields, and the caller validates the answer.
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", str(schema.get("title") or "output"))[:64]
-    return {"type": "json_schema", "json_schema": {"name": name, "schema": schema}}
+    return {"type": "json_schema", "json_schema": {"name": tools.schema_name(schema), "schema": schema}}
 
 
 def _encode(body: JsonObject) -> bytes:

@@ -1,13 +1,12 @@
 """Where OpenAI-compatible servers differ in what they take."""
 
-from collections.abc import Iterable
+import re
 from dataclasses import dataclass
 from urllib.parse import SplitResult
 
-from pausepoint.errors import ConfigurationError
+from pausepoint.models.media import MEDIA_KINDS
 
-# "url" lets a link through to the provider, which fetches it.
-MEDIA_KINDS = frozenset({"image", "audio", "video", "document", "url"})
+_MISTRAL = re.compile(r"(mis|mix|pix|magis|minis|codes|devs|vox)tral", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,15 +25,15 @@ def provider_at(url: SplitResult, model: str) -> Provider:
         return Provider("google", MEDIA_KINDS - {"url"})
     if host == "ollama.com" or url.port == 11434:
         return Provider("ollama", frozenset({"image"}))
+    if host == "api.deepseek.com":
+        return Provider("deepseek", MEDIA_KINDS - {"video"})
     return Provider(None, MEDIA_KINDS - {"video"})
 
 
-def media_kinds(names: Iterable[str]) -> frozenset[str]:
-    listed = names.split(",") if isinstance(names, str) else names
-    kinds = frozenset(name.strip().lower() for name in listed) - {"none", ""}
-    if unknown := kinds - MEDIA_KINDS:
-        raise ConfigurationError(
-            f"PAUSEPOINT_MODEL_MEDIA (media) has {', '.join(sorted(unknown))}. "
-            f"List any of {', '.join(sorted(MEDIA_KINDS))}; or none."
-        )
-    return kinds
+def is_mistral(model: str) -> bool:
+    """Mistral's rules are in its models' tokenizers, so they hold on any server."""
+    return bool(_MISTRAL.search(model))
+
+
+def is_kimi(model: str) -> bool:
+    return "kimi" in model.lower()

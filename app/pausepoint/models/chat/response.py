@@ -1,6 +1,6 @@
 """The bytes of a Chat Completions stream as chunks. No I/O, and no trust in the shape of a frame."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from pydantic_core import from_json
@@ -8,28 +8,36 @@ from pydantic_core import from_json
 from pausepoint import jsonvalue
 from pausepoint.errors import ModelError
 from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.models import replay
+from pausepoint.models.chat.thinking import ThinkTags
+from pausepoint.models.chat.usage import token_usage
 from pausepoint.models.endpoint import reason_in, reason_in_body
 from pausepoint.models.protocol import (
     CallArguments,
     CallFields,
     CallStart,
     Chunk,
+    MessageFields,
     Reasoning,
     Text,
     Truncated,
     Usage,
 )
+from pausepoint.models.refusals import UNFINISHED, stream_failure
 from pausepoint.models.sse import FrameTooLarge, SseDecoder
-from pausepoint.models.usage import token_usage
 
 MAX_FRAME_BYTES = 16 * 1024 * 1024
 REASONING_NAMES = ("reasoning_content", "reasoning")
-# Thinking models want the reasoning behind a call back with it, under the name that they gave it. It is kept
-# with the call, under this key of its fields, so that it outlasts a pause and no client's echo is needed.
-REASONING_KEY = "pausepoint.reasoning"
+# Thinking models want their reasoning back in the form that they gave it: under one of the names above, as
+# OpenRouter's `reasoning_details`, or as Mistral's `thinking` part.
+REASONING_KEY = f"{replay.OURS}reasoning"
+ID_KEY = f"{replay.OURS}id"
 
 _CALL_KEYS = ("index", "id", "type", "function")
-_CUT_SHORT = ("length", "max_tokens", "model_length", "content_filter", "safety")
+# Words to look for in a finish reason, which each server spells in its own way.
+_TOKEN_LIMIT = ("length", "max_tokens", "context_window")
+_FILTER = ("filter", "safety", "recitation", "prohibited", "blocklist", "spii", "refusal", "guardrail")
+_BAD_CALL = ("malformed", "unexpected_tool_call")
 _FAILED = ("error", "abort", "insufficient_system_resource")
 _OPENING_BYTES = 4096
 
@@ -37,6 +45,7 @@ _OPENING_BYTES = 4096
 @dataclass(slots=True)
 class _Call:
     provider_id: str
+    position: int | None
     name: str = ""
     # Given when the name is known.
     index: int = -1
@@ -47,12 +56,19 @@ class _Call:
 class ResponseParser:
     """Call `feed` for each read until `ended` or the end of the body, then `finish`."""
 
-    def __init__(self, model: str, provider: str | None = None, quote: Callable[[str], str] = str) -> None:
+    def __init__(
+        self,
+        model: str,
+        provider: str | None = None,
+        quote: Callable[[str], str] = str,
+        real_names: Mapping[str, str] | None = None,
+    ) -> None:
         self.ended = False
         self.finish_reason = ""
         self._model = model
         self._provider = provider
         self._quote = quote
+        self._real_names = real_names or {}
         self._decoder = SseDecoder(MAX_FRAME_BYTES)
         self._chunks: list[Chunk] = []
         self._failure: ModelError | None = None
@@ -62,6 +78,8 @@ class ResponseParser:
         self._usage_frame: JsonObject | None = None
         self._reasoning_name = ""
         self._reasoning: list[str] = []
+        self._details: list[JsonObject] = []
+        self._tags = ThinkTags()
         self._calls: list[_Call] = []
         self._named = 0
         self._latest_at: dict[int | None, _Call] = {}
@@ -90,9 +108,9 @@ class ResponseParser:
         if self._failure:
             raise self._failure
         self._check_whole()
-        chunks += self._call_fields()
-        if self._may_be_cut_short():
-            chunks.append(Truncated())
+        chunks += [*self._tags.rest(), *self._to_send_back()]
+        if cut := self._cut():
+            chunks.append(cut)
         if self._usage_frame and (tokens := token_usage(self._usage_frame, self._model, self._provider)):
             chunks.append(Usage(tokens))
         return chunks
@@ -115,7 +133,9 @@ class ResponseParser:
                 self._read_delta(delta)
             if reason := choice.get("finish_reason"):
                 self._answered = True
-                self.finish_reason = str(reason).lower()
+                # OpenRouter reports Gemini's malformed call as "stop" or "error", with the cause beside it.
+                native = _text(choice.get("native_finish_reason")).lower()
+                self.finish_reason = native if _has(native, _BAD_CALL) else str(reason).lower()
                 if self.finish_reason in _FAILED:
                     raise self._failed(reason_in(choice) or f"finish_reason is {self.finish_reason}")
 
@@ -135,24 +155,35 @@ class ResponseParser:
         if (
             len(delta) == 1
             and type(content) is str
+            and self._tags.answering
             and self._chunks
             and type(last := self._chunks[-1]) is Text
         ):
             last.text += content
             return
-        for name in REASONING_NAMES:
-            # Servers that are changing from one name to the other send the same text under both.
-            if thought := _text(delta.get(name)):
-                self._reasoning_name = name
-                self._reasoning.append(thought)
-                self._add(Reasoning, thought)
-                break
+        self._read_reasoning(delta)
         if text := _text(content) or _text(delta.get("refusal")):
-            self._add(Text, text)
+            for piece in [Text(text)] if self._tags.answering else self._tags.split(text):
+                self._add(type(piece), piece.text)
         if type(fragments := delta.get("tool_calls")) is list:
             for fragment in fragments:
                 if type(fragment) is dict:
                     self._read_call(fragment)
+
+    def _read_reasoning(self, delta: JsonObject) -> None:
+        # Servers that are changing from one form to another send the same text in both.
+        forms = [(name, delta.get(name)) for name in REASONING_NAMES]
+        if type(parts := delta.get("content")) is list:
+            forms += [("thinking", part.get("thinking")) for part in parts if type(part) is dict]
+        name, thought = next(((name, text) for name, value in forms if (text := _text(value))), ("", ""))
+        if thought:
+            self._reasoning_name = name
+            self._reasoning.append(thought)
+        if type(details := delta.get("reasoning_details")) is list:
+            self._details += (detail for detail in details if type(detail) is dict)
+            thought = thought or _text(details)
+        if thought:
+            self._add(Reasoning, thought)
 
     def _add(self, kind: type[Text | Reasoning], text: str) -> None:
         if self._chunks and isinstance(last := self._chunks[-1], kind):
@@ -165,7 +196,12 @@ class ResponseParser:
         name, arguments = _text(function.get("name")), function.get("arguments")
         if type(arguments) is not str:
             arguments = "" if arguments is None else jsonvalue.dumps(arguments)
-        call = self._call_for(fragment, name, arguments)
+        position = fragment["index"] if type(fragment.get("index")) is int else None
+        provider_id = _text(fragment.get("id"))
+        if call := self._repeated(position, provider_id, name, arguments):
+            arguments = ""
+        else:
+            call = self._call_for(position, provider_id, name, arguments)
         call.fields.update(
             (key, value) for key, value in fragment.items() if key not in _CALL_KEYS and value is not None
         )
@@ -174,7 +210,7 @@ class ResponseParser:
         if name and not call.name:
             call.name, call.index = name, self._named
             self._named += 1
-            self._chunks.append(CallStart(call.index, name))
+            self._chunks.append(CallStart(call.index, self._real_names.get(name, name)))
             arguments = "".join(call.arguments)
         if arguments and call.name:
             last = self._chunks[-1] if self._chunks else None
@@ -183,13 +219,24 @@ class ResponseParser:
             else:
                 self._chunks.append(CallArguments(call.index, arguments))
 
-    def _call_for(self, fragment: JsonObject, name: str, arguments: str) -> _Call:
+    def _repeated(self, position: int | None, provider_id: str, name: str, arguments: str) -> _Call | None:
+        """The call that this fragment only says again, as some servers do in their last frame."""
+        if not arguments.lstrip().startswith("{") or (value := _parsed([arguments])) is None:
+            return None
+        for call in self._calls:
+            if provider_id and call.provider_id:
+                alike = provider_id == call.provider_id
+            else:
+                alike = position in (None, call.position)
+            if alike and name in ("", call.name) and jsonvalue.same(value, _parsed(call.arguments)):
+                return call
+        return None
+
+    def _call_for(self, position: int | None, provider_id: str, name: str, arguments: str) -> _Call:
         """Neither `index` nor `id` tells calls apart alone: servers repeat, omit and blank each of them."""
-        position = fragment["index"] if type(fragment.get("index")) is int else None
-        provider_id = _text(fragment.get("id"))
         call = self._by_id.get((position, provider_id)) or self._latest_at.get(position)
         if call is None or _starts_another(call, provider_id, name, arguments):
-            call = _Call(provider_id)
+            call = _Call(provider_id, position)
             self._calls.append(call)
         self._latest_at[position] = call
         if provider_id:
@@ -206,24 +253,59 @@ class ResponseParser:
                 "Check that OPENAI_BASE_URL is an OpenAI-compatible API; it usually ends in /v1."
             )
         if not (self.ended or self.finish_reason):
-            raise ModelError("The model's stream ended before its response was complete.")
+            raise ModelError(UNFINISHED)
         if any(call.arguments and not call.name for call in self._calls):
             raise ModelError("The model made a call with no name.")
 
-    def _may_be_cut_short(self) -> bool:
-        if self.finish_reason:
-            return self.finish_reason.startswith(_CUT_SHORT)
-        return any(call.name and not call.arguments for call in self._calls)
+    def _cut(self) -> Truncated | None:
+        if _has(self.finish_reason, _BAD_CALL):
+            return Truncated("error")
+        if _has(self.finish_reason, _TOKEN_LIMIT):
+            return Truncated("length")
+        if _has(self.finish_reason, _FILTER):
+            return Truncated("content_filter")
+        if not self.finish_reason and any(call.name and not call.arguments for call in self._calls):
+            return Truncated("error")
+        return None
 
-    def _call_fields(self) -> list[CallFields]:
-        calls = [call for call in self._calls if call.name]
-        if calls and self._reasoning:
-            reasoning = {"model": self._model, self._reasoning_name: "".join(self._reasoning)}
+    def _to_send_back(self) -> list[Chunk]:
+        calls = sorted((call for call in self._calls if call.name), key=lambda call: call.index)
+        reasoning: JsonObject = {self._reasoning_name: "".join(self._reasoning)} if self._reasoning else {}
+        if self._details:
+            reasoning["reasoning_details"] = _joined(self._details)
+        if reasoning:
+            reasoning["model"] = self._model
+        if not calls:
+            return [MessageFields({REASONING_KEY: reasoning})] if reasoning else []
+        if reasoning:
             calls[0].fields[REASONING_KEY] = reasoning
+        for call in calls:
+            if call.provider_id:
+                call.fields[ID_KEY] = {"model": self._model, "id": call.provider_id}
         return [CallFields(call.index, call.fields) for call in calls if call.fields]
 
     def _failed(self, reason: str) -> ModelError:
-        return ModelError(f"The model failed in mid-response: {self._quote(reason) or 'it gave no reason'}.")
+        return stream_failure(self._quote(reason))
+
+
+def _has(finish_reason: str, words: tuple[str, ...]) -> bool:
+    return any(word in finish_reason for word in words)
+
+
+def _joined(fragments: list[JsonObject]) -> list[JsonObject]:
+    """OpenRouter streams a block of reasoning in fragments, with its signature last, and wants the block back."""
+    blocks: list[tuple[JsonObject, str, list[str]]] = []
+    for fragment in fragments:
+        key = "summary" if fragment.get("type") == "reasoning.summary" else "text"
+        last = blocks[-1][0] if blocks else {}
+        continues = all(fragment.get(name) == last.get(name) for name in ("type", "index"))
+        if continues and fragment.get("type") == f"reasoning.{key}" and not last.get("signature"):
+            last.update((name, value) for name, value in fragment.items() if value)
+        else:
+            blocks.append((dict(fragment), key, []))
+        if type(fragment.get(key)) is str:
+            blocks[-1][2].append(fragment[key])
+    return [block | {key: "".join(pieces)} if pieces else block for block, key, pieces in blocks]
 
 
 def _starts_another(call: _Call, provider_id: str, name: str, arguments: str) -> bool:
@@ -232,15 +314,15 @@ def _starts_another(call: _Call, provider_id: str, name: str, arguments: str) ->
     if name != call.name or (provider_id and call.provider_id and provider_id != call.provider_id):
         return True
     # Some servers repeat the name in every fragment, so only a second object shows a second call.
-    return arguments.lstrip().startswith("{") and _is_whole(call.arguments)
+    return arguments.lstrip().startswith("{") and _parsed(call.arguments) is not None
 
 
-def _is_whole(arguments: list[str]) -> bool:
+def _parsed(arguments: list[str]) -> Json:
+    """None unless they are whole."""
     try:
-        from_json("".join(arguments))
+        return from_json("".join(arguments))
     except ValueError:
-        return False
-    return True
+        return None
 
 
 def _reason_outside_events(opening: bytes) -> str:

@@ -1,0 +1,1 @@
+"""Our own client for the Chat Completions API. `models.openai.OpenAIModel` puts its parts together."""

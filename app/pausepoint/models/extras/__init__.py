@@ -1,0 +1,1 @@
+"""Models reached through Pydantic AI. Nothing here is imported until an agent uses one."""

@@ -1,0 +1,56 @@
+"""What a provider wants back in later requests: its reasoning, signatures and call ids.
+
+These are stored with the conversation, where no client can read or forge them, so they outlast a pause and a
+restart. A call's own data is kept with the call. A response's data is kept with its first call, which is on
+record whatever the client resends, or with its message when it made no call.
+"""
+
+import re
+
+from pausepoint import jsonvalue
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.pauses.thread import Message
+
+# Keys that start with this are ours. Any other key in a call's fields is the provider's own.
+OURS = "pausepoint."
+
+_NUMBERED_ID = re.compile(r"(functions\..+:)\d+")
+
+
+def kept(message: Message, key: str, model: str) -> JsonObject:
+    """What was stored under `key` for the response that made this assistant message."""
+    holders = [
+        message.get("providerData"),
+        *(c.get("providerFields") for c in message.get("toolCalls") or ()),
+    ]
+    return next(filter(None, (kept_in(fields, key, model) for fields in holders)), {})
+
+
+def kept_in(fields: object, key: str, model: str) -> JsonObject:
+    """Only the model that wrote it gets it back: another may refuse what it never wrote."""
+    data = fields.get(key) if isinstance(fields, dict) else None
+    return data if isinstance(data, dict) and data.get("model") == model else {}
+
+
+def short_id(call_id: str) -> str:
+    """Nine letters and digits, which Mistral demands and the others accept."""
+    return jsonvalue.fingerprint(call_id)[:9]
+
+
+class CallIds:
+    """The ids of one request's calls. An id depends only on the calls before it, so prompt caches stay warm."""
+
+    def __init__(self) -> None:
+        self.sent: dict[str, str] = {}
+        self._taken: set[str] = set()
+
+    def assign(self, ours: str, wanted: str) -> str:
+        """Some providers number each response's calls from the start, and then refuse the repeats."""
+        numbered = _NUMBERED_ID.fullmatch(wanted)
+        number = len(self._taken)
+        while wanted in self._taken:
+            wanted = f"{numbered[1]}{number}" if numbered else short_id(f"{ours}{number}")
+            number += 1
+        self._taken.add(wanted)
+        self.sent[ours] = wanted
+        return wanted
