@@ -16,7 +16,6 @@ from pausepoint.http.shapes import Shape
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.views import present
 from pausepoint.store import inbox
-from pausepoint.store.database import ping
 
 router = APIRouter(tags=["discovery"])
 
@@ -85,10 +84,10 @@ async def health() -> Probe:
 
 @router.get("/ready")
 async def ready(app: App) -> Probe:
-    """The database answers, and the server is not draining."""
+    """A decision could be recorded, and the server is not draining."""
     if app.draining:
         raise Unavailable("The server is shutting down.")
-    await app.database.read(ping)
+    await app.database.check()
     return Probe(status="ready")
 
 
