@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-from pydantic import TypeAdapter, ValidationError
-
 from pausepoint import jsonvalue
 from pausepoint.audit import names, records
 from pausepoint.audit.chain import AgentChain, BrokenLog
@@ -13,7 +11,7 @@ from pausepoint.audit.requests import FORMS, is_approved
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Call, Kind, Verdict
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.store import chap
+from pausepoint.store import chap, formats
 
 _UNRECORDED = frozenset({Verdict.DIALOGUE, Verdict.CANCEL})
 _ENDED_WITHOUT_ANSWER = {Status.OPEN: "open", Status.CANCELLED: "cancelled", Status.EXPIRED: "expired"}
@@ -70,7 +68,6 @@ def _indexed_entries(log: Log, advance: Callable[[int], None]) -> Iterator[JsonO
 
 
 def _match_pauses(log: Log, agent: str) -> int:
-    stored_call = TypeAdapter(Call)
     closed, after = 0, ""
     while True:
         # One snapshot, so that a pause decided meanwhile is seen with its entries or without both.
@@ -81,8 +78,8 @@ def _match_pauses(log: Log, agent: str) -> int:
             return closed
         for row in page:
             try:
-                call = stored_call.validate_json(row.data)
-            except ValidationError:
+                call = formats.read_call(row.data)
+            except ValueError:
                 raise BrokenLog(f"pause {row.pause_id} cannot be read") from None
             closed += _match(call, row.owner, by_call[row.call_id]) and call.status is not Status.OPEN
         after = page[-1].pause_id
