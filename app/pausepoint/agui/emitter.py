@@ -1,12 +1,14 @@
 """Writing one run's events. The emitter tracks what is open, so it cannot produce a bad sequence."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from pydantic_core import to_json
 
 from pausepoint import jsonvalue
-from pausepoint.agui.messages import for_older_client
+from pausepoint.agui import media, patches
+from pausepoint.agui.messages import for_older_client, loses_media
 from pausepoint.agui.request import RunRequest
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import conversation
@@ -16,6 +18,8 @@ from pausepoint.pauses.views import present
 PROTOCOL_VERSION = "1.0"
 # Clients give up on a frame of 10 MB.
 MAX_FRAME_BYTES = 9_500_000
+# JSON takes at most six bytes for a character, so this much text always fits in a frame.
+_MOST_CHARACTERS = MAX_FRAME_BYTES // 8
 
 
 class Sink(Protocol):
@@ -29,6 +33,8 @@ def frame(event: JsonObject) -> bytes:
 
 
 class Emitter:
+    """Turns what happens in a run into the frames that one client accepts, none of them over its size limit."""
+
     def __init__(self, request: RunRequest, sink: Sink) -> None:
         self._request = request
         self._sink = sink
@@ -46,6 +52,8 @@ class Emitter:
         self._unanswered: dict[str, None] = {}
         # Team members at work, outermost first, as (delegate call's id, name).
         self._members: list[tuple[str, str]] = []
+        # Clients allow one open step of a name, and two calls of one tool may each open it.
+        self._steps: Counter[str] = Counter()
         self._usage: list[JsonObject] = []
         self._warned: set[str] = set()
         self._run_event("RUN_STARTED", protocolVersion=PROTOCOL_VERSION, parentRunId=request.parent_run_id)
@@ -107,18 +115,20 @@ class Emitter:
         self.end_response()
         self._held_messages.add(message["id"])
         self._unanswered.pop(message["toolCallId"], None)
-        self._event(
-            "TOOL_CALL_RESULT",
-            messageId=message["id"],
-            toolCallId=message["toolCallId"],
-            content=(message if self._request.modern else for_older_client(message))["content"],
-            role="tool",
-        )
+        fields = {"messageId": message["id"], "toolCallId": message["toolCallId"], "role": "tool"}
 
-    def messages(self, messages: Sequence[Message]) -> None:
+        def event(content: Json) -> bytes:
+            return frame({"type": "TOOL_CALL_RESULT", **self._attribution(), **fields, "content": content})
+
+        whole = self._with_media([message], lambda wire: event(wire[0]["content"]))
+        self._write(whole if self._fits(whole, "result") else event(""))
+
+    def messages(self, messages: Sequence[Message], *, stored: bool = True) -> None:
+        """`stored` is false for messages that the thread may lack, whose media no link could lead to."""
         self.end_response()
-        wire = messages if self._request.modern else [for_older_client(message) for message in messages]
-        snapshot = frame({"type": "MESSAGES_SNAPSHOT", "messages": wire})
+        snapshot = self._with_media(
+            messages, lambda wire: frame({"type": "MESSAGES_SNAPSHOT", "messages": wire}), may_link=stored
+        )
         if not self._fits(snapshot, "conversation"):
             return
         # Clients keep the messages they know in place and append the rest, so any other order needs a reset.
@@ -139,30 +149,45 @@ class Emitter:
             self._snapshot_state()
 
     def change_state(self, state: Json) -> None:
-        patch = jsonvalue.diff(self._held_state, state)
+        patch = patches.between(self._held_state, state)
         if not patch:
             return
         if not self._state_sent:
             self._snapshot_state()
         self._held_state, self._state_patched = state, True
         delta = frame({"type": "STATE_DELTA", "delta": patch})
-        # Browsers refuse to patch through these keys, which guards against prototype pollution.
-        if not self._state_sent or any(key in delta for key in (b"/__proto__", b"/constructor/prototype")):
-            self._snapshot_state()
-        elif self._fits(delta, "state"):
+        if self._state_sent and len(delta) <= MAX_FRAME_BYTES:
             self._write(delta)
         else:
-            self._state_sent = False
+            self._snapshot_state()
+
+    def start_step(self, name: str) -> None:
+        self._steps[name] += 1
+        if self._steps[name] == 1:
+            self._write(frame({"type": "STEP_STARTED", "stepName": name[:_MOST_CHARACTERS]}))
+
+    def finish_step(self, name: str) -> None:
+        if self._steps[name] == 1:
+            self._write(frame({"type": "STEP_FINISHED", "stepName": name[:_MOST_CHARACTERS]}))
+        self._steps[name] -= 1
+        if self._steps[name] <= 0:
+            del self._steps[name]
+
+    def activity(self, message_id: str, activity_type: str, content: JsonObject) -> None:
+        fields = {"messageId": message_id, "activityType": activity_type, "content": content}
+        event = frame({"type": "ACTIVITY_SNAPSHOT", **fields})
+        if self._fits(event, f"activity {activity_type[:80]}"):
+            self._write(event)
 
     def custom(self, name: str, value: Json) -> None:
         event = frame({"type": "CUSTOM", "name": name, "value": value, **self._attribution()})
-        if self._fits(event, f"event {name}"):
+        if self._fits(event, f"event {name[:80]}"):
             self._write(event)
 
     def warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            self.custom("pausepoint.warning", {"message": message})
+            self.custom("pausepoint.warning", {"message": message[:_MOST_CHARACTERS]})
 
     def count(self, tokens: JsonObject) -> None:
         """Add one response's usage to its model's."""
@@ -182,21 +207,21 @@ class Emitter:
                 started = present(name=name, parentToolCallId=call_id, parentSubagentRunId=parent)
                 self._write(frame({"type": "SUBAGENT_STARTED", "subagentRunId": call_id, **started}))
             else:
-                self._event("STEP_STARTED", stepName="/".join(names[: depth + 1]))
+                self.start_step("/".join(names[: depth + 1]))
             self._members.append((call_id, name))
 
     def leave(self, delegation: str, *, result: Json = None, error: str | None = None) -> None:
         if self._members and self._members[-1][0] == delegation:
             if error is None:
-                self._close_member("SUBAGENT_FINISHED", result=result)
+                self._close_member("SUBAGENT_FINISHED", result=self._if_it_fits(result))
             else:
-                self._close_member("SUBAGENT_ERROR", message=error)
+                self._close_member("SUBAGENT_ERROR", message=error[:_MOST_CHARACTERS])
 
     def finish(self, interrupts: Sequence[JsonObject] = (), result: Json = None) -> None:
         self._close_all(interrupts)
-        self._run_event(
-            "RUN_FINISHED", outcome=self._outcome(interrupts), result=result, usage=self._usage or None
-        )
+        outcome = self._outcome(interrupts)
+        result = self._if_it_fits(result, beside=outcome)
+        self._run_event("RUN_FINISHED", outcome=outcome, result=result, usage=self._usage or None)
         self._end()
 
     def cancel(self) -> None:
@@ -212,14 +237,15 @@ class Emitter:
         # Only RUN_FINISHED updates a client's pending interrupts. Without it, the card is lost for good.
         if self._request.resume:
             self._run_event("RUN_FINISHED", outcome=self._outcome(interrupts) if interrupts else None)
-        self._event("RUN_ERROR", message=message, code=code, usage=self._usage or None)
+        self._event("RUN_ERROR", message=message[:_MOST_CHARACTERS], code=code, usage=self._usage or None)
         self._end()
 
     def _outcome(self, interrupts: Sequence[JsonObject]) -> JsonObject:
-        if interrupts and self._request.modern:
-            return {"type": "interrupt", "interrupts": interrupts}
         if interrupts:
-            return {"type": "interrupt", "interrupts": [for_older_client(entry) for entry in interrupts]}
+            wire = interrupts if self._request.modern else [for_older_client(entry) for entry in interrupts]
+            if not self._fits(jsonvalue.encode(wire), "detail of the interrupts"):
+                wire = [{key: entry[key] for key in ("id", "reason", "toolCallId")} for entry in wire]
+            return {"type": "interrupt", "interrupts": wire}
         pending = list(self._unanswered) if self._request.modern else []
         return present(type="success", pendingToolCallIds=pending or None)
 
@@ -234,6 +260,9 @@ class Emitter:
                 )
             else:
                 self.leave(delegation, error=error)
+        for name in list(self._steps):
+            self._steps[name] = 1
+            self.finish_step(name)
         if self._state_patched:
             self._snapshot_state()
 
@@ -242,7 +271,7 @@ class Emitter:
         if self._request.modern:
             self._event(event_type, **fields)
         else:
-            self._event("STEP_FINISHED", stepName="/".join(name for _, name in self._members))
+            self.finish_step("/".join(name for _, name in self._members))
         self._members.pop()
 
     def _end_reasoning(self) -> None:
@@ -257,6 +286,23 @@ class Emitter:
         if self._state_sent:
             self._write(snapshot)
 
+    def _with_media(
+        self, messages: Sequence[Message], event: Callable[[Sequence[Message]], bytes], may_link: bool = True
+    ) -> bytes:
+        """The event for these messages, with as much of their media inline as the client can take."""
+        if not self._request.modern:
+            if any(map(loses_media, messages)):
+                self.warn("A result's media was left out, since clients before AG-UI 1.0 take only its text.")
+            messages = [for_older_client(message) for message in messages]
+        whole = event(messages)
+        excess = len(whole) - MAX_FRAME_BYTES
+        if excess > 0 and may_link and self._request.media_url:
+            return event(media.with_links(messages, excess, self._request.media_url))
+        return whole
+
+    def _if_it_fits(self, result: Json, beside: Json = None) -> Json:
+        return result if result is None or self._fits(jsonvalue.encode([result, beside]), "result") else None
+
     def _fits(self, event: bytes, what: str) -> bool:
         if len(event) > MAX_FRAME_BYTES:
             self.warn(
@@ -267,7 +313,15 @@ class Emitter:
     def _delta_writer(self, event_type: str, **fields: str) -> Callable[[str], None]:
         """Tokens are the hot path: all of the event but its delta is encoded once."""
         head = frame({"type": event_type, **self._attribution(), **fields})[:-3] + b',"delta":'
-        return lambda delta: self._write(head + to_json(delta) + b"}\n\n")
+
+        def write(delta: str) -> None:
+            if len(delta) <= _MOST_CHARACTERS:
+                self._write(head + to_json(delta) + b"}\n\n")
+                return
+            for start in range(0, len(delta), _MOST_CHARACTERS):
+                self._write(head + to_json(delta[start : start + _MOST_CHARACTERS]) + b"}\n\n")
+
+        return write
 
     def _attribution(self) -> JsonObject:
         return {"subagentRunId": self._members[-1][0]} if self._members and self._request.modern else {}

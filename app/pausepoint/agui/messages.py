@@ -3,13 +3,14 @@
 from pausepoint.agui.reading import expect, objects, optional, required
 from pausepoint.errors import InvalidRequest
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.call import Content
 from pausepoint.pauses.conversation import wire_call
 from pausepoint.pauses.thread import Message
 
 _MEDIA = ("image", "audio", "video", "document")
 _TEXT_ROLES = ("user", "assistant", "system", "developer", "reasoning")
+# Fields of a message or a call that are the client's own, and go back to it as they came.
+_OPAQUE: dict[str, type] = {"encryptedValue": str, "encryptedValueType": str, "metadata": dict}
 
 
 def part_type(mime_type: str) -> str:
@@ -44,8 +45,16 @@ def for_older_client(message: Message) -> Message:
     if not isinstance(content, list):
         return message
     if message["role"] == "tool":
-        return {**message, "content": text_of(content)}
+        return {**message, "content": "".join(part.get("text", "") for part in content)}
     return {**message, "content": [_older_part(part) for part in content]}
+
+
+def loses_media(message: Message) -> bool:
+    """Whether `for_older_client` drops part of this message."""
+    content = message.get("content")
+    return (
+        message["role"] == "tool" and isinstance(content, list) and any("source" in part for part in content)
+    )
 
 
 def _older_part(part: JsonObject) -> JsonObject:
@@ -65,7 +74,7 @@ def _read_message(raw: JsonObject, path: str, warnings: list[str]) -> Message | 
         warnings.append(f"Skipped {path[:-1]}: the role {role[:40]!r} is unknown.")
         return None
     message = {"id": required(raw, "id", str, path), "role": role}
-    message |= optional(raw, path, name=str, encryptedValue=str, metadata=dict, subagentRunId=str)
+    message |= optional(raw, path, name=str, subagentRunId=str, **_OPAQUE)
     if role == "user":
         return message | {"content": _read_content(raw, path, warnings)}
     if role == "tool":
@@ -90,7 +99,7 @@ def _read_call(raw: JsonObject, path: str) -> JsonObject:
     name = required(function, "name", str, f"{path}function.")
     arguments = optional(function, f"{path}function.", arguments=str).get("arguments", "")
     call = wire_call(required(raw, "id", str, path), name, arguments)
-    return call | optional(raw, path, encryptedValue=str, metadata=dict)
+    return call | optional(raw, path, **_OPAQUE)
 
 
 def _read_content(raw: JsonObject, path: str, warnings: list[str]) -> Content:

@@ -1,6 +1,5 @@
 """Reading a request's JSON, with errors that name the place."""
 
-import codecs
 from typing import Any, TypeVar
 
 from pausepoint import jsonvalue
@@ -13,10 +12,10 @@ _NAMES: dict[type, str] = {str: "a string", list: "an array", dict: "an object"}
 
 
 def read_object(body: bytes, max_depth: int) -> JsonObject:
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise InvalidRequest("The body is UTF-16. Send it as UTF-8.")
     try:
-        value = jsonvalue.loads(body.removeprefix(codecs.BOM_UTF8))
+        value = jsonvalue.loads(body.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InvalidRequest("The body must be UTF-8 text, not UTF-16 or a Windows code page.") from None
     except ValueError as error:
         raise InvalidRequest(f"The body is not valid UTF-8 JSON: {error}.") from None
     if jsonvalue.deeper_than(value, max_depth):

@@ -1,6 +1,7 @@
 """A `RunAgentInput`, read leniently where clients differ and strictly where a decision is at stake."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pausepoint.agui.messages import read_messages
@@ -8,6 +9,7 @@ from pausepoint.agui.reading import objects, optional, read_object, required
 from pausepoint.errors import InvalidRequest, TooLarge
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import Answer
+from pausepoint.pauses.conversation import tool_messages
 from pausepoint.pauses.thread import Inputs, Message
 
 # Ids go into database keys, URLs and logs.
@@ -28,6 +30,10 @@ class RunRequest:
     # By interrupt id.
     resume: dict[str, Answer] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    # The calls whose last ToolMessage had no usable content. It reads as "", but is not the empty reply.
+    without_content: frozenset[str] = frozenset()
+    # From the name of some stored media to the address at which this client can fetch it.
+    media_url: Callable[[str], str] | None = None
 
 
 def read_request(body: bytes, *, max_depth: int, max_messages: int) -> RunRequest:
@@ -41,16 +47,18 @@ def read_request(body: bytes, *, max_depth: int, max_messages: int) -> RunReques
         )
     warnings: list[str] = []
     extras = optional(raw, protocolVersion=str, parentRunId=str)
+    messages = read_messages(raw_messages, warnings)
     return RunRequest(
         thread_id=thread_id,
         run_id=run_id,
-        parent_run_id=extras.get("parentRunId"),
+        parent_run_id=check_id(parent, "parentRunId") if (parent := extras.get("parentRunId")) else None,
         modern="protocolVersion" in extras,
-        messages=read_messages(raw_messages, warnings),
+        messages=messages,
         inputs=Inputs(_read_tools(raw), _read_context(raw), raw.get("forwardedProps")),
         state=raw.get("state"),
         resume=_read_resume(raw),
         warnings=warnings[:_MOST_WARNINGS],
+        without_content=_without_content(raw_messages, messages),
     )
 
 
@@ -69,6 +77,12 @@ def check_id(value: str, name: str) -> str:
 
 def _read_id(raw: JsonObject, key: str) -> str:
     return check_id(required(raw, key, str), key)
+
+
+def _without_content(raw_messages: list[Json], messages: list[Message]) -> frozenset[str]:
+    empty = {call_id for call_id, reply in tool_messages(messages).items() if not reply["content"]}
+    sent = tool_messages(raw_messages) if empty else {}
+    return frozenset(call_id for call_id in empty if sent[call_id].get("content") != "")
 
 
 def _read_tools(raw: JsonObject) -> list[JsonObject]:
