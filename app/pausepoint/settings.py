@@ -126,6 +126,7 @@ class Settings(BaseSettings):
     max_upload_bytes_per_user: PositiveInt | None = None
     upload_timeout: PositiveFloat = 120
     max_messages: PositiveInt = 10_000
+    max_answers: PositiveInt = 500
     max_markdown_characters: PositiveInt = 200_000
     max_runs: PositiveInt = 4096
     max_runs_per_user: PositiveInt | None = None

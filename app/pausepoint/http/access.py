@@ -1,5 +1,6 @@
 """Which agents a user may use, audit or administer. Without authentication, the one user may do it all."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends
@@ -7,20 +8,22 @@ from fastapi import Depends
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.errors import Forbidden, NotFound
 from pausepoint.http.deps import App, Caller
+from pausepoint.http.identity.authenticator import LOCAL
 from pausepoint.pauses.call import User
 from pausepoint.runs.runtime import Runtime
+from pausepoint.store import inbox
 
 
 def may_use(app: Runtime, user: User, agent: BaseAgent) -> bool:
-    return not app.settings.authenticates or agent.admits(user)
+    return user is LOCAL or agent.admits(user)
 
 
 def may_audit(app: Runtime, user: User, agent: BaseAgent) -> bool:
-    return not app.settings.authenticates or not user.roles.isdisjoint(agent.auditors or ("auditor",))
+    return user is LOCAL or not user.roles.isdisjoint(agent.auditors or ("auditor",))
 
 
 def is_admin(app: Runtime, user: User) -> bool:
-    return not app.settings.authenticates or app.settings.admin_role in user.roles
+    return user is LOCAL or app.settings.admin_role in user.roles
 
 
 def no_such_agent(name: str) -> NotFound:
@@ -34,6 +37,22 @@ def open_agent(app: Runtime, user: User, name: str) -> BaseAgent:
     if agent is None or not may_use(app, user, agent):
         raise no_such_agent(name)
     return agent
+
+
+def closed_agents(app: Runtime, user: User) -> list[str]:
+    return [name for name, agent in app.catalog.agents.items() if not may_use(app, user, agent)]
+
+
+async def check_pause(app: Runtime, user: User, pause_id: str) -> None:
+    """Hide a closed agent's pause from all but its approvers: from its owner too, who has lost access."""
+    closed = closed_agents(app, user)
+    if not closed or not pause_id.isprintable():
+        return
+    found = await app.database.read(partial(inbox.find, pause_id=pause_id))
+    if found and found.key.agent in closed:
+        owner = found.key.owner
+        if user.id == owner or not found.call.may_decide(user, owner):
+            raise NotFound("There is no such pause.")
 
 
 def audited_agent(app: Runtime, user: User, name: str | None) -> BaseAgent:

@@ -13,7 +13,7 @@ from pausepoint.errors import Forbidden, InvalidRequest
 from pausepoint.http.bodies import SENDER
 from pausepoint.http.bodies import read_body as read_body
 from pausepoint.http.errors import describe
-from pausepoint.http.identity.authenticator import Authenticator
+from pausepoint.http.identity.authenticator import LOCAL, Authenticator
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import User
 from pausepoint.runs.runtime import Runtime
@@ -48,7 +48,7 @@ def at_most(most: int) -> AfterValidator:
 
 
 def require_role(app: Runtime, user: User, role: str) -> None:
-    if app.settings.authenticates and role not in user.roles:
+    if user is not LOCAL and role not in user.roles:
         raise Forbidden(f"This needs the role {role}.")
 
 

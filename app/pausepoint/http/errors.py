@@ -11,6 +11,8 @@ from starlette.responses import JSONResponse, Response
 from pausepoint.errors import Overloaded, PausepointError, Unauthorized
 from pausepoint.http.bodies import TooSlow
 
+INTERNAL = "The server hit an internal error; its log has the details."
+
 _CODES = {401: "unauthorized", 403: "forbidden", 404: "not_found", 429: "overloaded", 503: "overloaded"}
 _MOST_PROBLEMS = 5
 
@@ -23,6 +25,10 @@ def describe(problems: Sequence[Mapping[str, Any]]) -> str:
     )
 
 
+def error_body(error: PausepointError) -> dict[str, str]:
+    return {"code": error.code, "message": str(error)}
+
+
 def error_response(error: PausepointError) -> Response:
     headers = {}
     if isinstance(error, Unauthorized):
@@ -31,7 +37,7 @@ def error_response(error: PausepointError) -> Response:
         headers["retry-after"] = "1"
     elif isinstance(error, TooSlow):
         headers["connection"] = "close"
-    return _coded(error.status, error.code, str(error), headers)
+    return JSONResponse(error_body(error), error.status, headers)
 
 
 def add_handlers(app: FastAPI) -> None:
@@ -54,7 +60,7 @@ def add_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> Response:
-        return _coded(500, "internal", "The server hit an internal error; its log has the details.")
+        return _coded(500, "internal", INTERNAL)
 
 
 def _coded(status: int, code: str, message: str, headers: dict[str, str] | None = None) -> Response:

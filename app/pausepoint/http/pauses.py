@@ -1,63 +1,124 @@
 """The inbox."""
 
+import logging
 import math
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Depends, Query, Request
 from starlette.responses import Response
 
-from pausepoint.agui.reading import optional, required
-from pausepoint.agui.request import check_id, read_answer
-from pausepoint.errors import InvalidRequest
-from pausepoint.http.deps import App, Caller, at_most, documented_body, json_response, read_json
+from pausepoint.agui.request import check_id
+from pausepoint.errors import InvalidRequest, PausepointError, TooLarge, Unavailable
+from pausepoint.http import pause_shapes as shapes
+from pausepoint.http.access import Admin, check_pause, closed_agents, no_such_agent
+from pausepoint.http.deps import App, Caller, at_most, json_response, read_model, takes
+from pausepoint.http.errors import INTERNAL, error_body
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import conversation, views
-from pausepoint.pauses.answers import MAX_NOTE_CHARACTERS
+from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.call import Call, User
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import Message, Thread, ThreadKey
+from pausepoint.runs.runtime import Runtime
 from pausepoint.store import inbox
 
-router = APIRouter(prefix="/api/pauses", tags=["inbox"])
+log = logging.getLogger(__name__)
+
+router = APIRouter(prefix="/api", tags=["inbox"])
 
 _GROUPS = {"all": (), "closed": tuple(status for status in Status if status is not Status.OPEN)}
 
 
-@router.get("")
-async def list_pauses(
-    user: Caller,
+async def _filters(
     app: App,
-    status: Annotated[str, Query(description="all, closed, or statuses separated by commas")] = "open",
     agent: str | None = None,
     tool: str | None = None,
     thread_id: Annotated[str | None, Query(alias="threadId")] = None,
+    message_id: Annotated[str | None, Query(alias="messageId")] = None,
+    person: Annotated[str | None, Query(description="The id of the owner, or of someone who decided")] = None,
+    q: Annotated[str | None, Query(description="Text in the arguments, tool, people or ids")] = None,
+) -> inbox.Query:
+    def checked(value: str | None, name: str) -> str | None:
+        return check_id(value, name) if value else None
+
+    if agent and agent not in app.catalog.agents:
+        raise no_such_agent(agent)
+    return inbox.Query(
+        agents=[agent] if agent else list(app.catalog.agents),
+        tool=checked(tool, "tool"),
+        thread_id=checked(thread_id, "threadId"),
+        message_id=checked(message_id, "messageId"),
+        person=checked(person, "person"),
+        text=checked(" ".join((q or "").split()), "q"),
+    )
+
+
+async def _own_filters(
+    user: Caller, app: App, filters: Annotated[inbox.Query, Depends(_filters)], agent: str | None = None
+) -> inbox.Query:
+    closed = closed_agents(app, user)
+    if agent in closed:
+        # Only its approvers may learn that it exists, and a pause is what makes someone an approver.
+        anything = inbox.Query(agents=[agent], closed=closed, limit=1)
+        if not await app.database.read(partial(inbox.page, user=user, query=anything)):
+            raise no_such_agent(agent)
+    return replace(filters, closed=closed)
+
+
+async def _paging(
+    status: Annotated[str, Query(description="all, closed, or statuses separated by commas")] = "open",
+    waiting_for: Annotated[Literal["me", "others"] | None, Query(alias="waitingFor")] = None,
     may_decide: Annotated[bool | None, Query(alias="mayDecide")] = None,
     cursor: Annotated[str | None, Query(description="`next` from the page before")] = None,
     limit: Annotated[int, Query(ge=1), at_most(200)] = 50,
-) -> Response:
-    """The pauses that the caller owns or may decide, newest first."""
-    query = inbox.Query(
-        agents=[app.catalog.agent(agent).name] if agent else list(app.catalog.agents),
-        statuses=_statuses(status),
-        tool=check_id(tool, "tool") if tool else None,
-        thread_id=check_id(thread_id, "threadId") if thread_id else None,
-        may_decide=may_decide,
-        before=_position(cursor) if cursor else None,
-        limit=limit + 1,
+) -> dict[str, Any]:
+    """The fields of an `inbox.Query` that choose a page."""
+    return {
+        "statuses": _statuses(status),
+        "waiting_for": waiting_for,
+        "may_decide": may_decide,
+        "before": _position(cursor) if cursor else None,
+        "limit": limit,
+    }
+
+
+Filters = Annotated[inbox.Query, Depends(_filters)]
+OwnFilters = Annotated[inbox.Query, Depends(_own_filters)]
+Paging = Annotated[dict[str, Any], Depends(_paging)]
+
+
+@router.get("/pauses", response_model=shapes.PausePage)
+async def list_pauses(user: Caller, app: App, filters: OwnFilters, paging: Paging) -> Response:
+    """The pauses that the caller owns or may decide: newest first, or last closed first if none can be open."""
+    return await _page(app, user, replace(filters, **paging))
+
+
+@router.get("/admin/pauses", response_model=shapes.PausePage, tags=["admin"])
+async def list_everyones_pauses(user: Admin, app: App, filters: Filters, paging: Paging) -> Response:
+    """For admins. To cancel one, answer it with the status `cancelled`."""
+    return await _page(app, user, replace(filters, everyone=True, **paging))
+
+
+@router.get("/pauses/counts", response_model=shapes.Counts)
+async def count_pauses(user: Caller, app: App, filters: OwnFilters) -> Response:
+    """Exact. A pause that the caller has already approved waits for others."""
+    counts = await app.database.read(partial(inbox.counts, user=user, query=filters))
+    return json_response(
+        {
+            "waitingForMe": counts.waiting_for_me,
+            "waitingForOthers": counts.waiting_for_others,
+            "unknown": counts.unknown,
+        }
     )
-    found = await app.database.read(partial(inbox.page, user=user, query=query))
-    following = "{}~{}".format(*found[limit - 1].cursor) if len(found) > limit else None
-    pauses = [
-        _view(listed.key, listed.call, user) | {"position": listed.position} for listed in found[:limit]
-    ]
-    return json_response({"pauses": pauses, "next": following})
 
 
-@router.get("/{pause_id}")
+@router.get("/pauses/{pause_id}", response_model=shapes.PauseDetail)
 async def get_pause(pause_id: str, user: Caller, app: App) -> Response:
     """One pause, with its result and the conversation that led to it."""
+    await check_pause(app, user, pause_id)
     thread, call = await app.desk.pause(pause_id, user)
     return json_response(
         _view(thread.key, call, user) | views.present(result=call.result, messages=_lead_up(thread, call))
@@ -65,30 +126,74 @@ async def get_pause(pause_id: str, user: Caller, app: App) -> Response:
 
 
 @router.post(
-    "/{pause_id}/answer", openapi_extra=documented_body({"status": "resolved", "payload": {"approved": True}})
+    "/pauses/{pause_id}/answer", response_model=shapes.InboxPause, openapi_extra=takes(shapes.AnswerBody)
 )
 async def answer_pause(pause_id: str, request: Request, user: Caller, app: App) -> Response:
     """Answer as a resume entry would. Returns once the decision is on record; the run goes on by itself."""
-    answer = read_answer(await read_json(request, app))
-    if not answer.cancelled:
-        app.check_capacity(user)
-    return json_response(_view(*await app.desk.answer(pause_id, answer, user), user))
+    body = await read_model(request, app, shapes.AnswerBody)
+    return json_response(await _answer(app, user, pause_id, body))
+
+
+@router.post("/pauses/answers", response_model=shapes.AnswerReports, openapi_extra=takes(shapes.AnswersBody))
+async def answer_pauses(request: Request, user: Caller, app: App) -> Response:
+    """Answer several pauses, in order. Each is a decision of its own, and one that is refused stops no other.
+
+    Once the server is unavailable the rest are not tried, and report the same. Sending them again is safe.
+    """
+    answers = (await read_model(request, app, shapes.AnswersBody)).answers
+    if len(answers) > (most := app.settings.max_answers):
+        raise TooLarge(f"One request may have {most:,} answers (PAUSEPOINT_MAX_ANSWERS). None was taken.")
+    reports: list[JsonObject] = []
+    outage: Unavailable | None = None
+    for answer in answers:
+        refusal: PausepointError | None = outage
+        if outage is None:
+            try:
+                pause = await _answer(app, user, answer.id, answer)
+                reports.append({"id": answer.id, "ok": True, "pause": pause})
+            except Unavailable as error:
+                refusal = outage = error
+            except PausepointError as error:
+                refusal = error
+            except Exception:
+                # A 500 would hide the decisions that are on record already.
+                log.exception("an answer failed")
+                refusal = PausepointError(INTERNAL)
+        if refusal:
+            reports.append({"id": answer.id, "ok": False, "error": error_body(refusal)})
+    return json_response({"answers": reports})
 
 
 @router.post(
-    "/{pause_id}/outcome",
-    openapi_extra=documented_body({"outcome": "succeeded", "note": "The bank shows it."}),
+    "/pauses/{pause_id}/outcome", response_model=shapes.InboxPause, openapi_extra=takes(shapes.OutcomeBody)
 )
 async def record_outcome(pause_id: str, request: Request, user: Caller, app: App) -> Response:
     """Record what really became of a call whose outcome is unknown."""
-    body = await read_json(request, app)
-    outcomes: dict[str, Literal["succeeded", "failed"]] = {"succeeded": "succeeded", "failed": "failed"}
-    outcome, note = outcomes.get(required(body, "outcome", str)), optional(body, note=str).get("note", "")
-    if outcome is None:
-        raise InvalidRequest('outcome must be "succeeded" or "failed".')
-    if len(note) > MAX_NOTE_CHARACTERS:
-        raise InvalidRequest(f"note must have at most {MAX_NOTE_CHARACTERS:,} characters.")
-    return json_response(_view(*await app.desk.settle(pause_id, outcome, note, user), user))
+    body = await read_model(request, app, shapes.OutcomeBody)
+    await check_pause(app, user, pause_id)
+    return json_response(_view(*await app.desk.settle(pause_id, body.outcome, body.note or "", user), user))
+
+
+async def _page(app: Runtime, user: User, query: inbox.Query) -> Response:
+    # One more than the page holds shows whether another page follows.
+    found = await app.database.read(
+        partial(inbox.page, user=user, query=replace(query, limit=query.limit + 1))
+    )
+    shown = found[: query.limit]
+    return json_response(
+        {
+            "pauses": [_view(entry.key, entry.call, user) | {"position": entry.position} for entry in shown],
+            "next": "{}~{}".format(*shown[-1].cursor) if len(found) > len(shown) else None,
+        }
+    )
+
+
+async def _answer(app: Runtime, user: User, pause_id: str, body: shapes.AnswerBody) -> JsonObject:
+    answer = Answer(body.payload, cancelled=body.status == "cancelled")
+    await check_pause(app, user, pause_id)
+    if not answer.cancelled:
+        app.check_capacity(user)
+    return _view(*await app.desk.answer(pause_id, answer, user), user)
 
 
 def _view(key: ThreadKey, call: Call, user: User) -> JsonObject:

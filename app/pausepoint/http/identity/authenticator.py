@@ -16,6 +16,7 @@ from pausepoint.settings import Settings
 
 Authenticate: TypeAlias = Callable[[Request], User | Awaitable[User | None] | None]
 
+# The one user of a server without authentication, who may do everything. Checks ask for this very object.
 LOCAL = User("local")
 
 _SOURCES = "PAUSEPOINT_OIDC_ISSUER, PAUSEPOINT_JWKS_URL or PAUSEPOINT_JWT_SECRET"

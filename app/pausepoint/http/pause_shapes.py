@@ -1,0 +1,181 @@
+"""What the inbox and thread routes take and give. `pauses.views` writes these; absent fields are omitted."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from pausepoint.http.shapes import Error, Shape
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses.answers import MAX_NOTE_CHARACTERS
+from pausepoint.pauses.call import CancelReason, Kind, Style, Verdict
+from pausepoint.pauses.lifecycle import Status
+
+
+class Decision(Shape):
+    by: str
+    name: str | None = None
+    verdict: Verdict
+    note: str | None = None
+    stage: int | None = None
+    grant_id: str | None = None
+    """The grant that was given with this approval."""
+    at: datetime
+
+
+class Finding(Shape):
+    """What became of a call whose outcome was unknown: a late result, or a person's word."""
+
+    by: str | None = None
+    name: str | None = None
+    outcome: str
+    detail: str | None = None
+    at: datetime
+
+
+class Stage(Shape):
+    approvers: list[str]
+    quorum: int
+    remind_after: float | None = None
+    escalate_after: float | None = None
+    escalate_to: list[str] | None = None
+
+
+class GrantUsed(Shape):
+    id: str
+    by: str
+
+
+class CallingProgram(Shape):
+    client: str | None = None
+
+
+class Pause(Shape):
+    id: str
+    agent: str
+    thread_id: str
+    owner: str
+    owner_name: str | None = None
+    tool_call_id: str
+    message_id: str | None = None
+    """Shared by the calls of one model response."""
+    kind: Kind | None = None
+    """Absent for a call that needed nobody, and is listed because its outcome is unknown."""
+    tool: str
+    member: str | None = None
+    """The path of the team member that made the call."""
+    caller: CallingProgram | None = None
+    """Present for a toolbox's call."""
+    arguments: Json
+    edited_args: JsonObject | None = None
+    values: Json = None
+    """A form's or a choice's answer, with secrets masked."""
+    hints: JsonObject | None = None
+    """What the tool's MCP server claims about it."""
+    status: Status
+    cancel_reason: CancelReason | None = None
+    cancelled_by: str | None = None
+    style: Style | None = None
+    message: str | None = None
+    response_schema: JsonObject | None = None
+    """The JSON Schema of an answer's payload."""
+    approvers: list[str]
+    """The roles of the current stage. With none, the owner decides."""
+    quorum: int
+    stages: list[Stage] | None = None
+    stage: int | None = None
+    escalated: bool | None = None
+    grantable: bool | None = None
+    grant: GrantUsed | None = None
+    decisions: list[Decision]
+    findings: list[Finding] | None = None
+    created_at: datetime
+    expires_at: datetime | None = None
+    closed_at: datetime | None = None
+
+
+class InboxPause(Pause):
+    """A pause as it stands for the caller."""
+
+    may_decide: bool
+    waits_for_me: bool | None = None
+    may_grant: bool | None = None
+    details: Json = None
+    """What the policy vouches for. Only those who may decide get it."""
+    position: int | None = None
+    """Orders a thread's calls as the model made them."""
+
+
+class PauseDetail(InboxPause):
+    result: str | list[JsonObject] | None = None
+    messages: list[JsonObject]
+    """The AG-UI messages that led to the call."""
+
+
+class PausePage(Shape):
+    pauses: list[InboxPause]
+    next: str | None
+    """The `cursor` of the next page."""
+
+
+class Counts(Shape):
+    waiting_for_me: int
+    waiting_for_others: int
+    unknown: int
+
+
+class AnswerBody(Shape):
+    status: Literal["resolved", "cancelled"]
+    payload: Json = Field(default=None, examples=[{"approved": True}])
+    """As the pause's `responseSchema` says."""
+
+
+class NamedAnswer(AnswerBody):
+    id: str
+    """The pause's."""
+
+
+class AnswersBody(Shape):
+    answers: list[NamedAnswer] = Field(min_length=1, fail_fast=True)
+
+
+class AnswerReport(Shape):
+    id: str
+    ok: bool
+    pause: InboxPause | None = None
+    error: Error | None = None
+
+
+class AnswerReports(Shape):
+    answers: list[AnswerReport]
+
+
+class OutcomeBody(Shape):
+    outcome: Literal["succeeded", "failed"]
+    note: str | None = Field(default=None, max_length=MAX_NOTE_CHARACTERS, examples=["The bank shows it."])
+
+
+class ThreadSummary(Shape):
+    thread_id: str
+    title: str | None = None
+    waiting: int
+    """How many of its pauses are open."""
+    created_at: datetime
+    updated_at: datetime
+
+
+class ThreadPage(Shape):
+    threads: list[ThreadSummary]
+
+
+class Thread(Shape):
+    agent: str
+    thread_id: str
+    running: bool
+    messages: list[JsonObject]
+    """AG-UI messages."""
+    state: Json
+    pauses: list[Pause]
+    """The open ones."""
+    last_error: Error | None
+    last_context_report: JsonObject | None
