@@ -1,5 +1,5 @@
 FROM python:3.11-slim AS build
-ARG EXTRAS=postgres,mcp
+ARG EXTRAS=postgres,mcp,openai,anthropic
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY app app
@@ -7,6 +7,12 @@ RUN python -m venv /opt/pausepoint \
     && /opt/pausepoint/bin/pip install --no-cache-dir -c constraints.txt ".[${EXTRAS}]"
 
 FROM python:3.11-slim
+# Debian packages that tools need, such as "nodejs npm" for MCP servers that start with npx.
+ARG SYSTEM_PACKAGES=
+RUN if [ -n "$SYSTEM_PACKAGES" ]; then \
+        apt-get update && apt-get install -y --no-install-recommends $SYSTEM_PACKAGES \
+        && rm -rf /var/lib/apt/lists/*; \
+    fi
 RUN useradd --uid 10001 --user-group --home-dir /data --no-create-home pausepoint \
     && install -d -o pausepoint -g pausepoint /data
 COPY --from=build /opt/pausepoint /opt/pausepoint

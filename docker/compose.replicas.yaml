@@ -5,11 +5,15 @@
 #   docker compose -f compose.replicas.yaml up -d
 #   docker compose -f compose.replicas.yaml exec replica1 pausepoint token ada --role auditor
 #
+# An identity provider's settings in .env may take the place of the secret.
 # Then open http://localhost:8080. Add TLS before you publish the port beyond this machine.
 name: pausepoint-replicas
 
 x-replica: &replica
-  build: ..
+  build:
+    context: ..
+    args:
+      SYSTEM_PACKAGES: ${SYSTEM_PACKAGES:-}
   command: [serve, /agents/agents.py, --host, 0.0.0.0]
   env_file:
     - path: .env
@@ -18,7 +22,8 @@ x-replica: &replica
     PAUSEPOINT_DATABASE_URL: postgresql://pausepoint@postgres/pausepoint
     # Apart from the URL, where some characters would need escaping.
     PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env, as the top of this file shows}
-    PAUSEPOINT_JWT_SECRET: ${PAUSEPOINT_JWT_SECRET:?set it in .env, as the top of this file shows}
+    # A replica then refuses to start unless .env turns authentication on, in any of its ways.
+    PAUSEPOINT_ALLOW_UNAUTHENTICATED: "false"
     PAUSEPOINT_PUBLIC_URL: ${PAUSEPOINT_PUBLIC_URL:-http://localhost:8080}
   volumes:
     - ./agents:/agents:ro
@@ -26,6 +31,8 @@ x-replica: &replica
   depends_on:
     postgres:
       condition: service_healthy
+  # For a model that runs on this machine.
+  extra_hosts: ["host.docker.internal:host-gateway"]
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
@@ -59,10 +66,9 @@ services:
     volumes:
       - ./nginx.conf:/etc/nginx/nginx.conf:ro
     networks: [front]
-    # nginx looks up the replicas' addresses when it starts.
     depends_on:
-      replica1: { condition: service_healthy, restart: true }
-      replica2: { condition: service_healthy, restart: true }
+      replica1: { condition: service_healthy }
+      replica2: { condition: service_healthy }
     restart: unless-stopped
     stop_grace_period: 30s
 

@@ -7,7 +7,10 @@ name: pausepoint
 
 services:
   pausepoint:
-    build: ..
+    build:
+      context: ..
+      args:
+        SYSTEM_PACKAGES: ${SYSTEM_PACKAGES:-}
     command: [serve, /agents/agents.py, --host, 0.0.0.0]
     env_file:
       - path: .env
@@ -21,6 +24,8 @@ services:
     volumes:
       - data:/data
       - ./agents:/agents:ro
+    # For a model that runs on this machine.
+    extra_hosts: ["host.docker.internal:host-gateway"]
     init: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

@@ -15,7 +15,7 @@ import yaml
 
 from tests.production import bank
 from tests.production.steps import AGENTS, YES, approval, last_words, orders, paused
-from tests.support.process import ROOT, free_port
+from tests.support.process import ROOT, free_port, pausepoint
 from tests.support.server import SECRET, Server
 from tests.support.waiting import eventually, in_background
 
@@ -46,6 +46,9 @@ def nginx(folder, first, second):
         "/tmp/": f"{folder}/",
         "replica1:9001": f"127.0.0.1:{first.port}",
         "replica2:9001": f"127.0.0.1:{second.port}",
+        # Addresses need no name server, and Debian's nginx is too old to ask one.
+        "resolver 127.0.0.11 valid=5s ipv6=off;": "",
+        " resolve;": ";",
         "listen 8080": f"listen 127.0.0.1:{port}",
     }
     config.write_text(replaced((DOCKER / "nginx.conf").read_text(), places))
@@ -97,6 +100,16 @@ def test_the_first_compose_file_works_unedited_and_refuses_foreign_pages(spawn, 
     assert not is_healthy(server.port)
 
 
+def test_the_replicas_take_any_kind_of_authentication_and_restart_alone():
+    text = (DOCKER / "compose.replicas.yaml").read_text()
+    services = yaml.safe_load(text)["services"]
+    assert set(re.findall(r"\$\{(\w+):\?", text)) == {"POSTGRES_PASSWORD"}
+    assert not any(needed.get("restart") for needed in services["nginx"]["depends_on"].values())
+    env = {name: value for name, value in services["replica1"]["environment"].items() if "AUTH" in name}
+    refused = pausepoint("serve", *services["replica1"]["command"][2:], "--port", free_port(), **env)
+    assert refused.returncode == 1 and "PAUSEPOINT_JWT_SECRET" in refused.stderr
+
+
 def test_through_nginx_events_arrive_as_they_happen_though_gzip_is_accepted(cluster):
     proxy, _ = cluster
     proxy.http.headers.update({"accept-encoding": "gzip", "origin": proxy.url})
@@ -110,6 +123,7 @@ def test_through_nginx_events_arrive_as_they_happen_though_gzip_is_accepted(clus
     assert proxy.http.get("/api/audit").headers["content-encoding"] == "gzip"
 
     assert httpx.get(f"{proxy.url}/api/pauses").status_code == 401
+    assert proxy.http_as("ada", *[f"group-{n:030}" for n in range(300)]).get("/api/pauses").status_code == 200
     assert proxy.http.get("/metrics").status_code == 404
     large = proxy.page().body(messages=[], forwardedProps={"padding": "x" * 5_000_000})
     assert proxy.http.post("/agui", json=large).status_code == 200

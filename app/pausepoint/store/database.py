@@ -221,10 +221,6 @@ class Database:
         )
 
 
-def ping(connection: Connection) -> None:
-    connection.exec_driver_sql("SELECT 1 FROM threads LIMIT 1").all()
-
-
 def cause_of(error: Unavailable) -> str:
     """The driver's own words, for the operator. Only their first line: the rest may quote a row."""
     return str(_original(error.__cause__)).partition("\n")[0]
