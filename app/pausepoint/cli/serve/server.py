@@ -9,6 +9,7 @@ import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from types import FrameType
 
 import uvicorn
@@ -16,6 +17,7 @@ from fastapi import FastAPI
 from uvicorn.config import STARTUP_FAILURE
 
 from pausepoint.cli.loading import export_dotenv, load_agents
+from pausepoint.cli.serve.protocol import LimitedProtocol
 from pausepoint.cli.serve.sockets import bound, listen
 from pausepoint.cli.serve.workers import follow_supervisor, supervise
 from pausepoint.errors import ConfigurationError, PausepointError
@@ -146,6 +148,7 @@ def _config(app: FastAPI | str, settings: Settings, workers: int = 1) -> uvicorn
         app,
         factory=isinstance(app, str),
         workers=workers,
+        http=partial(LimitedProtocol, settings.max_header_bytes),  # type: ignore[arg-type]
         ws="none",
         lifespan="on",
         log_config=None,
