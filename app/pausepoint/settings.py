@@ -138,6 +138,7 @@ class Settings(BaseSettings):
     max_tool_threads: PositiveInt = 256
     max_waiters_per_user: PositiveInt = 32
     runs_per_minute: PositiveInt | None = None
+    mcp_wait_seconds: NonNegativeFloat = 3
     policy_timeout: PositiveFloat = 10
     max_grant_seconds: PositiveInt = 30 * DAY
 

@@ -63,7 +63,7 @@ class Guard:
             allow_origin_regex=".*",
             allow_methods=["*"],
             allow_headers=["*"],
-            expose_headers=["retry-after"],
+            expose_headers=["retry-after", "www-authenticate", "mcp-session-id"],
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
