@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvloop
 
-from tests.bench import chart, compare, load, long_log, replicas, streams
+from tests.bench import chart, compare, decisions, load, long_log, streams
 from tests.peers.servers import ModelServer
 from tests.support.process import ROOT
 
@@ -16,7 +16,6 @@ SECTIONS = {
     "streams": streams.many_streams,
     "delays": streams.token_delays,
     "log": long_log.growth,
-    "replicas": replicas.throughput,
     "memory": streams.flat_memory,
 }
 
@@ -30,17 +29,22 @@ async def run(args, folder):
                     print(compare.table(results))
                     if args.chart:
                         args.chart.write_text(chart.svg(results))
+                elif name == "decisions":
+                    await decisions.throughput(model, folder, http, args.rounds, args.against)
                 else:
                     await SECTIONS[name](model, folder, http)
 
 
 def main():
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"any of: peers (the default), {', '.join(SECTIONS)}")
+    parser.add_argument(
+        "sections", nargs="*", help=f"any of: peers (the default), decisions, {', '.join(SECTIONS)}"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--chart", type=Path, help="write the comparison to this SVG file")
+    parser.add_argument("--against", metavar="COMMIT", help="also measure this commit's decisions")
     args = parser.parse_args()
-    if unknown := set(args.sections) - {"peers", *SECTIONS}:
+    if unknown := set(args.sections) - {"peers", "decisions", *SECTIONS}:
         parser.error(f"no such section: {', '.join(unknown)}")
     # Every server starts from compiled bytecode, as an installed one does, and with none of our settings.
     for name in [

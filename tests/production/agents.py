@@ -30,10 +30,10 @@ def reach(point):
         signal.pthread_kill(threading.get_ident(), signal.Signals[SIGNAL])
 
 
-def save(*args, really=threads.save):
-    saved = really(*args)
-    transaction.revises = True
-    return saved
+def apply(*args, really=threads.apply):
+    applied = really(*args)
+    transaction.revises = any(applied)
+    return applied
 
 
 def counted(really):
@@ -48,7 +48,7 @@ def counted(really):
     return commit
 
 
-threads.save = save
+threads.apply = apply
 for driver in (SqliteDriver, PostgresDriver):
     driver.commit = counted(driver.commit)
 agent = bank.agent(reach)

@@ -170,5 +170,6 @@ def test_the_migration_lists_old_pauses_as_new_ones_are_listed(database):
         for key in connection.execute(select(tables.threads.c["agent", "owner", "thread_id"])).all():
             thread = threads.load(connection, inbox.ThreadKey(*key))
             for position, each in enumerate(thread.calls.values()):
-                listing.update(connection, thread.key, position, None, each)
+                for prepared, values in listing.changes(thread.key, position, None, each):
+                    prepared.queue(connection, values)
         assert all(migrated) and rows(connection) == migrated

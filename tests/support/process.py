@@ -54,7 +54,7 @@ class ServerProcess(Server):
             str(self.port),
         ]
         self._folder = folder
-        self._env = {name: str(value) for name, value in env.items()}
+        self.env = {name: str(value) for name, value in env.items()}
         self._log = Path(folder) / f"server-{self.port}.log"
         super().__init__(f"http://127.0.0.1:{self.port}", None, env.get("PAUSEPOINT_JWT_SECRET"), self.kill)
 
@@ -80,7 +80,7 @@ class ServerProcess(Server):
             self.process = subprocess.Popen(
                 self._command,
                 cwd=self._folder,
-                env=os.environ | self._env,
+                env=os.environ | self.env,
                 stdout=log,
                 stderr=log,
                 process_group=0,

@@ -19,7 +19,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from pausepoint.errors import ConfigurationError, Unavailable
 from pausepoint.store import sqlite
-from pausepoint.store.driver import driver_of
+from pausepoint.store.driver import driver_errors, driver_of
 from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import probes
 
@@ -34,6 +34,8 @@ _LEAST_WAIT_SECONDS = 0.5
 _REPEAT_LOG_SECONDS = 10
 _POSTGRES_DISK_FULL = "53100"
 _POSTGRES_READ_ONLY = "25006"
+# A deadlock, and a value past one of its limits. psycopg counts both as operational errors.
+_POSTGRES_REFUSALS = ("40", "54")
 # More than the pages that a decision changes.
 _LARGE_PROBE_BYTES = 256 * 1024
 _SEVERAL_HOSTS = re.compile(r"(?P<before>[^/]*//(?:.*@)?)(?P<hosts>[^@/?]*,[^@/?]*)(?P<after>[/?][^@]*)?")
@@ -175,17 +177,16 @@ class Database:
         if time.monotonic() > deadline:
             late = TimeoutError(f"no turn within PAUSEPOINT_DATABASE_TIMEOUT, {self.timeout:g} seconds")
             raise self._unavailable(late) from late
-        dbapi = self._engine.dialect.loaded_dbapi
         try:
             turn = self._file.turn_to_write(left()) if write and self._file else nullcontext()
-            with turn, self._connection() as connection:
+            with driver_errors(self._engine.dialect), turn, self._connection() as connection:
                 driver = driver_of(connection)
-                driver.begin(write=write, wait=left())
+                driver.begin(write=write, wait=left(), patience=self.timeout)
                 yield connection
                 driver.commit()
-        except (exc.IntegrityError, dbapi.IntegrityError):
+        except exc.IntegrityError:
             raise
-        except (exc.DBAPIError, dbapi.Error) as error:
+        except exc.DBAPIError as error:
             raise self._unavailable(error) from error
 
     @contextmanager
@@ -224,6 +225,14 @@ class Database:
 def cause_of(error: Unavailable) -> str:
     """The driver's own words, for the operator. Only their first line: the rest may quote a row."""
     return str(_original(error.__cause__)).partition("\n")[0]
+
+
+def is_outage(error: Unavailable) -> bool:
+    """Whether the database failed, rather than refused something that this transaction gave it."""
+    cause = _original(error.__cause__)
+    if (getattr(cause, "sqlstate", None) or "").startswith(_POSTGRES_REFUSALS):
+        return False
+    return isinstance(cause, TimeoutError) or isinstance(error.__cause__, exc.OperationalError)
 
 
 def _original(error: BaseException | None) -> BaseException | None:

@@ -1,9 +1,10 @@
 """What `Database` and `Prepared` ask of a driver's connection, on either database."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Dialect, exc
 
 Values = Mapping[str, object]
 
@@ -14,8 +15,8 @@ class Driver(Protocol):
     def is_alive(self) -> bool:
         """Whether an idle connection may be used again, as far as can be told without waiting."""
 
-    def begin(self, *, write: bool, wait: float) -> None:
-        """Start a transaction, which waits at most `wait` seconds for a lock."""
+    def begin(self, *, write: bool, wait: float, patience: float) -> None:
+        """Start a transaction, which waits `wait` seconds for a lock, and `patience` for a silent server."""
 
     def queue(self, sql: str, each: Sequence[Values]) -> None:
         """Run a statement once for each set of values: now, or with the next one whose result is needed."""
@@ -34,3 +35,13 @@ class Driver(Protocol):
 def driver_of(connection: Connection) -> Driver:
     driver: Any = connection.connection.driver_connection
     return driver  # type: ignore[no-any-return]
+
+
+@contextmanager
+def driver_errors(dialect: Dialect) -> Iterator[None]:
+    """Raise a driver's own errors as SQLAlchemy would."""
+    base = dialect.loaded_dbapi.Error
+    try:
+        yield
+    except base as error:
+        raise exc.DBAPIError.instance(None, None, error, base, dialect=dialect) from error

@@ -99,6 +99,7 @@ def page(connection: Connection, user: User, query: Query) -> list[Entry]:
         status = select(calls.c.status).where(calls.c.id == audiences.c.call).scalar_subquery()
         filters.append(status.in_(query.statuses))
 
+    parts: list[ColumnElement[bool]]
     if State.CLOSED in states and State.OPEN not in states:
         time, parts = audiences.c.closed_at, [audiences.c.closed_at.is_not(None)]
     else:

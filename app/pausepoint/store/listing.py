@@ -1,17 +1,17 @@
 """The rows by which the inbox finds a pause. They change in the transaction that changes its call."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, insert
+from sqlalchemy import bindparam, delete, insert
 
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import Json
 from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import ThreadKey
-from pausepoint.store.prepared import Prepared
+from pausepoint.store.prepared import Prepared, Statement
 from pausepoint.store.tables import audiences, search_texts
 
 _PLACES = 10**7
@@ -42,8 +42,8 @@ class _Listing(NamedTuple):
     decides: dict[str, bool]
 
 
-def update(connection: Connection, key: ThreadKey, position: int, old: Call | None, call: Call) -> None:
-    """Bring a call's rows up to date. `position` is its place among its thread's calls."""
+def changes(key: ThreadKey, position: int, old: Call | None, call: Call) -> Iterator[Statement]:
+    """What brings a call's rows up to date. `position` is its place among its thread's calls."""
     if call.pause_id is None:
         return
     if old is not None and old.pause_id is None:
@@ -51,7 +51,7 @@ def update(connection: Connection, key: ThreadKey, position: int, old: Call | No
     listing = _listing(key, call)
     if old is None or listing != _listing(key, old):
         if old is not None:
-            _DELETE.queue(connection, {"of": call.id})
+            yield _DELETE, {"of": call.id}
         row = {
             "call": call.id,
             "state": listing.state.value,
@@ -65,13 +65,13 @@ def update(connection: Connection, key: ThreadKey, position: int, old: Call | No
             "thread_id": key.thread_id,
             "message_id": call.message_id,
         }
-        rows = ({**row, "audience": name, "decides": decides} for name, decides in listing.decides.items())
-        _INSERT.queue(connection, *rows)
+        for name, decides in listing.decides.items():
+            yield _INSERT, {**row, "audience": name, "decides": decides}
     words = _words(key, call)
     if old is None or words != _words(key, old):
         if old is not None:
-            _DELETE_TEXT.queue(connection, {"of": call.id})
-        _INSERT_TEXT.queue(connection, {"call": call.id, "text": folded(words)})
+            yield _DELETE_TEXT, {"of": call.id}
+        yield _INSERT_TEXT, {"call": call.id, "text": folded(words)}
 
 
 def of_user(user_id: str) -> str:

@@ -82,8 +82,8 @@ class PostgresDriver(psycopg.Connection[Any]):
             return False
         return not self.closed
 
-    def begin(self, *, write: bool, wait: float) -> None:
-        self._patience = wait + _GRACE_SECONDS
+    def begin(self, *, write: bool, wait: float, patience: float) -> None:
+        self._patience = max(wait, patience) + _GRACE_SECONDS
         begin = _BEGIN_WRITING if write else _BEGIN_READING
         self._queued.append(f"{begin};SET LOCAL lock_timeout = {int(wait * 1000)}")
 

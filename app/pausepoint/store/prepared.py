@@ -1,17 +1,15 @@
 """Statements on the hot path: compiled once for each database, and handed straight to the driver.
 
 SQLAlchemy's own execution costs several times what SQLite does. Values here must be ones that both drivers take
-as they are: text, numbers, booleans and None.
+as they are: text, numbers, booleans and None. Errors are the driver's own until they leave the transaction.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import ClauseElement, Connection, exc
+from sqlalchemy import ClauseElement, Connection
 
 from pausepoint.store.driver import Values, driver_of
-
-T = TypeVar("T")
 
 
 class Prepared:
@@ -26,12 +24,12 @@ class Prepared:
 
     def run(self, connection: Connection, *values: Values) -> int:
         """Once for each set of values. Returns the number of rows changed."""
-        return _call(connection, driver_of(connection).run, *self.bind(connection, values)) if values else 0
+        return driver_of(connection).run(*self.bind(connection, values)) if values else 0
 
     def queue(self, connection: Connection, *values: Values) -> None:
         """`run`, for a write whose result nobody reads. It costs no round trip, so its error may come later."""
         if values:
-            _call(connection, driver_of(connection).queue, *self.bind(connection, values))
+            driver_of(connection).queue(*self.bind(connection, values))
 
     def bind(self, connection: Connection, values: Sequence[Values]) -> tuple[str, Sequence[Values]]:
         """The SQL for this database, and the values with the statement's own constants added."""
@@ -45,16 +43,10 @@ class Prepared:
         return sql, [{**constants, **each} for each in values] if constants else values
 
 
-def read_together(connection: Connection, *reads: tuple[Prepared, Values]) -> list[list[Any]]:
+Statement = tuple[Prepared, Values]
+
+
+def read_together(connection: Connection, *reads: Statement) -> list[list[Any]]:
     """The rows of each statement. They run in order, in one round trip."""
     bound = (prepared.bind(connection, [values]) for prepared, values in reads)
-    return _call(connection, driver_of(connection).fetch, [(sql, values) for sql, (values,) in bound])
-
-
-def _call(connection: Connection, method: Callable[..., T], *args: object) -> T:
-    base = connection.dialect.loaded_dbapi.Error
-    try:
-        return method(*args)
-    except base as error:
-        # As SQLAlchemy would raise it.
-        raise exc.DBAPIError.instance(None, None, error, base, dialect=connection.dialect) from error
+    return driver_of(connection).fetch([(sql, values) for sql, (values,) in bound])

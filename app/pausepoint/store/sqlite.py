@@ -106,7 +106,7 @@ class SqliteDriver(sqlite3.Connection):
     def is_alive(self) -> bool:
         return True
 
-    def begin(self, *, write: bool, wait: float) -> None:
+    def begin(self, *, write: bool, wait: float, patience: float) -> None:
         # Rounded, so that the setting seldom changes.
         if (wait := round(wait, 1)) != self._wait:
             self.execute(f"PRAGMA busy_timeout = {int(wait * 1000)}")

@@ -5,11 +5,13 @@ checks that revision. So whatever was decided from a loaded thread is decided ag
 whenever anyone else got there first. That one check is the claim on a call and the fence around a lease.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from pydantic_core import from_json
-from sqlalchemy import Connection, Double, bindparam, delete, exc, insert, select, update
+from sqlalchemy import Connection, Double, bindparam, delete, insert, select, update
+from sqlalchemy.dialects import postgresql
 
 from pausepoint import jsonvalue
 from pausepoint.pauses.answers import text_of
@@ -18,7 +20,7 @@ from pausepoint.pauses.thread import Message, Thread, ThreadKey
 from pausepoint.store import listing
 from pausepoint.store.database import Now
 from pausepoint.store.formats import read_call, read_progress, write_call, write_progress
-from pausepoint.store.prepared import Prepared
+from pausepoint.store.prepared import Prepared, Statement, read_together
 from pausepoint.store.tables import calls, messages, threads
 
 _TITLE_LENGTH = 80
@@ -26,6 +28,21 @@ _TITLE_LENGTH = 80
 
 class Stale(Exception):
     """The thread has changed since it was loaded. Nothing was written."""
+
+
+class Change(NamedTuple):
+    """The statements that take a stored thread from one revision to the next."""
+
+    thread: str
+    # Gives a row, and holds its lock, unless the thread has changed since it was loaded.
+    check: Statement
+    writes: list[Statement]
+
+    @property
+    def size(self) -> int:
+        """The characters that it writes, roughly."""
+        rows = (values for _, values in (self.check, *self.writes))
+        return sum(len(value) for row in rows for value in row.values() if isinstance(value, str))
 
 
 class Summary(NamedTuple):
@@ -54,15 +71,19 @@ _LOAD_CALLS = Prepared(
     select(calls.c.data).where(calls.c.thread == bindparam("key")).order_by(calls.c.position)
 )
 _INSERT = Prepared(
-    insert(threads).values(lease_until=_lease_until, created_at=Now(), updated_at=Now()),
+    # SQLite spells ON CONFLICT alike.
+    postgresql.insert(threads)
+    .values(lease_until=_lease_until, created_at=Now(), updated_at=Now())
+    .on_conflict_do_nothing()
+    .returning(threads.c.id),
     "id",
     *ThreadKey._fields,
     *_CHANGING,
 )
-_update = update(threads).where(*_unchanged).values(updated_at=Now())
+_update = update(threads).where(*_unchanged).values(updated_at=Now()).returning(threads.c.id)
 _UPDATE = Prepared(_update, *_CHANGING)
 _UPDATE_LEASE = Prepared(_update.values(lease_until=_lease_until), *_CHANGING)
-_DELETE = Prepared(delete(threads).where(*_unchanged))
+_DELETE = Prepared(delete(threads).where(*_unchanged).returning(threads.c.id))
 _INSERT_MESSAGE = Prepared(insert(messages))
 _UPDATE_MESSAGE = Prepared(
     update(messages).where(_this_thread, messages.c.position == bindparam("at")), "data"
@@ -90,16 +111,16 @@ def load(connection: Connection, key: ThreadKey, known: Thread | None = None) ->
     if known is not None and known.revision == revision:
         thread.messages, thread.calls = known.messages, known.calls
     else:
-        thread.messages = from_json(
-            f"[{','.join(data for (data,) in _LOAD_MESSAGES.rows(connection, where))}]"
+        stored_messages, stored_calls = read_together(
+            connection, (_LOAD_MESSAGES, where), (_LOAD_CALLS, where)
         )
-        stored_calls = (read_call(data) for (data,) in _LOAD_CALLS.rows(connection, where))
-        thread.calls = {call.id: call for call in stored_calls}
+        thread.messages = from_json(f"[{','.join(data for (data,) in stored_messages)}]")
+        thread.calls = {call.id: call for call in (read_call(data) for (data,) in stored_calls)}
     return thread
 
 
-def save(connection: Connection, before: Thread, after: Thread, lease_seconds: float) -> None:
-    """Write what differs. A lease that was taken gets `lease_seconds`; one that was kept is left alone."""
+def change(before: Thread, after: Thread, lease_seconds: float) -> Change:
+    """What differs. A lease that was taken gets `lease_seconds`; one that was kept is left alone."""
     key = after.key
     row = {
         "key": key.id,
@@ -111,19 +132,39 @@ def save(connection: Connection, before: Thread, after: Thread, lease_seconds: f
         "stop_lease": after.stop_lease,
         "progress": write_progress(after.progress),
     }
+    check: Statement
     if before.revision is None:
-        try:
-            _INSERT.run(connection, {**row, **key._asdict(), "id": key.id})
-        except exc.IntegrityError:
-            raise Stale from None
-    elif (_UPDATE if after.lease == before.lease else _UPDATE_LEASE).run(connection, row) != 1:
+        check = _INSERT, {**row, **key._asdict(), "id": key.id}
+    else:
+        check = _UPDATE if after.lease == before.lease else _UPDATE_LEASE, row
+    writes = [*_message_changes(key.id, before.messages, after.messages), *_call_changes(before, after)]
+    return Change(key.id, check, writes)
+
+
+def removal(thread: Thread) -> Change:
+    return Change(thread.key.id, (_DELETE, {"key": thread.key.id, "loaded": thread.revision}), [])
+
+
+def apply(connection: Connection, changes: Sequence[Change]) -> list[bool]:
+    """Write those that are not stale, and tell which they were. It takes one round trip for any number."""
+    # In one order everywhere, so that two replicas cannot each wait for a row that the other has locked.
+    order = sorted(range(len(changes)), key=lambda n: changes[n].thread)
+    found = dict(zip(order, read_together(connection, *(changes[n].check for n in order)), strict=True))
+    applied = [bool(found[n]) for n in range(len(changes))]
+    for each in compress(changes, applied):
+        for prepared, values in each.writes:
+            prepared.queue(connection, values)
+    return applied
+
+
+def save(connection: Connection, before: Thread, after: Thread, lease_seconds: float) -> None:
+    """One change by itself."""
+    if not all(apply(connection, [change(before, after, lease_seconds)])):
         raise Stale
-    _save_messages(connection, key.id, before.messages, after.messages)
-    _save_calls(connection, before, after)
 
 
 def remove(connection: Connection, thread: Thread) -> None:
-    if _DELETE.run(connection, {"key": thread.key.id, "loaded": thread.revision}) != 1:
+    if not all(apply(connection, [removal(thread)])):
         raise Stale
 
 
@@ -145,24 +186,19 @@ def _title(conversation: Sequence[Message]) -> str | None:
     return " ".join(said[: 4 * _TITLE_LENGTH].replace("\0", " ").split())[:_TITLE_LENGTH] or None
 
 
-def _save_messages(
-    connection: Connection, key: str, before: Sequence[Message], after: Sequence[Message]
-) -> None:
+def _message_changes(key: str, before: Sequence[Message], after: Sequence[Message]) -> Iterator[Statement]:
     shared = min(len(before), len(after))
     if before[:shared] != after[:shared]:
-        changed = (position for position in range(shared) if before[position] != after[position])
-        _UPDATE_MESSAGE.queue(
-            connection, *({"key": key, "at": n, "data": jsonvalue.dumps(after[n])} for n in changed)
-        )
+        for n in range(shared):
+            if before[n] != after[n]:
+                yield _UPDATE_MESSAGE, {"key": key, "at": n, "data": jsonvalue.dumps(after[n])}
     if len(after) < len(before):
-        _CUT_MESSAGES.queue(connection, {"key": key, "at": len(after)})
-    added = (
-        {"thread": key, "position": n, "data": jsonvalue.dumps(after[n])} for n in range(shared, len(after))
-    )
-    _INSERT_MESSAGE.queue(connection, *added)
+        yield _CUT_MESSAGES, {"key": key, "at": len(after)}
+    for n in range(shared, len(after)):
+        yield _INSERT_MESSAGE, {"thread": key, "position": n, "data": jsonvalue.dumps(after[n])}
 
 
-def _save_calls(connection: Connection, before: Thread, after: Thread) -> None:
+def _call_changes(before: Thread, after: Thread) -> Iterator[Statement]:
     key = after.key
     for position, call in enumerate(after.calls.values()):
         old = before.calls.get(call.id)
@@ -176,7 +212,7 @@ def _save_calls(connection: Connection, before: Thread, after: Thread) -> None:
         }
         if old is None:
             place = {"id": call.id, "thread": key.id, "position": position, "agent": key.agent}
-            _INSERT_CALL.queue(connection, {**row, **place, "created_at": call.created_at})
+            yield _INSERT_CALL, {**row, **place, "created_at": call.created_at}
         else:
-            _UPDATE_CALL.queue(connection, row | {"call": call.id})
-        listing.update(connection, key, position, old, call)
+            yield _UPDATE_CALL, {**row, "call": call.id}
+        yield from listing.changes(key, position, old, call)
