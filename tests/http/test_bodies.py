@@ -103,3 +103,13 @@ def test_an_upload_has_a_time_limit(serve):
 def test_the_only_body_in_progress_always_fits(serve):
     page = serve(Shop().agent, max_upload_bytes=1, max_upload_bytes_per_user=1).page()
     assert page.run(messages=[user("x" * 100_000)]).text == "Done."
+
+
+def test_headers_that_never_end_are_refused(spawn):
+    server = spawn(PAUSEPOINT_MAX_HEADER_BYTES=20_000)
+    assert server.http.get("/health", headers={"x-token": "x" * 16_000}).is_success
+    assert server.page().run(messages=[user("x" * 1_000_000)]).text
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nx-endless: " + b"x" * 20_000)
+        status, message = answer(connection)
+    assert status == 431 and "PAUSEPOINT_MAX_HEADER_BYTES" in message

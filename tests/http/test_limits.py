@@ -87,7 +87,7 @@ def test_a_client_that_stops_reading_is_cut_off_and_the_run_goes_on(serve):
                 yield Text("x" * 100_000)
                 await asyncio.sleep(0)
 
-    server = serve(Agent("a", model=Chatty()), max_unread_bytes=200_000)
+    server = serve(Agent("a", model=Chatty()), max_unread_bytes=200_000, model_max_bytes=100_000_000)
     page = server.page()
     body = json.dumps(page.body(messages=[user("talk")])).encode()
     with raw_request(server, b"content-length: %d" % len(body), body) as connection:

@@ -4,7 +4,6 @@ import logging
 import math
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request
@@ -202,12 +201,11 @@ def _view(key: ThreadKey, call: Call, user: User) -> JsonObject:
 
 def _lead_up(thread: Thread, call: Call) -> list[Message]:
     """An approver may read what led to the call, and nothing that the owner said afterwards."""
-    messages = conversation.for_client(thread.messages, thread.calls)
-    held = any(call.id in conversation.call_ids([message]) for message in messages)
-    if not held:
-        return messages if call.status is Status.OPEN else []
-    earlier = list(takewhile(lambda message: call.id not in conversation.call_ids([message]), messages))
-    return messages[: len(earlier) + 1]
+    # Cut in the stored conversation: the one for clients leaves out a call that is held behind an interrupt.
+    for end, message in enumerate(thread.messages, 1):
+        if call.id in conversation.call_ids([message]):
+            return conversation.for_client(thread.messages[:end], thread.calls)
+    return []
 
 
 def _statuses(text: str) -> tuple[Status, ...]:
