@@ -137,6 +137,8 @@ class Settings(BaseSettings):
     max_recoveries: PositiveInt = 5
     max_tool_threads: PositiveInt = 256
     max_waiters_per_user: PositiveInt = 32
+    max_followers: PositiveInt = 10_000
+    max_followers_per_user: PositiveInt | None = None
     runs_per_minute: PositiveInt | None = None
     mcp_wait_seconds: NonNegativeFloat = 3
     policy_timeout: PositiveFloat = 10
