@@ -82,6 +82,27 @@ class NotAnApprover(AnswerRefused):
     status = 403
 
 
+class StaleFacts(PausepointError):
+    """The policy's facts changed before the last approval. The pause is cancelled, and nothing ran."""
+
+    code = "stale"
+    status = 409
+
+
+class Halted(AnswerRefused):
+    """An admin has halted the agent or the tool."""
+
+    code = "halted"
+    status = 409
+
+
+class KeyReused(PausepointError):
+    """A toolbox call's key already names a call with other arguments."""
+
+    code = "key_reused"
+    status = 409
+
+
 class ModelError(PausepointError):
     code = "model_error"
     status = 502

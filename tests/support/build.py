@@ -8,7 +8,7 @@ import json
 
 from pausepoint.agui.request import read_request
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, Kind, Rules, Style, User
+from pausepoint.pauses.call import Call, Kind, Pause, Rules, Style, User
 from pausepoint.pauses.conversation import wire_call
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import Inputs, Progress, Thread, ThreadKey
@@ -35,10 +35,16 @@ def call(call_id="c", status="succeeded", **fields):
 
 def pause(call_id="c", status="open", *, kind="confirmation", style="interrupt", **fields):
     """Also takes `approvers`, `quorum`, `expires_in` and `secret_fields`."""
-    rules = Rules(**{key: fields.pop(key) for key in ("approvers", "quorum", "expires_in") if key in fields})
-    return call(
-        call_id, status, kind=Kind(kind), style=Style(style), pause_id=f"p_{call_id}", rules=rules, **fields
+    rules = Rules(
+        **{
+            key: fields.pop(key)
+            for key in ("approvers", "quorum", "expires_in", "stages", "grantable")
+            if key in fields
+        }
     )
+    own = {key: fields.pop(key) for key in ("secret_fields", "response_schema", "decisions") if key in fields}
+    asked = Pause(kind=Kind(kind), style=Style(style), rules=rules, **own)
+    return call(call_id, status, pause=asked, pause_id=f"p_{call_id}", **fields)
 
 
 def thread(*items, now=NOW, unseen=(), owes=None, state=None, inputs=None):

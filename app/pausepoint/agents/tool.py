@@ -87,7 +87,7 @@ class Tool(ABC):
 
     def accepts(self, call: Call) -> bool:
         """Whether this is still the tool that the call was made for."""
-        return call.tool_fingerprint == self.fingerprint
+        return call.tool.fingerprint == self.fingerprint
 
     @cached_property
     def fingerprint(self) -> str:

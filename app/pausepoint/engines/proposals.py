@@ -1,6 +1,7 @@
 """From a call as the model wrote it to a call fit for the record."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from pausepoint import jsonvalue
 from pausepoint.agents.context import RunContext
@@ -9,7 +10,8 @@ from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import outcomes
-from pausepoint.pauses.call import Call, Executor, Kind
+from pausepoint.pauses.call import Call, Executor, Kind, Pause, ToolTraits
+from pausepoint.pauses.kinds import KINDS
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.recordable import MAX_DEPTH, check_recordable
 
@@ -66,8 +68,7 @@ def parse_arguments(text: str) -> JsonObject:
 async def _for_tool(call: Call, tool: Tool, ctx: RunContext) -> Call:
     call = replace(
         call,
-        tool_fingerprint=tool.fingerprint,
-        takes_context=tool.takes_context,
+        tool=ToolTraits(fingerprint=tool.fingerprint, takes_context=tool.takes_context),
         validated=tool.options.kind is not None,
     )
     kind = await tool.pause_kind(ctx, call.id, call.arguments)
@@ -75,27 +76,23 @@ async def _for_tool(call: Call, tool: Tool, ctx: RunContext) -> Call:
         return call
     if kind is not Kind.EXTERNAL:
         check_recordable(call.arguments, "The arguments")
-    return replace(
-        _paused(call, kind),
-        message=tool.options.message or _default_message(call, kind),
+    return _paused(
+        call,
+        kind,
+        hints=tool.hints,
+        message=tool.options.message or KINDS[kind].default_message(call),
         response_schema=tool.response_schema(call.arguments),
         secret_fields=tool.secret_fields,
         rules=tool.options.rules,
     )
 
 
-def _paused(call: Call, kind: Kind) -> Call:
+def _paused(call: Call, kind: Kind, **fields: Any) -> Call:
     executor = Executor.CLIENT if kind is Kind.EXTERNAL else Executor.SERVER
-    return replace(call, status=Status.OPEN, kind=kind, executor=executor, pause_id=new_id("pause"))
-
-
-def _default_message(call: Call, kind: Kind) -> str | None:
-    match kind:
-        case Kind.CONFIRMATION:
-            return f"Approve {call.name}?"
-        case Kind.USER_INPUT:
-            return f"{call.name} needs your input."
-        case Kind.USER_FEEDBACK:
-            return " ".join(question["question"] for question in call.arguments["questions"])
-        case _:
-            return None
+    return replace(
+        call,
+        status=Status.OPEN,
+        pause=Pause(kind=kind, **fields),
+        executor=executor,
+        pause_id=new_id("pause"),
+    )

@@ -1,5 +1,6 @@
 """The shape of each kind's answer. One model both advertises a shape and validates it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -8,9 +9,13 @@ from pydantic.alias_generators import to_camel
 
 from pausepoint import jsonvalue
 from pausepoint.errors import InvalidValue
+from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Call, Content, Kind, Rules, Verdict
+from pausepoint.pauses.call import Call, Content, GrantTerms, Kind, Rules, Verdict
 from pausepoint.pauses.schemas import explain, schema_of
+
+# A form's `SecretStr` values by field. They stay in memory.
+Secrets = Mapping[str, Any]
 
 MASK = "**********"
 MAX_NOTE_CHARACTERS = 10_000
@@ -39,13 +44,13 @@ class Reading:
     intent_preserved: bool = True
     edited: JsonObject | None = None
     values: Json = None
+    grant: "Grant | None" = None
 
     def fingerprint(self, call: Call) -> str:
         # The hash of a short secret would give it away.
-        values = masked(self.values, call.secret_fields)
-        return jsonvalue.fingerprint(
-            [self.verdict, self.note, self.tags, self.intent_preserved, self.edited, values]
-        )
+        values = masked(self.values, call.pause.secret_fields if call.pause else ())
+        said = [self.verdict, self.note, self.tags, self.intent_preserved, self.edited, values]
+        return jsonvalue.fingerprint([*said, self.grant.model_dump()] if self.grant else said)
 
 
 class Unanswered(Exception):
@@ -66,9 +71,26 @@ class _Remarks(_Strict):
         return Reading(verdict, self.note or None, tuple(self.tags or ()), self.intent_preserved is not False)
 
 
+class Grant(_Strict):
+    expires_in: Annotated[float, Field(gt=0, allow_inf_nan=False)]
+    when: dict[str, Any] | None = None
+    uses: Annotated[int, Field(ge=1, le=10**9)] | None = None
+    budget: dict[str, Any] | None = None
+
+    def terms(self) -> GrantTerms:
+        return GrantTerms(
+            id=new_id("grant"),
+            expires_in=self.expires_in,
+            when=self.when or {},
+            uses=self.uses,
+            budget=self.budget or {},
+        )
+
+
 class Confirmation(_Remarks):
     approved: bool
     edited_args: dict[str, Any] | None = None
+    grant: Grant | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -101,26 +123,16 @@ class _FormMessage(_Strict):
 
 _Shape = TypeVar("_Shape", bound=BaseModel)
 _CONFIRMATION_SCHEMA = schema_of(TypeAdapter(Confirmation))
-
-
-def shape_wanted(call: Call, answer: Answer) -> str:
-    match call.kind:
-        case Kind.CONFIRMATION:
-            return '{"approved": true or false}, with optional "note" and "editedArgs"'
-        case Kind.USER_INPUT:
-            fields = ", ".join(f'"{name}": …' for name in (call.response_schema or {}).get("properties", ()))
-            return f"{{{fields}}}" if answer.content is None else f'{{"values": {{{fields}}}}}'
-        case Kind.USER_FEEDBACK:
-            return '{"selections": {"<question>": ["<label>"]}}'
-        case _:
-            return '{"reply": "…"}, with optional "decision" and "note"'
+_GRANT_SCHEMA = _CONFIRMATION_SCHEMA.pop("$defs")["Grant"]
 
 
 def confirmation_schema(parameters: JsonObject | None, rules: Rules) -> JsonObject:
     """`parameters` is the schema of an edit, or None where an edit would be refused."""
-    properties = dict(_CONFIRMATION_SCHEMA["properties"])
+    properties = _CONFIRMATION_SCHEMA["properties"] | {"grant": _GRANT_SCHEMA}
+    if not (rules.grantable and rules.single_approval):
+        del properties["grant"]
     schema = {**_CONFIRMATION_SCHEMA, "properties": {"approved": properties.pop("approved"), **properties}}
-    if parameters is None or rules.quorum > 1:
+    if parameters is None or not rules.single_approval:
         del schema["properties"]["editedArgs"]
         return schema
     edit = schema["properties"]["editedArgs"] = dict(parameters)
@@ -155,26 +167,31 @@ def masked(values: Json, secret_fields: tuple[str, ...]) -> Json:
     return {name: MASK if name in secret_fields else value for name, value in values.items()}
 
 
-def read(call: Call, answer: Answer) -> Reading:
-    """Raises `InvalidValue` or `Unanswered`."""
-    match call.kind:
-        case Kind.CONFIRMATION:
-            return _read_confirmation(call, _validate(Confirmation, _payload(answer)))
-        case Kind.USER_INPUT:
-            payload = _payload(answer)
-            values = payload if answer.content is None else _validate(_FormMessage, payload).values
-            return Reading(Verdict.ANSWER, values=values)
-        case Kind.USER_FEEDBACK:
-            return _read_choice(call, _validate(_Selections, _payload(answer)).selections)
-        case Kind.TURN:
-            return _read_turn(answer)
-        case _:
-            content = answer.content
-            if content is None:
-                content = (
-                    answer.payload if isinstance(answer.payload, str) else jsonvalue.dumps(answer.payload)
-                )
-            return Reading(Verdict.ANSWER, note=answer.error, values=content)
+def read_confirmation(call: Call, answer: Answer) -> Reading:
+    said = _validate(Confirmation, _payload(answer))
+    if said.grant and not said.approved:
+        raise InvalidValue("grant: only an approval can come with a grant")
+    reading = replace(said.reading(Verdict.APPROVE if said.approved else Verdict.REJECT), grant=said.grant)
+    if not said.approved or said.edited_args is None or jsonvalue.same(said.edited_args, call.arguments):
+        return reading
+    return replace(reading, verdict=Verdict.OVERRIDE, edited=said.edited_args)
+
+
+def read_grant(terms: Json) -> GrantTerms:
+    return _validate(Grant, terms).terms()
+
+
+def read_form(answer: Answer) -> Reading:
+    payload = _payload(answer)
+    values = payload if answer.content is None else _validate(_FormMessage, payload).values
+    return Reading(Verdict.ANSWER, values=values)
+
+
+def read_result(answer: Answer) -> Reading:
+    content = answer.content
+    if content is None:
+        content = answer.payload if isinstance(answer.payload, str) else jsonvalue.dumps(answer.payload)
+    return Reading(Verdict.ANSWER, note=answer.error, values=content)
 
 
 def _payload(answer: Answer) -> Json:
@@ -195,14 +212,6 @@ def _validate(model: type[_Shape], payload: Json) -> _Shape:
         raise InvalidValue(explain(error).removeprefix("Value error, ")) from None
 
 
-def _read_confirmation(call: Call, answer: Confirmation) -> Reading:
-    if not answer.approved:
-        return answer.reading(Verdict.REJECT)
-    if answer.edited_args is None or jsonvalue.same(answer.edited_args, call.arguments):
-        return answer.reading(Verdict.APPROVE)
-    return replace(answer.reading(Verdict.OVERRIDE), edited=answer.edited_args)
-
-
 def _choice_model(questions: list[JsonObject]) -> type[BaseModel]:
     fields: dict[str, Any] = {}
     for number, question in enumerate(questions):
@@ -215,7 +224,8 @@ def _choice_model(questions: list[JsonObject]) -> type[BaseModel]:
     return create_model("Selections", __config__=ConfigDict(strict=True, extra="forbid"), **fields)
 
 
-def _read_choice(call: Call, selections: dict[str, list[str]]) -> Reading:
+def read_choice(call: Call, answer: Answer) -> Reading:
+    selections = _validate(_Selections, _payload(answer)).selections
     questions = call.arguments["questions"]
     if selections.keys() != {question["question"] for question in questions} or not all(selections.values()):
         raise Unanswered
@@ -226,7 +236,7 @@ def _read_choice(call: Call, selections: dict[str, list[str]]) -> Reading:
     return Reading(Verdict.ANSWER, values=selections)
 
 
-def _read_turn(answer: Answer) -> Reading:
+def read_turn(answer: Answer) -> Reading:
     try:
         payload = _payload(answer)
     except InvalidValue:

@@ -4,20 +4,22 @@ These classes are the stored format: a new field needs a default, and a renamed 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal, Self, TypeAlias
 
 from pausepoint.errors import ConfigurationError
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.lifecycle import UNFINISHED, Status
+from pausepoint.pauses.lifecycle import UNFINISHED, Event, Status
 
 # Text, or AG-UI content parts.
 Content: TypeAlias = str | list[JsonObject]
 
 
 class Kind(StrEnum):
+    """What a pause asks for. `kinds.py` has the behaviour of each."""
+
     CONFIRMATION = "confirmation"
     USER_INPUT = "user_input"
     USER_FEEDBACK = "user_feedback"
@@ -26,17 +28,23 @@ class Kind(StrEnum):
 
 
 class Style(StrEnum):
+    """How a run presents a pause: as an AG-UI interrupt, or as a call that waits for a ToolMessage."""
+
     INTERRUPT = "interrupt"
     MESSAGE = "message"
 
 
 class Executor(StrEnum):
+    """Who carries a call out."""
+
     SERVER = "server"
     CLIENT = "client"
     ENGINE = "engine"
 
 
 class Verdict(StrEnum):
+    """What one person's answer says."""
+
     APPROVE = "approve"
     OVERRIDE = "override"
     REJECT = "reject"
@@ -47,11 +55,21 @@ class Verdict(StrEnum):
     CANCEL = "cancel"
 
 
+LETS_RUN = frozenset({Verdict.APPROVE, Verdict.OVERRIDE, Verdict.ANSWER})
+
+
 class CancelReason(StrEnum):
+    """Why a call ended without running, when nobody rejected it."""
+
     CANCELLED = "cancelled"
     SUPERSEDED = "superseded"
     TOOL_CHANGED = "tool_changed"
     THREAD_DELETED = "thread_deleted"
+    # Its policy no longer gives the answer on which it was approved.
+    STALE = "stale"
+    # Its policy failed when it was asked again.
+    UNCHECKED = "unchecked"
+    HALTED = "halted"
 
 
 class Gate(StrEnum):
@@ -186,10 +204,22 @@ def _check_quorum(quorum: int) -> None:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class GrantTerms:
+    """The standing approval that came with a decision. `policy/grants.py` says what it covers."""
+
+    id: str
+    expires_in: float
+    when: JsonObject = field(default_factory=dict)
+    uses: int | None = None
+    budget: JsonObject = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Decision:
     """One person's validated answer. It holds no secret."""
 
     by: str
+    name: str | None = None
     verdict: Verdict
     # Of the answer as it was sent, to recognise a repeat.
     fingerprint: str
@@ -201,6 +231,8 @@ class Decision:
     edited: JsonObject | None = None
     # A form's fields, a choice's selections, or a turn's reply.
     values: Json = None
+    stage: int = 0
+    grant: GrantTerms | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -210,53 +242,151 @@ class Finding:
     outcome: Literal["succeeded", "failed"]
     at: float
     by: str | None = None
+    name: str | None = None
     detail: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Call:
-    id: str
-    # The assistant message that holds the call.
-    message_id: str
-    name: str
-    # Validated once. The card, the predicate, the record and the function all get this value.
-    arguments: JsonObject
-    status: Status
-    # False for a tool that cannot pause: its arguments have passed validation, but are kept as they were written.
-    validated: bool = True
-    executor: Executor = Executor.SERVER
-    # Names from the leader's member down to the agent that made the call.
-    member_path: tuple[str, ...] = ()
-    # The ids of the `delegate` calls that led there, one for each name.
-    delegations: tuple[str, ...] = ()
-    # Such calls share the state, so they run one after another.
-    takes_context: bool = False
-    # The arguments' text, if it was streamed as the model wrote it.
-    streamed: str | None = None
-    # Whether clients have been told of the call.
-    shown: bool = False
-    # Fields of the provider's that must go back with the call.
-    provider_fields: JsonObject = field(default_factory=dict)
-    # Private to the engine that made the call.
-    engine_data: JsonObject = field(default_factory=dict)
-    # Of the tool's parameters when the call was made.
-    tool_fingerprint: str | None = None
-    created_at: float = 0
+class PolicyResult:
+    """What a tool's policy said of a call, and the grant that answered for a person if one did."""
 
-    kind: Kind | None = None
-    # Also given to a call that needed nobody, once its outcome is unknown: the inbox lists those.
-    pause_id: str | None = None
+    outcome: Literal["allowed", "denied", "asked", "granted"]
+    reason: str = ""
+    details: Json = None
+    basis: Json = None
+    rules: Rules = Rules()
+    grant_id: str | None = None
+    granted_by: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolTraits:
+    """The tool as it was declared when the call was made. Another release may declare it differently."""
+
+    # Of its parameters.
+    fingerprint: str | None = None
+    gate: Gate = Gate.NONE
+    takes_context: bool = False
+    concurrent: bool = False
+    server: str | None = None
+    read_only: bool = False
+    # This one is read again as each attempt starts.
+    idempotent: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Caller:
+    """How a toolbox's call came. Who made it is the owner of its thread."""
+
+    # The program's own name for itself, which nobody has checked.
+    client: str | None = None
+    key_hash: str
+    request_hash: str
+    # It has no key of the caller's choosing, so an identical call joins it.
+    joinable: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pause:
+    """What a call waits for, and how far people have got with it. It keeps the rules that it opened with."""
+
+    kind: Kind
     style: Style = Style.INTERRUPT
     message: str | None = None
     response_schema: JsonObject | None = None
     secret_fields: tuple[str, ...] = ()
+    hints: JsonObject = field(default_factory=dict)
     rules: Rules = Rules()
     decisions: tuple[Decision, ...] = ()
-    cancel_reason: CancelReason | None = None
+    # The index of the current stage, and of the stages that have been escalated and reminded of.
+    stage: int = 0
+    escalations: tuple[int, ...] = ()
+    reminders: tuple[int, ...] = ()
+
+    @property
+    def current(self) -> Stage | None:
+        """None when the owner decides."""
+        return stages[self.stage] if (stages := self.rules.sequence) else None
+
+    @property
+    def escalated(self) -> bool:
+        return self.stage in self.escalations
+
+    @property
+    def approvers(self) -> tuple[str, ...]:
+        """The roles that may decide now."""
+        return self.roles_at(self.stage) if self.current else ()
+
+    @property
+    def quorum(self) -> int:
+        return stage.quorum if (stage := self.current) else 1
+
+    @property
+    def approvals(self) -> list[Decision]:
+        """Those of the current stage."""
+        return [d for d in self.decisions if d.stage == self.stage and d.verdict in LETS_RUN]
+
+    @property
+    def approved(self) -> bool:
+        return self.stage + 1 >= len(self.rules.sequence) and len(self.approvals) >= self.quorum
+
+    def roles_at(self, number: int) -> tuple[str, ...]:
+        stage = self.rules.sequence[number]
+        added = stage.escalate_to if number in self.escalations else ()
+        return tuple(dict.fromkeys([*stage.approvers, *added]))
+
+    def with_decision(self, decision: Decision) -> Self:
+        return replace(self, decisions=(*self.decisions, decision))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Call:
+    """One use of a tool. `Thread.apply` is the only way in which a stored call's status changes."""
+
+    id: str
+    # The assistant message that holds the call.
+    message_id: str
+    name: str
+    # Validated once. The card, the policy, the record and the function all get this value.
+    arguments: JsonObject
+    # False for a tool that cannot pause: its arguments have passed validation, but are kept as they were written.
+    validated: bool = True
+    tool: ToolTraits = ToolTraits()
+    executor: Executor = Executor.SERVER
+
+    # Where it came from. The path has the names from the leader's member down to the agent that made the
+    # call, and `delegations` the id of the `delegate` call that led to each.
+    member_path: tuple[str, ...] = ()
+    delegations: tuple[str, ...] = ()
+    caller: Caller | None = None
+    owner_name: str | None = None
+    # The process that made it.
+    replica: str | None = None
+    created_at: float = 0
+    # Fields that the model's provider wants back with the call, and the engine's own.
+    provider_fields: JsonObject = field(default_factory=dict)
+    engine_data: JsonObject = field(default_factory=dict)
+    # Set if its records are erasable. It is never shown.
+    salt: str | None = None
+
+    # The arguments' text, if it was streamed as the model wrote it.
+    streamed: str | None = None
+    # Whether clients have been told of the call.
+    shown: bool = False
+
+    status: Status
+    policy: PolicyResult | None = None
+    pause: Pause | None = None
+    # Its id in the inbox, which also lists a call that needed nobody once its outcome is unknown.
+    pause_id: str | None = None
     closed_at: float | None = None
+    cancel_reason: CancelReason | None = None
+    cancelled_by: str | None = None
 
     attempts: int = 0
     result: Content | None = None
+    # The result as JSON, for a toolbox's caller.
+    structured: Json = None
     # The `error` of an external call's ToolMessage.
     error: str | None = None
     result_id: str = field(default_factory=lambda: new_id("msg"))
@@ -272,6 +402,27 @@ class Call:
         return self.shown or (self.finished and self.status is not Status.INVALID)
 
     @property
+    def kind(self) -> Kind | None:
+        return self.pause.kind if self.pause else None
+
+    @property
+    def message(self) -> str | None:
+        return self.pause.message if self.pause else None
+
+    @property
+    def style(self) -> Style | None:
+        return self.pause.style if self.pause else None
+
+    @property
+    def rules(self) -> Rules:
+        """A call that ran under a grant has no pause, and belongs to the people who would have been asked."""
+        return self.pause.rules if self.pause else self.policy.rules if self.policy else _OWNER_DECIDES
+
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        return self.pause.decisions if self.pause else ()
+
+    @property
     def decision(self) -> Decision | None:
         return self.decisions[-1] if self.decisions else None
 
@@ -285,10 +436,73 @@ class Call:
         return self.arguments if self.edited is None else self.edited
 
     @property
+    def authorised(self) -> bool:
+        """Whether people, its policy or a grant let it run."""
+        if self.pause:
+            return self.pause.approved
+        return self.policy is not None and self.policy.outcome in ("allowed", "granted")
+
+    @property
+    def approved_by(self) -> list[str]:
+        """The approvers' ids in order; under a grant, its giver's."""
+        if self.policy and self.policy.granted_by:
+            return [self.policy.granted_by]
+        return [decision.by for decision in self.decisions if decision.verdict in LETS_RUN]
+
+    @property
+    def approvers(self) -> tuple[str, ...]:
+        """The roles that may decide now. With none, the owner does."""
+        return self.pause.approvers if self.pause else self.rules.first_approvers
+
+    @property
+    def audience(self) -> tuple[str, ...]:
+        """The roles of every stage so far."""
+        if not (self.pause and self.pause.current):
+            return self.approvers
+        stages = map(self.pause.roles_at, range(self.pause.stage + 1))
+        return tuple(dict.fromkeys(role for roles in stages for role in roles))
+
+    @property
     def expires_at(self) -> float | None:
-        return None if self.rules.expires_in is None else self.created_at + self.rules.expires_in
+        seconds = self.pause.rules.expires_in if self.pause else None
+        return None if seconds is None else self.created_at + seconds
+
+    @property
+    def timers(self) -> dict[Event, float]:
+        """When time will next change this open pause, by the change. Time never approves anything."""
+        pause = self.pause
+        if pause is None or self.status is not Status.OPEN:
+            return {}
+        timers = {} if self.expires_at is None else {Event.EXPIRE: self.expires_at}
+        if stage := pause.current:
+            began = max((d.at for d in pause.decisions if d.stage < pause.stage), default=self.created_at)
+            if stage.remind_after and pause.stage not in pause.reminders:
+                timers[Event.REMIND] = began + stage.remind_after
+            if stage.escalate_after and not pause.escalated:
+                timers[Event.ESCALATE] = began + stage.escalate_after
+        return timers
+
+    @property
+    def wake_at(self) -> float | None:
+        return min(self.timers.values(), default=None)
 
     def may_decide(self, user: User, owner: str) -> bool:
-        if self.rules.approvers:
-            return user.id != owner and not user.roles.isdisjoint(self.rules.approvers)
+        if approvers := self.approvers:
+            return user.id != owner and not user.roles.isdisjoint(approvers)
         return user.id == owner
+
+    def may_see(self, user: User, owner: str) -> bool:
+        return user.id == owner or not user.roles.isdisjoint(self.audience)
+
+    def waits_for(self, user: User, owner: str) -> bool:
+        answered = any(decision.by == user.id for decision in self.decisions)
+        return self.status is Status.OPEN and self.may_decide(user, owner) and not answered
+
+    def may_grant(self, user: User, owner: str) -> bool:
+        """Someone who decides only by escalation may not."""
+        roles = self.rules.first_approvers
+        alone = self.rules.grantable and self.rules.single_approval and self.may_decide(user, owner)
+        return alone and (not roles or not user.roles.isdisjoint(roles))
+
+
+_OWNER_DECIDES = Rules()

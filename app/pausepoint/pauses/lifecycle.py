@@ -10,6 +10,8 @@ from enum import StrEnum
 
 
 class Status(StrEnum):
+    """Where a call stands."""
+
     OPEN = "open"
     # Allowed to run and not yet started, so a successor may safely start it.
     CLAIMED = "claimed"
@@ -24,12 +26,23 @@ class Status(StrEnum):
     EXPIRED = "expired"
     # The model's arguments were unusable, so nobody was asked and nothing ran.
     INVALID = "invalid"
+    # Its policy refused it.
+    DENIED = "denied"
 
 
 class Event(StrEnum):
+    """What happens to a call. Records, webhooks and metrics are made from these."""
+
+    # The four ways in which a call comes through the gate on record.
     OPEN = "open"
-    # An approval that leaves the quorum short.
+    ALLOW = "allow"
+    GRANT = "grant"
+    DENY = "deny"
+    # An approval that leaves its stage's quorum short, and one that completes a stage before the last.
     ENDORSE = "endorse"
+    PASS_STAGE = "pass_stage"
+    REMIND = "remind"
+    ESCALATE = "escalate"
     # An answer that lets something run: an approval, an edit, a filled form, a reply to an engine.
     APPROVE = "approve"
     ANSWER = "answer"
@@ -52,6 +65,9 @@ TRANSITIONS: dict[Status, dict[Event, Status]] = {
     Status.OPEN: {
         Event.OPEN: Status.OPEN,
         Event.ENDORSE: Status.OPEN,
+        Event.PASS_STAGE: Status.OPEN,
+        Event.REMIND: Status.OPEN,
+        Event.ESCALATE: Status.OPEN,
         Event.APPROVE: Status.CLAIMED,
         Event.ANSWER: Status.ANSWERED,
         Event.DECLINE: Status.DECLINED,
@@ -59,8 +75,10 @@ TRANSITIONS: dict[Status, dict[Event, Status]] = {
         Event.EXPIRE: Status.EXPIRED,
     },
     Status.CLAIMED: {
+        Event.ALLOW: Status.CLAIMED,
+        Event.GRANT: Status.CLAIMED,
         Event.START: Status.RUNNING,
-        # Only for a call that needed nobody: an approval is not taken back.
+        # No person takes an approval back. A halt, changed facts or a changed tool can.
         Event.CANCEL: Status.CANCELLED,
         Event.FAIL: Status.FAILED,
     },
@@ -83,6 +101,7 @@ TRANSITIONS: dict[Status, dict[Event, Status]] = {
     Status.CANCELLED: {},
     Status.EXPIRED: {},
     Status.INVALID: {},
+    Status.DENIED: {Event.DENY: Status.DENIED},
 }
 
 UNFINISHED = frozenset({Status.OPEN, Status.CLAIMED, Status.RUNNING})

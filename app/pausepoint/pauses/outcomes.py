@@ -9,6 +9,7 @@ UNKNOWN = (
     "Outcome unknown: this call started, but no result came back. It may or may not have taken effect. "
     "Do not repeat it until someone has checked."
 )
+UNCHECKED = "Error: this call could not be checked, so it did not run."
 NO_RESULT = "No result: the server has no record that this call ran."
 
 _CANCELLED = {
@@ -18,6 +19,12 @@ _CANCELLED = {
         "Cancelled (tool_changed): the tool was changed or removed while it waited, so this call did not run."
     ),
     CancelReason.THREAD_DELETED: "Cancelled: the thread was deleted, so this call did not run.",
+    CancelReason.STALE: (
+        "Cancelled (stale): the facts changed while this call waited, so it did not run. "
+        "You may propose it again if it is still right."
+    ),
+    CancelReason.UNCHECKED: UNCHECKED,
+    CancelReason.HALTED: "Cancelled (halted): an operator has halted this, so the call did not run.",
 }
 
 
@@ -27,6 +34,10 @@ def cancelled(reason: CancelReason) -> str:
 
 def declined(note: str | None) -> str:
     return "Declined: a person declined this call, so it did not run." + _noted(note)
+
+
+def denied(reason: str) -> str:
+    return f"Denied: the rules do not allow this call, so it did not run. {reason}".rstrip()
 
 
 def failed(cause: str) -> str:

@@ -1,10 +1,8 @@
 """What an answer means for a pause. Pure: it returns rulings or raises, and changes nothing."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol
+from dataclasses import replace
 
-from pausepoint import jsonvalue
 from pausepoint.errors import (
     AlreadyDecided,
     AnswerRefused,
@@ -13,52 +11,16 @@ from pausepoint.errors import (
     InvalidValue,
     NotAnApprover,
     PartialResume,
+    StaleFacts,
 )
-from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses import answers, outcomes
 from pausepoint.pauses.answers import Answer, Reading, Unanswered
-from pausepoint.pauses.call import Call, CancelReason, Decision, Kind, Style, User, Verdict
+from pausepoint.pauses.answers import Secrets as Secrets
+from pausepoint.pauses.call import Call, CancelReason, Decision, Pause, Style, User, Verdict
+from pausepoint.pauses.kinds import Effect, kind_of
+from pausepoint.pauses.kinds import Filled as Filled
+from pausepoint.pauses.kinds import Signature as Signature
 from pausepoint.pauses.lifecycle import Event, Status
-from pausepoint.pauses.recordable import check_recordable
-from pausepoint.pauses.thread import Thread
-
-Secrets = Mapping[str, Any]
-
-
-class Filled(NamedTuple):
-    """A validated form. `values` has its secrets masked, and may be stored."""
-
-    values: Json
-    secrets: Secrets
-
-
-class Signature(Protocol):
-    """What a paused call's tool accepts. Both methods raise `InvalidValue`, and may run users' validators."""
-
-    def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject: ...
-
-    def fill(self, values: Json) -> Filled: ...
-
-
-@dataclass(frozen=True, slots=True)
-class Ruling:
-    call_id: str
-    event: Event
-    by: str | None = None
-    changes: Mapping[str, Any] = field(default_factory=dict)
-    secrets: Secrets = field(default_factory=dict, repr=False)
-
-
-def cancellation(call: Call, reason: CancelReason, by: str | None = None) -> Ruling:
-    return Ruling(call.id, Event.CANCEL, by, {"cancel_reason": reason, "result": outcomes.cancelled(reason)})
-
-
-def expiries(thread: Thread) -> list[Ruling]:
-    return [
-        Ruling(call.id, Event.EXPIRE, changes={"result": outcomes.EXPIRED})
-        for call in thread.having(Status.OPEN)
-        if _overdue(call, thread.now)
-    ]
+from pausepoint.pauses.thread import CallChanges, Ruling, Thread, cancellation
 
 
 def resolve_run(
@@ -85,7 +47,7 @@ def resolve_run(
                 raise
     unanswered = [call for call in presented if call.id not in rulings]
     if superseding:
-        return [*rulings.values(), *(cancellation(c, CancelReason.SUPERSEDED, user.id) for c in unanswered)]
+        return [*rulings.values(), *(cancellation(c, CancelReason.SUPERSEDED, user) for c in unanswered)]
     if unanswered and any(thread.calls[call_id].status is Status.OPEN for call_id in given):
         raise _partial(unanswered, len(presented))
     return list(rulings.values())
@@ -102,106 +64,113 @@ def resolve_one(
     return [ruling] if ruling else []
 
 
-def needs_signature(call: Call, answer: Answer) -> bool:
+def needs_signature(call: Call, answer: Answer, user: User, owner: str) -> bool:
     """Whether the answer could let something run. Any other is taken even while the tool is out of reach."""
-    if answer.cancels(call) or call.kind in (Kind.EXTERNAL, Kind.USER_FEEDBACK):
+    if answer.cancels(call) or not call.waits_for(user, owner):
         return False
     try:
-        return call.kind is not Kind.CONFIRMATION or answers.read(call, answer).verdict is not Verdict.REJECT
-    except InvalidValue:
+        reading = kind_of(call).read(call, answer)
+    except (InvalidValue, Unanswered):
         return False
+    return kind_of(call).without_tool(reading, _decision(call, reading, user, 0)) is None
 
 
 def repeats(call: Call, answer: Answer, user: User) -> bool:
+    """Whether this person has given this very answer before."""
+    own = [decision.fingerprint for decision in call.decisions if decision.by == user.id]
     try:
-        fingerprint = answers.read(call, answer).fingerprint(call)
+        return bool(own) and kind_of(call).read(call, answer).fingerprint(call) in own
     except (InvalidValue, Unanswered):
         return False
-    return any(decision.by == user.id and decision.fingerprint == fingerprint for decision in call.decisions)
+
+
+def stale(call: Call) -> StaleFacts:
+    return StaleFacts(
+        f"The facts behind {call.name} changed while it waited, so it was cancelled and did not run. "
+        "The agent may propose it again."
+    )
 
 
 def _rule(
     thread: Thread, call: Call, answer: Answer, signature: Signature | None, user: User
 ) -> Ruling | None:
-    owner = thread.key.owner
+    owner, is_open = thread.key.owner, call.status is Status.OPEN
     eligible = call.may_decide(user, owner)
-    is_open = call.status is Status.OPEN
-    if not answer.cancels(call) and repeats(call, answer, user):
+    if not answer.cancels(call) and call.pause and repeats(call, answer, user):
         return None
-    if not eligible and user.id != owner:
+    if not call.may_see(user, owner):
         raise NotAnApprover("You may not answer this pause.")
-    if answer.cancels(call):
-        return cancellation(call, CancelReason.CANCELLED, user.id) if is_open else None
+    if answer.cancels(call) and (eligible or user.id == owner or not is_open):
+        return cancellation(call, CancelReason.CANCELLED, user) if is_open else None
     if call.status is Status.EXPIRED or (is_open and _overdue(call, thread.now)):
         raise Expired(
             f"The pause for {call.name} has expired, and the call did not run. Ask the agent again."
         )
-    if not is_open:
+    if call.cancel_reason is CancelReason.STALE:
+        raise stale(call)
+    if not is_open or call.pause is None:
         raise AlreadyDecided(f"The pause for {call.name} is already closed ({_ending(call)}).")
     if not eligible:
         raise NotAnApprover(
-            f"{call.name} must be decided by someone else, with the role {' or '.join(call.rules.approvers)}. "
+            f"{call.name} must be decided by someone else, with the role {' or '.join(call.approvers)}. "
             "The thread's owner can wait or cancel."
         )
-    if any(decision.by == user.id for decision in call.decisions):
+    if not call.waits_for(user, owner):
         raise AlreadyDecided(f"You have already approved {call.name}; it waits for another approver.")
     try:
-        return _rule_open(call, answers.read(call, answer), signature, user, thread.now)
+        return _rule_open(thread, call, call.pause, answer, signature, user)
     except InvalidValue as error:
         raise InvalidAnswer(
-            f"Invalid answer for {call.name}: {error}. Send {answers.shape_wanted(call, answer)}."
+            f"Invalid answer for {call.name}: {error}. Send {kind_of(call).shape(call, answer)}."
         ) from None
 
 
-def _rule_open(call: Call, reading: Reading, signature: Signature | None, user: User, now: float) -> Ruling:
-    decision = Decision(
+def _rule_open(
+    thread: Thread, call: Call, pause: Pause, answer: Answer, signature: Signature | None, user: User
+) -> Ruling:
+    kind = kind_of(call)
+    reading = kind.read(call, answer)
+    if reading.grant and not call.may_grant(user, thread.key.owner):
+        raise InvalidValue(
+            "grant: only a grantable pause takes one, from someone who can approve it alone and not by escalation"
+        )
+    decision = _decision(call, reading, user, thread.now)
+    effect = kind.without_tool(reading, decision)
+    if effect is None and signature is None:
+        ruling = cancellation(call, CancelReason.TOOL_CHANGED)
+        # The decision is kept only so that a repeat of this answer is recognised.
+        ruling.changes["pause"] = pause.with_decision(replace(decision, verdict=Verdict.CANCEL, grant=None))
+        return ruling
+    if effect is None:
+        assert signature is not None
+        effect = kind.with_tool(call, reading, decision, signature)
+    event, pause = _count(effect, pause.with_decision(effect.decision))
+    changes = CallChanges(pause=pause, result=effect.result, error=effect.error)
+    return Ruling(call.id, event, user.id, changes, effect.secrets, user.name)
+
+
+def _count(effect: Effect, pause: Pause) -> tuple[Event, Pause]:
+    """Only plain approvals add up. Any other answer closes the pause."""
+    if effect.decision.verdict is not Verdict.APPROVE or pause.approved:
+        return effect.event, pause
+    if len(pause.approvals) < pause.quorum:
+        return Event.ENDORSE, pause
+    return Event.PASS_STAGE, replace(pause, stage=pause.stage + 1)
+
+
+def _decision(call: Call, reading: Reading, user: User, now: float) -> Decision:
+    return Decision(
         by=user.id,
+        name=user.name,
         verdict=reading.verdict,
         fingerprint=reading.fingerprint(call),
         at=now,
         note=reading.note,
         tags=reading.tags,
         intent_preserved=reading.intent_preserved,
+        stage=call.pause.stage if call.pause else 0,
+        grant=reading.grant.terms() if reading.grant else None,
     )
-
-    def ruling(event: Event, decision: Decision, **changes: Any) -> Ruling:
-        return Ruling(call.id, event, user.id, {"decisions": (*call.decisions, decision), **changes})
-
-    if call.kind is Kind.EXTERNAL:
-        return ruling(Event.ANSWER, replace(decision, note=None), result=reading.values, error=reading.note)
-    if call.kind is Kind.USER_FEEDBACK:
-        return ruling(
-            Event.ANSWER, replace(decision, values=reading.values), result=outcomes.chosen(reading.values)
-        )
-    if call.kind is Kind.CONFIRMATION and reading.verdict is Verdict.REJECT:
-        return ruling(Event.DECLINE, decision, result=outcomes.declined(reading.note))
-    if signature is None:
-        # Kept only so that a repeat of this answer is recognised.
-        unheeded = replace(decision, verdict=Verdict.CANCEL)
-        changes = cancellation(call, CancelReason.TOOL_CHANGED).changes
-        return replace(ruling(Event.CANCEL, unheeded, **changes), by=None)
-    if call.kind is Kind.USER_INPUT:
-        filled = signature.fill(reading.values)
-        check_recordable([call.arguments, filled.values], "the answer")
-        return replace(ruling(Event.APPROVE, replace(decision, values=filled.values)), secrets=filled.secrets)
-    if call.kind is Kind.TURN:
-        check_recordable(reading.values, "reply")
-        decision = replace(decision, values=reading.values)
-        reading = replace(reading, edited={**call.arguments, "message": reading.values})
-    if reading.verdict is Verdict.OVERRIDE and reading.edited is not None:
-        decision = _with_edit(call, decision, signature.edit(call.arguments, reading.edited))
-    # Only approvals add up. Any other reply to a turn closes it, and is handed to the engine.
-    short = decision.verdict is Verdict.APPROVE and len(call.decisions) + 1 < call.rules.quorum
-    return ruling(Event.ENDORSE if short else Event.APPROVE, decision)
-
-
-def _with_edit(call: Call, decision: Decision, edited: JsonObject) -> Decision:
-    if jsonvalue.same(edited, call.arguments):
-        return replace(decision, verdict=Verdict.APPROVE)
-    if call.rules.quorum > 1:
-        raise InvalidValue("editedArgs: all approvers must approve the same arguments; decline with a note")
-    check_recordable(edited, "editedArgs")
-    return replace(decision, edited=edited)
 
 
 def _overdue(call: Call, now: float) -> bool:
@@ -209,9 +178,9 @@ def _overdue(call: Call, now: float) -> bool:
 
 
 def _ending(call: Call) -> str:
-    if call.status in (Status.DECLINED, Status.CANCELLED, Status.ANSWERED):
+    if call.pause is None or call.status in (Status.DECLINED, Status.CANCELLED, Status.ANSWERED):
         return call.status
-    return "approved" if call.kind is Kind.CONFIRMATION else "answered"
+    return kind_of(call).went_ahead
 
 
 def _partial(unanswered: Iterable[Call], presented: int) -> PartialResume:

@@ -1,13 +1,26 @@
 """A thread as a value: loaded whole, changed in memory, and committed only if nobody else has changed it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias, TypedDict, Unpack
 
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses import lifecycle
-from pausepoint.pauses.call import Call, Kind, Style, User
+from pausepoint.pauses import lifecycle, outcomes
+from pausepoint.pauses.answers import Secrets
+from pausepoint.pauses.call import (
+    Call,
+    CancelReason,
+    Content,
+    Finding,
+    Kind,
+    Pause,
+    PolicyResult,
+    Style,
+    ToolTraits,
+    User,
+)
 from pausepoint.pauses.lifecycle import CLOSING, Event, Status
 
 # An AG-UI message in its wire form. Messages are replaced, never changed in place.
@@ -31,13 +44,61 @@ def _key_id(key: ThreadKey) -> str:
     return jsonvalue.fingerprint(key)
 
 
-class Transition(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Transition:
     """One step in a call's lifecycle, with the call as that step left it. Records are made from these."""
 
     event: Event
     call: Call
     # The person who caused it, if one did.
     by: str | None = None
+    by_name: str | None = None
+    # The status that the call had before.
+    source: Status = Status.OPEN
+
+    def __iter__(self):  # type: ignore[no-untyped-def]
+        return iter((self.event, self.call, self.by))
+
+    @property
+    def closes(self) -> bool:
+        """Whether this step closed a pause."""
+        return self.event in CLOSING and self.source is Status.OPEN
+
+
+class CallChanges(TypedDict, total=False):
+    """The fields of a call that may change together with its status."""
+
+    pause: Pause
+    pause_id: str
+    policy: PolicyResult
+    tool: ToolTraits
+    shown: bool
+    attempts: int
+    cancel_reason: CancelReason
+    cancelled_by: str | None
+    result: Content | None
+    structured: Json
+    error: str | None
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    """A step that a call is to take, worked out but not yet applied."""
+
+    call_id: str
+    event: Event
+    by: str | None = None
+    changes: CallChanges = field(default_factory=lambda: CallChanges())
+    secrets: Secrets = field(default_factory=dict, repr=False)
+    by_name: str | None = None
+
+
+def cancellation(call: Call, reason: CancelReason, by: User | None = None) -> Ruling:
+    changes = CallChanges(cancel_reason=reason, result=outcomes.cancelled(reason))
+    if by is None:
+        return Ruling(call.id, Event.CANCEL, changes=changes)
+    return Ruling(call.id, Event.CANCEL, by.id, changes | {"cancelled_by": by.id}, by_name=by.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,15 +188,38 @@ class Thread:
         return [call for call in self.calls.values() if call.status in statuses]
 
     def add(self, call: Call) -> None:
+        """Put a call on the thread as it came through the gate."""
         self.calls[call.id] = replace(call, created_at=self.now)
         if call.status is Status.OPEN:
             self.apply(call.id, Event.OPEN)
+        elif call.policy:
+            self.apply(call.id, _ARRIVALS[call.policy.outcome])
 
-    def apply(self, call_id: str, event: Event, *, by: str | None = None, **changes: Any) -> Call:
+    def apply(
+        self,
+        call_id: str,
+        event: Event,
+        *,
+        by: str | None = None,
+        by_name: str | None = None,
+        **changes: Unpack[CallChanges],
+    ) -> Call:
         """The only way in which a call's status changes, so no change can go unrecorded."""
-        call = self.calls[call_id]
-        if event in CLOSING:
-            changes["closed_at"] = self.now
-        call = self.calls[call_id] = replace(call, status=lifecycle.after(call.status, event), **changes)
-        self.transitions.append(Transition(event, call, by))
+        before = self.calls[call_id]
+        closes = event in CLOSING and before.closed_at is None
+        call = self.calls[call_id] = replace(
+            before,
+            status=lifecycle.after(before.status, event),
+            closed_at=self.now if closes else before.closed_at,
+            **changes,
+        )
+        self.transitions.append(Transition(event, call, by, by_name, before.status))
         return call
+
+    def decide(self, rulings: Iterable[Ruling]) -> None:
+        """Every route closes a pause here. The commit that follows writes the records and the claim together."""
+        for ruling in rulings:
+            self.apply(ruling.call_id, ruling.event, by=ruling.by, by_name=ruling.by_name, **ruling.changes)
+
+
+_ARRIVALS = {"allowed": Event.ALLOW, "granted": Event.GRANT, "denied": Event.DENY}

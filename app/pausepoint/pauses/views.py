@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import conversation
-from pausepoint.pauses.call import Call, Decision, Finding, Kind
-from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.call import Call, Decision, Finding, Pause, User
+from pausepoint.pauses.kinds import kind_of
+from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import Thread, ThreadKey
 
 
@@ -14,50 +15,71 @@ def timestamp(seconds: float) -> str:
 
 
 def interrupt(call: Call) -> JsonObject:
+    """For the thread's owner, who sees a policy's details only if they decide."""
+    assert call.pause is not None
     # The expiry stays out of the interrupt's own `expiresAt`: past it, some clients cannot even cancel.
-    details = present(
+    ours = present(
         kind=call.kind,
         tool=call.name,
         arguments=call.arguments,
         expiresAt=_optional_timestamp(call.expires_at),
-        approvers=list(call.rules.approvers) or None,
+        approvers=list(call.approvers) or None,
         member="/".join(call.member_path) or None,
+        hints=call.pause.hints or None,
+        details=call.policy.details if call.policy and not call.approvers else None,
     )
     return present(
         id=call.pause_id,
-        reason="tool_call" if call.kind is Kind.CONFIRMATION else "input_required",
+        reason=kind_of(call).reason,
         toolCallId=call.id,
-        message=call.message,
-        responseSchema=call.response_schema,
-        metadata={"pausepoint": details},
+        message=call.pause.message,
+        responseSchema=call.pause.response_schema,
+        metadata={"pausepoint": ours},
         subagentRunId=call.delegations[-1] if call.delegations else None,
     )
 
 
 def pause(key: ThreadKey, call: Call) -> JsonObject:
-    return present(
+    """What anyone who may see the pause may know. It never has a policy's details."""
+    policy = call.policy
+    listed = present(
         id=call.pause_id,
         agent=key.agent,
         threadId=key.thread_id,
         owner=key.owner,
+        ownerName=call.owner_name,
+        caller=present(client=call.caller.client) if call.caller else None,
         toolCallId=call.id,
-        kind=call.kind,
+        messageId=call.message_id,
         tool=call.name,
         member="/".join(call.member_path) or None,
         arguments=call.arguments,
         editedArgs=call.edited,
         status=call.status,
         cancelReason=call.cancel_reason,
-        style=call.style if call.kind else None,
-        message=call.message,
-        responseSchema=call.response_schema,
-        approvers=list(call.rules.approvers),
-        quorum=call.rules.quorum,
+        cancelledBy=call.cancelled_by,
+        approvers=list(call.approvers),
+        quorum=call.pause.quorum if call.pause else 1,
         decisions=[_decision(decision) for decision in call.decisions],
+        grant={"id": policy.grant_id, "by": policy.granted_by} if policy and policy.grant_id else None,
         findings=[_finding(finding) for finding in call.findings] or None,
         createdAt=timestamp(call.created_at),
         expiresAt=_optional_timestamp(call.expires_at),
         closedAt=_optional_timestamp(call.closed_at),
+    )
+    return listed | _question(call, call.pause) if call.pause else listed
+
+
+def pause_for(key: ThreadKey, call: Call, user: User) -> JsonObject:
+    """A pause with what it means for `user`."""
+    reviews = call.may_decide(user, key.owner) or (user.id != key.owner and call.may_see(user, key.owner))
+    waits = call.waits_for(user, key.owner)
+    return pause(key, call) | present(
+        mayDecide=call.may_decide(user, key.owner),
+        waitsForMe=waits,
+        mayGrant=waits and call.may_grant(user, key.owner),
+        details=call.policy.details if call.policy and reviews else None,
+        values=call.decision.values if call.decision and reviews else None,
     )
 
 
@@ -68,7 +90,9 @@ def thread(thread: Thread) -> JsonObject:
         "running": thread.lease is not None,
         "messages": conversation.for_client(thread.messages, thread.calls),
         "state": {} if thread.progress.state is None else thread.progress.state,
-        "pauses": [pause(thread.key, call) for call in thread.having(Status.OPEN) if call.shown],
+        "pauses": [
+            pause_for(thread.key, call, thread.owner) for call in thread.having(Status.OPEN) if call.shown
+        ],
         "lastError": thread.progress.error,
         "lastContextReport": thread.progress.context_report,
     }
@@ -79,13 +103,54 @@ def present(**fields: object) -> JsonObject:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def _question(call: Call, pause: Pause) -> JsonObject:
+    rules = pause.rules
+    asked = present(
+        kind=pause.kind,
+        style=pause.style,
+        message=pause.message,
+        responseSchema=pause.response_schema,
+        hints=pause.hints or None,
+        grantable=(rules.grantable and rules.single_approval) or None,
+    )
+    if not rules.stages:
+        return asked
+    stages = [
+        present(
+            approvers=list(stage.approvers),
+            quorum=stage.quorum,
+            remindAfter=stage.remind_after,
+            escalateAfter=stage.escalate_after,
+            escalateTo=list(stage.escalate_to) or None,
+            escalated=number in pause.escalations or None,
+        )
+        for number, stage in enumerate(rules.stages)
+    ]
+    escalates_at = _optional_timestamp(call.timers.get(Event.ESCALATE))
+    return asked | present(
+        stages=stages, stage=pause.stage, escalated=pause.escalated, escalatesAt=escalates_at
+    )
+
+
 def _decision(decision: Decision) -> JsonObject:
-    return present(by=decision.by, verdict=decision.verdict, note=decision.note, at=timestamp(decision.at))
+    return present(
+        by=decision.by,
+        name=decision.name,
+        verdict=decision.verdict,
+        note=decision.note,
+        at=timestamp(decision.at),
+        stage=decision.stage or None,
+        grantId=decision.grant.id if decision.grant else None,
+    )
 
 
 def _finding(finding: Finding) -> JsonObject:
     return present(
-        by=finding.by, outcome=finding.outcome, detail=finding.detail or None, at=timestamp(finding.at)
+        by=finding.by,
+        name=finding.name,
+        outcome=finding.outcome,
+        detail=finding.detail or None,
+        at=timestamp(finding.at),
     )
 
 

@@ -10,8 +10,7 @@ from pausepoint.pauses import conversation, resolver
 from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.call import User
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.resolver import Ruling
-from pausepoint.pauses.thread import Inputs, Message, Progress, Thread
+from pausepoint.pauses.thread import Inputs, Message, Progress, Ruling, Thread
 from pausepoint.runs import history
 
 

@@ -12,8 +12,7 @@ from pausepoint.errors import AnswerRefused, PausepointError
 from pausepoint.pauses import conversation, resolver
 from pausepoint.pauses.call import Kind, User
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.resolver import Ruling
-from pausepoint.pauses.thread import Message, Thread
+from pausepoint.pauses.thread import Message, Ruling, Thread
 from pausepoint.runs import decide, history, presenter
 from pausepoint.runs.admission import Admission, Intent, admit
 from pausepoint.runs.listener import Listener
@@ -92,7 +91,7 @@ class Attendance:
         signatures = {
             call.id: await self._agent.signature(call)
             for call in tried
-            if resolver.needs_signature(call, admission.answers[call.id])
+            if resolver.needs_signature(call, admission.answers[call.id], self._user, thread.key.owner)
         }
         return resolver.resolve_run(thread, admission.answers, signatures, self._user, spoke=admission.spoke)
 

@@ -4,25 +4,33 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from pausepoint.ids import new_id
-from pausepoint.pauses import outcomes, resolver
-from pausepoint.pauses.call import Call, CancelReason, Executor, Style
+from pausepoint.pauses import outcomes
+from pausepoint.pauses.call import Call, CancelReason, Executor, Style, User
 from pausepoint.pauses.lifecycle import Event, Status
-from pausepoint.pauses.resolver import Ruling
-from pausepoint.pauses.thread import Thread
+from pausepoint.pauses.thread import Ruling, Thread, cancellation
 
 
 def decide(thread: Thread, rulings: Iterable[Ruling]) -> None:
     """Every route closes a pause here. The commit that follows writes the records and the claim together."""
-    for ruling in rulings:
-        thread.apply(ruling.call_id, ruling.event, by=ruling.by, **ruling.changes)
+    thread.decide(rulings)
 
 
 def cancel_pauses(thread: Thread, reason: CancelReason, by: str | None) -> None:
-    decide(thread, [resolver.cancellation(call, reason, by) for call in thread.having(Status.OPEN)])
+    decide(
+        thread, [cancellation(call, reason, User(by) if by else None) for call in thread.having(Status.OPEN)]
+    )
+
+
+def expiries(thread: Thread) -> list[Ruling]:
+    return [
+        Ruling(call.id, Event.EXPIRE, changes={"result": outcomes.EXPIRED})
+        for call in thread.having(Status.OPEN)
+        if call.expires_at is not None and call.expires_at <= thread.now
+    ]
 
 
 def expire(thread: Thread) -> None:
-    decide(thread, resolver.expiries(thread))
+    decide(thread, expiries(thread))
     # Nobody is waiting to hear of an expiry alone: the model is told with the next message.
     decided = any(
         call.decisions and call.status not in (Status.OPEN, Status.EXPIRED) for call in thread.pending_calls
@@ -52,12 +60,12 @@ def advance(thread: Thread) -> None:
     """Start what can start, show what can be shown, and give up the lease if nothing is left to do."""
     if thread.stop_requested:
         unasked = [call for call in thread.having(Status.CLAIMED) if call.kind is None]
-        decide(thread, [resolver.cancellation(call, CancelReason.CANCELLED) for call in unasked])
+        decide(thread, [cancellation(call, CancelReason.CANCELLED) for call in unasked])
         if not any(call.shown for call in thread.having(Status.OPEN)):
             cancel_pauses(thread, CancelReason.SUPERSEDED, None)
     for call in thread.having(Status.CLAIMED):
-        shares_state = call.takes_context and any(
-            other.takes_context for other in thread.having(Status.RUNNING)
+        shares_state = call.tool.takes_context and any(
+            other.tool.takes_context for other in thread.having(Status.RUNNING)
         )
         if call.executor is Executor.SERVER and not shares_state:
             _start(thread, call)

@@ -43,7 +43,7 @@ class Desk:
 
         async def attempt(thread: Thread) -> Listed:
             call = _call_in(thread, listed.id)
-            checks = call.status is Status.OPEN and resolver.needs_signature(call, answer)
+            checks = call.status is Status.OPEN and resolver.needs_signature(call, answer, user, key.owner)
             rulings = resolver.resolve_one(
                 thread, call, answer, await agent.signature(call) if checks else None, user
             )

@@ -119,7 +119,7 @@ async def invoke(
         return Ending(Event.FAIL, outcomes.failed(f"It raised {type(error).__name__}."))
     # The function returned, so its action took effect: whatever is wrong from here on, the record says so.
     try:
-        state = NewState(redact(jsonvalue.plain(ctx.state))) if call.takes_context else None
+        state = NewState(redact(jsonvalue.plain(ctx.state))) if call.tool.takes_context else None
         if state and jsonvalue.deeper_than(state.value, _MAX_STATE_DEPTH):
             raise ValueError(f"it is more than {_MAX_STATE_DEPTH} levels deep")
     except ValueError as error:

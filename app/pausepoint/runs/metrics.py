@@ -51,7 +51,7 @@ class Metrics:
     def observe(self, thread: Thread) -> None:
         """Count a commit's transitions."""
         agent = thread.key.agent
-        for event, call, by in thread.transitions:
+        for event, call, by, *_ in thread.transitions:
             if call.pause_id is None or event is Event.START:
                 continue
             ids = {
@@ -71,7 +71,7 @@ class Metrics:
                 self._unknown.labels(agent).inc()
             elif event in CLOSING:
                 self._closed.labels(agent, event).inc()
-                if event not in (Event.CANCEL, Event.EXPIRE) and call.response_schema is not None:
+                if event not in (Event.CANCEL, Event.EXPIRE) and call.pause and call.pause.response_schema:
                     self._decision_seconds.labels(agent).observe(thread.now - call.created_at)
 
     def render(self, open_pauses: Mapping[str, int] | None) -> bytes:

@@ -88,7 +88,7 @@ class Performer:
         secrets = self._secrets.pop(call.id, {})
         redact = Redactor(secrets, ctx.state)
         channel = ToolChannel(self._out, redact)
-        own = ctx.isolated(call.id, channel) if call.takes_context else ctx
+        own = ctx.isolated(call.id, channel) if call.tool.takes_context else ctx
         work = invoke(tool, call, own, secrets, redact, self._services.settings.max_tool_result_bytes)
         try:
             if tool.options.timeout is None:

@@ -132,7 +132,7 @@ class Run:
         self._performer.forget(endings)
         self._presenter.update(self.thread)
         # This also takes back what a tool published before it failed.
-        if any(self.thread.calls[call_id].takes_context for call_id in endings):
+        if any(self.thread.calls[call_id].tool.takes_context for call_id in endings):
             self._out.change_state(self.thread.progress.state)
 
     async def _store_results(self, endings: Mapping[str, Ending], *, advance: bool = True) -> None:

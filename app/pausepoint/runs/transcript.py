@@ -95,7 +95,12 @@ class Transcript:
             thread.add(call)
         for call in calls:
             thread.add(
-                replace(call, style=progress.inputs.style_for(call.name, call.kind)) if call.kind else call
+                replace(
+                    call,
+                    pause=replace(call.pause, style=progress.inputs.style_for(call.name, call.pause.kind)),
+                )
+                if call.pause
+                else call
             )
         if self._state:
             progress.state = self._state.value

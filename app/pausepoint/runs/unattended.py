@@ -7,7 +7,6 @@ from typing import TypeVar
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.errors import PausepointError
 from pausepoint.ids import new_id
-from pausepoint.pauses import resolver
 from pausepoint.pauses.call import Call, Executor
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.resolver import Secrets
@@ -33,7 +32,7 @@ async def with_thread(
         try:
             if thread.lease_expired and not services.keeper.holds(thread.lease):
                 thread = await _recover(services, agent, thread)
-            if resolver.expiries(thread):
+            if decide.expiries(thread):
                 thread = await act(services, agent, thread, decide.expire)
             return await work(thread)
         except Stale:

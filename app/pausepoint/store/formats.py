@@ -1,26 +1,51 @@
-"""Calls and a thread's progress as the database holds them."""
+"""Calls and a thread's progress as the database holds them.
+
+Format 2 is the JSON array `[2, {…}]`. Format 1 was a bare object, and is converted as it is read. A release
+that knows only format 1 fails on the array, which is intended: it would overlook stages and policies.
+"""
+
+from dataclasses import fields
+from typing import Literal
 
 from pydantic import TypeAdapter
 
-from pausepoint.pauses.call import Call
+from pausepoint import jsonvalue
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.pauses.call import Call, Gate, Pause
 from pausepoint.pauses.thread import Progress
 
-_CALL = TypeAdapter(Call)
-_PROGRESS = TypeAdapter(Progress)
+_CALL = TypeAdapter(tuple[Literal[2], Call])
+_PROGRESS = TypeAdapter(tuple[Literal[2], Progress])
 
 
 def read_call(text: str) -> Call:
     """Raises `ValueError` for text that is no stored call."""
-    return _CALL.validate_json(text)
+    if text.startswith("{"):
+        text = jsonvalue.dumps([2, _call_from_format_1(jsonvalue.loads(text))])
+    return _CALL.validate_json(text)[1]
 
 
 def write_call(call: Call) -> str:
-    return _CALL.dump_json(call).decode()
+    return _CALL.dump_json((2, call)).decode()
 
 
 def read_progress(text: str) -> Progress:
-    return _PROGRESS.validate_json(text)
+    if text.startswith("{"):
+        text = jsonvalue.dumps([2, _progress_from_format_1(jsonvalue.loads(text))])
+    return _PROGRESS.validate_json(text)[1]
 
 
 def write_progress(progress: Progress) -> str:
-    return _PROGRESS.dump_json(progress).decode()
+    return _PROGRESS.dump_json((2, progress)).decode()
+
+
+def _call_from_format_1(old: JsonObject) -> JsonObject:
+    """Its pause and its tool's traits were fields of the call. It does not say whether the tool was idempotent."""
+    pause = {field.name: old[field.name] for field in fields(Pause) if field.name in old}
+    gate = Gate.ALWAYS if old.get("kind") else Gate.PREDICATE if old.get("validated") else Gate.NONE
+    traits = {"fingerprint": old.get("tool_fingerprint"), "takes_context": old.get("takes_context", False)}
+    return old | {"pause": pause if old.get("kind") else None, "tool": traits | {"gate": gate}}
+
+
+def _progress_from_format_1(old: JsonObject) -> JsonObject:
+    return old

@@ -48,7 +48,7 @@ def _place_in(checkpoint: Json) -> _Place:
 def seat_of(pair: Pair, turn: Call) -> Seat | None:
     """The agent that a turn waits at; None if it or the turn's tools have changed since."""
     seat = pair.seats[turn.engine_data["side"]]
-    same_tools = turns.fingerprint(turn.arguments["message"], seat.tools) == turn.tool_fingerprint
+    same_tools = turns.fingerprint(turn.arguments["message"], seat.tools) == turn.tool.fingerprint
     return seat if same_tools and seat.agent.name == turn.engine_data["agent"] else None
 
 

@@ -11,7 +11,7 @@ from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import answers, outcomes
-from pausepoint.pauses.call import Call, Executor, Kind, Rules, Verdict
+from pausepoint.pauses.call import Call, Executor, Kind, Pause, Rules, ToolTraits, Verdict
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.recordable import check_recordable
 from pausepoint.pauses.resolver import Filled
@@ -35,12 +35,14 @@ def open_turn(message: JsonObject, tools: Tools, rules: Rules) -> Call:
         arguments={"message": artefact},
         status=Status.OPEN,
         executor=Executor.ENGINE,
-        kind=Kind.TURN,
         pause_id=new_id("pause"),
-        message=f"Approve {', '.join(names)}?" if names else "Approve this message, or reply to it.",
-        response_schema=answers.turn_schema(),
-        rules=rules,
-        tool_fingerprint=fingerprint(artefact, tools),
+        pause=Pause(
+            kind=Kind.TURN,
+            message=f"Approve {', '.join(names)}?" if names else "Approve this message, or reply to it.",
+            response_schema=answers.turn_schema(),
+            rules=rules,
+        ),
+        tool=ToolTraits(fingerprint=fingerprint(artefact, tools)),
     )
 
 

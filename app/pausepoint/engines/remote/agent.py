@@ -59,7 +59,7 @@ class RemoteAgent(EngineAgent):
         )
 
     async def signature(self, call: Call) -> Signature | None:
-        return RemoteSignature(call) if call.tool_fingerprint == self._policy.fingerprint else None
+        return RemoteSignature(call) if call.tool.fingerprint == self._policy.fingerprint else None
 
     def engine(self) -> Engine:
         return RemoteEngine(self._link, self._policy)

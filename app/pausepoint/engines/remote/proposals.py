@@ -13,7 +13,7 @@ from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import answers, outcomes
-from pausepoint.pauses.call import Call, Executor, Kind, Rules
+from pausepoint.pauses.call import Call, Executor, Kind, Pause, Rules, ToolTraits
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.recordable import check_recordable
 from pausepoint.pauses.resolver import Filled
@@ -45,10 +45,17 @@ def pause(question: Question, message_id: str, policy: Policy) -> Call:
             check_recordable(call.arguments, "The arguments")
     except InvalidValue as error:
         return replace(call, status=Status.INVALID, arguments={}, result=outcomes.invalid(f"{error}."))
-    call = replace(call, pause_id=new_id("pause"), tool_fingerprint=policy.fingerprint)
+    call = replace(call, pause_id=new_id("pause"), tool=ToolTraits(fingerprint=policy.fingerprint))
     if origin.shape is Shape.RESULT:
-        return replace(call, kind=Kind.EXTERNAL, executor=Executor.CLIENT)
-    call = replace(call, rules=_rules(question, policy), message=(question.message or "")[:_LONGEST_MESSAGE])
+        return replace(call, pause=Pause(kind=Kind.EXTERNAL), executor=Executor.CLIENT)
+    call = replace(
+        call,
+        pause=Pause(
+            kind=Kind.CONFIRMATION,
+            rules=_rules(question, policy),
+            message=(question.message or "")[:_LONGEST_MESSAGE],
+        ),
+    )
     return _form(call, origin) if origin.shape in (Shape.FIELDS, Shape.VALUE) else _confirmation(call, origin)
 
 
@@ -107,7 +114,10 @@ def _confirmation(call: Call, origin: Origin) -> Call:
         edit = given if isinstance(given, dict) else {"type": "object"}
     schema = answers.confirmation_schema(edit, call.rules) | schemas.definitions(origin.schema)
     return replace(
-        call, kind=Kind.CONFIRMATION, message=call.message or f"Approve {call.name}?", response_schema=schema
+        call,
+        pause=replace(
+            call.pause, message=call.pause.message or f"Approve {call.name}?", response_schema=schema
+        ),
     )
 
 
@@ -125,7 +135,10 @@ def _form(call: Call, origin: Origin) -> Call:
         schema |= {"additionalProperties": False, **shared}
     return replace(
         call,
-        kind=Kind.USER_INPUT,
-        message=call.message or "The agent needs your input.",
-        response_schema=schema,
+        pause=replace(
+            call.pause,
+            kind=Kind.USER_INPUT,
+            message=call.pause.message or "The agent needs your input.",
+            response_schema=schema,
+        ),
     )
