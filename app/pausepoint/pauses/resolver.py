@@ -13,6 +13,7 @@ from pausepoint.errors import (
     PartialResume,
     StaleFacts,
 )
+from pausepoint.pauses import outcomes
 from pausepoint.pauses.answers import Answer, Reading, Unanswered
 from pausepoint.pauses.answers import Secrets as Secrets
 from pausepoint.pauses.call import Call, CancelReason, Decision, Pause, Style, User, Verdict
@@ -21,6 +22,25 @@ from pausepoint.pauses.kinds import Filled as Filled
 from pausepoint.pauses.kinds import Signature as Signature
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import CallChanges, Ruling, Thread, cancellation
+
+
+def expiries(thread: Thread) -> list[Ruling]:
+    """What time has done to the open pauses: expiries, reminders and escalations."""
+    rulings = []
+    for call in thread.calls.values():
+        pause, due = call.pause, [event for event, at in call.timers.items() if at <= thread.now]
+        if pause is None or not due:
+            continue
+        if Event.EXPIRE in due:
+            rulings.append(Ruling(call.id, Event.EXPIRE, changes={"result": outcomes.EXPIRED}))
+            continue
+        if Event.REMIND in due:
+            pause = replace(pause, reminders=(*pause.reminders, pause.stage))
+            rulings.append(Ruling(call.id, Event.REMIND, changes={"pause": pause}))
+        if Event.ESCALATE in due:
+            pause = replace(pause, escalations=(*pause.escalations, pause.stage))
+            rulings.append(Ruling(call.id, Event.ESCALATE, changes={"pause": pause}))
+    return rulings
 
 
 def resolve_run(
