@@ -26,7 +26,7 @@ def read_call(text: str) -> Call:
 
 
 def write_call(call: Call) -> str:
-    return _CALL.dump_json((2, call)).decode()
+    return _CALL.dump_json((2, call)).decode()[3:-1]
 
 
 def read_progress(text: str) -> Progress:
@@ -41,6 +41,8 @@ def write_progress(progress: Progress) -> str:
 
 def _call_from_format_1(old: JsonObject) -> JsonObject:
     """Its pause and its tool's traits were fields of the call. It does not say whether the tool was idempotent."""
+    if "tool" in old:
+        return old
     pause = {field.name: old[field.name] for field in fields(Pause) if field.name in old}
     gate = Gate.ALWAYS if old.get("kind") else Gate.PREDICATE if old.get("validated") else Gate.NONE
     traits = {"fingerprint": old.get("tool_fingerprint"), "takes_context": old.get("takes_context", False)}
