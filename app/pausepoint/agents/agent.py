@@ -16,7 +16,7 @@ from pausepoint.agents.providers import Providers, TokenCounter, estimate_tokens
 from pausepoint.agents.tool import Tool, Toolset
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
-from pausepoint.models.protocol import Model
+from pausepoint.models.protocol import Model, PydanticAIModel, is_model
 from pausepoint.pauses.call import Call, Kind, User, role_names
 from pausepoint.pauses.resolver import Signature
 
@@ -180,7 +180,7 @@ class Agent(ToolHolder):
         instructions: str | None = None,
         *,
         description: str = "",
-        model: Model | str | None = None,
+        model: Model | PydanticAIModel | str | None = None,
         tools: Iterable[Tool | Toolset | Callable[..., Any]] = (),
         state: Json = None,
         output_type: Any = None,
@@ -207,7 +207,8 @@ class Agent(ToolHolder):
         self.predict_state = tuple(predict_state)
         self.providers = Providers(context_budget, token_counter)
         self._require(
-            model is None or isinstance(model, str | Model), "model must be a name or have stream(prompt)"
+            model is None or isinstance(model, str) or is_model(model),
+            "model must be a name, a Pydantic AI model, or have stream(prompt)",
         )
         self._require(max_steps >= 1, "max_steps must be 1 or more")
         self._require(
