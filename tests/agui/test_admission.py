@@ -2,6 +2,7 @@
 
 import pytest
 
+from pausepoint.errors import InvalidAnswer
 from pausepoint.pauses import resolver
 from pausepoint.pauses.answers import Answer
 from pausepoint.runs.admission import admit
@@ -128,3 +129,13 @@ def test_stored_inputs_fill_in_only_for_a_request_that_lacks_its_turn(sent, tool
     admitted(stored, request(*sent, resume={"p_c": YES}, forwardedProps={"b": 2})).take(stored, None)
     inputs = stored.progress.inputs
     assert ([each["name"] for each in inputs.tools], inputs.forwarded_props) == (tools, props)
+
+
+@pytest.mark.parametrize(
+    "content", [{}, {"content": None}, {"content": []}, {"content": [{"type": "hologram"}]}]
+)
+def test_a_tool_message_with_no_content_does_not_approve_a_turn(content):
+    stored = thread(U1, pause(kind="turn"))
+    admission = admitted(stored, request({"id": "t", "role": "tool", "toolCallId": "c"} | content))
+    with pytest.raises(InvalidAnswer, match="reply"):
+        resolver.resolve_run(stored, admission.answers, {}, OWNER, spoke=False)

@@ -122,7 +122,7 @@ def test_media_in_a_result_reaches_the_model_even_through_an_older_client(serve,
     page = serve(Agent("charts", model=model, tools=[chart])).page(modern=modern)
     parts = [{"type": "text", "text": "Sales"}, IMAGE]
 
-    assert page.say("chart").results == [parts if modern else "Sales\n[image]"]
+    assert page.say("chart").results == [parts if modern else "Sales"]
     page.say("thanks")
     assert model.prompts[-1].messages[2]["content"] == parts
 

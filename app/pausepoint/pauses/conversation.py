@@ -91,7 +91,11 @@ def reconcile(
         for call in own:
             if call.finished:
                 held = replaced.get(call.id, {})
-                kept: JsonObject = {key: held[key] for key in ("encryptedValue", "metadata") if key in held}
+                kept: JsonObject = {
+                    key: held[key]
+                    for key in ("encryptedValue", "encryptedValueType", "metadata")
+                    if key in held
+                }
                 reply_id = (reply_ids or {}).get(call.id) or held.get("id")
                 reconciled.append({**kept, **result_message(call, reply_id)})
     return reconciled

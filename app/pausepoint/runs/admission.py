@@ -8,7 +8,7 @@ from pausepoint.agui.request import RunRequest
 from pausepoint.jsonvalue import Json, fingerprint
 from pausepoint.pauses import conversation, resolver
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import User
+from pausepoint.pauses.call import Kind, User
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import Inputs, Message, Progress, Ruling, Thread
 from pausepoint.runs import history
@@ -173,7 +173,9 @@ def _answers(thread: Thread, request: RunRequest, user: User) -> tuple[dict[str,
             not followed
             and (resolver.repeats(call, answer, user) or not history.is_own_result(call, message))
         ):
-            answers[call_id] = answer
+            # To a turn the empty text is a reply, and approves. A message with no content is not that reply.
+            unusable = call.kind is Kind.TURN and call_id in request.without_content
+            answers[call_id] = replace(answer, content=None) if unusable else answer
     by_pause_id = {call.pause_id: call.id for call in pauses.values()}
     for pause_id, answer in request.resume.items():
         if pause_id in by_pause_id:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pausepoint.agents.agent import BaseAgent
+from pausepoint.agui import media
 from pausepoint.agui.emitter import Emitter
 from pausepoint.agui.request import RunRequest
 from pausepoint.errors import AnswerRefused, PausepointError
@@ -40,6 +41,7 @@ class Attendance:
         self._agent = agent
         self._thread = thread
         self._user = user
+        request = replace(request, messages=media.without_links(request.messages, thread.messages))
         self._request = (
             replace(request, messages=history.with_stored_id(thread, request.messages))
             if request.resume
@@ -73,7 +75,8 @@ class Attendance:
             rulings = await self._resolve(thread, admission)
         except AnswerRefused as refusal:
             self._warn(admission)
-            self._out.messages(presenter.client_view(admission.messages, thread.calls, admission.reply_ids))
+            view = presenter.client_view(admission.messages, thread.calls, admission.reply_ids)
+            self._out.messages(view, stored=False)
             return presenter.fail(self._out, thread, refusal)
         intent = admission.intent(thread, rulings, waited=self._waited)
         if intent is Intent.REPORT:

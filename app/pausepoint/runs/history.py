@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
+from pausepoint.agui.messages import for_older_client
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import fingerprint
 from pausepoint.pauses import conversation
@@ -26,7 +27,10 @@ def is_own_result(call: Call, message: Message) -> bool:
     """Whether a ToolMessage is the result that the server gave, as a newer or an older client holds it."""
     if message["id"] == call.result_id:
         return True
-    return call.result is not None and text_of(message["content"]) == text_of(call.result)
+    if call.result is None:
+        return False
+    older = for_older_client(conversation.result_message(call))["content"]
+    return text_of(message["content"]) in (text_of(call.result), older)
 
 
 def with_stored_id(thread: Thread, messages: list[Message]) -> list[Message]:
