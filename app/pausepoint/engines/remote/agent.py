@@ -35,8 +35,11 @@ class RemoteAgent(EngineAgent):
         external: Iterable[str] = (),
         forward_props: Iterable[str] = (),
         forward_state: bool = True,
+        access: Iterable[str] | None = None,
+        auditors: Iterable[str] | None = None,
+        erasable: bool = False,
     ) -> None:
-        super().__init__(name, description)
+        super().__init__(name, description, access=access, auditors=auditors, erasable=erasable)
         self.url = url
         self.forward_state = forward_state
         try:
