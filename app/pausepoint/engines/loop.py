@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass, replace
 from pausepoint import jsonvalue
 from pausepoint.agents.agent import Agent
 from pausepoint.agents.providers import Injection
-from pausepoint.agents.restore import dump
 from pausepoint.agents.tool import Tool
 from pausepoint.engines import protocol as out
 from pausepoint.engines.proposals import propose
@@ -184,7 +183,8 @@ class ModelLoop:
             text = text.partition("</think>")[2].lstrip() or text
         # Models that do not enforce the schema tend to fence their JSON.
         fenced = _FENCED.fullmatch(text)
-        return text, dump(output, validated(output, fenced[1] if fenced else text))
+        value = validated(output, fenced[1] if fenced else text)
+        return text, output.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
 
 
 def _streamed_live(tools: Mapping[str, Tool], declared: Mapping[str, Json], inputs: Inputs) -> frozenset[str]:
