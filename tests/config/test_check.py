@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from tests.agents.mcp.fake import is_running
+from tests.support.openai_server import OpenAIServer, calls
 from tests.support.process import free_port, pausepoint
 
 RULES = """
@@ -114,6 +115,17 @@ def test_a_python_file_is_described_even_if_it_cannot_be_served_yet():
         "  locate  runs in the client",
     ]
     assert done.returncode == 1 and "Set PAUSEPOINT_MODEL" in done.stderr
+
+
+def test_a_files_model_is_asked_and_too_many_tools_are_named():
+    Path("agents.py").write_text(
+        "from pausepoint import Agent, tool\n"
+        "a = Agent('a', tools=[tool(name=f't{n}')(lambda: None) for n in range(129)])"
+    )
+    with OpenAIServer(lambda request: calls(["send_greeting", {"name": "Ada"}])) as model:
+        done = pausepoint("check", "agents.py", "--model", PAUSEPOINT_MODEL="m", OPENAI_BASE_URL=model.url)
+
+    assert (done.returncode, len(model.requests)) == (0, 1) and "has 129 tools" in done.stderr
 
 
 def test_a_mistake_found_at_start_is_one_plain_line(shop):

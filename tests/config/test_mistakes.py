@@ -37,6 +37,7 @@ REMOTE = '[agents.a]\nurl = "http://127.0.0.1:8000"\n'
         ('agents.a.members = ["b"]\nagents.b.members = ["a"]', "agents.b.members:", "a > b > a"),
         (REMOTE + '[agents.b]\nmembers = ["a"]', "agents.b.members:", "model agents only"),
         ('[agents.a.model]\napikey = "hunter2"', "agents.a.model.apikey:", "Did you mean api_key?"),
+        ('[agents.a.model]\nname = "m"\nprovider = "claude"', "agents.a.model:", "openai, anthropic"),
         ('[agents.a.model]\napi_key = "hunter2"', "agents.a.model:", "PAUSEPOINT_MODEL"),
         ('[agents.a.model]\nname = "m"\nbase_url = "${KEY}"', "agents.a.model:", "http or https"),
         ('[agents.a.model]\nname = "m"\nmedia = ["${KEY}"]', "agents.a.model:", "image"),

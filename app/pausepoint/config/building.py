@@ -18,6 +18,7 @@ from pausepoint.config.reading import read_tables
 from pausepoint.config.rules import RuledServers, ToolRules, read_rules
 from pausepoint.config.variables import fill_in, read_environment
 from pausepoint.errors import ConfigurationError
+from pausepoint.models.choice import choose_model
 from pausepoint.models.protocol import Model
 from pausepoint.settings import Settings
 
@@ -165,15 +166,8 @@ class _Builder:
         if written is None or isinstance(written, str):
             return written
         if table := tables.read(tables.ModelTable, written, key, self._mistakes):
-            from pausepoint.models.openai import OpenAIModel
-
-            settings = self._settings
-            options: dict[str, Any] = {
-                "timeout": settings.model_timeout,
-                "retries": settings.model_retries,
-            } | table.given("name")
             with self._mistakes.at(key):
-                if not (name := table.name or settings.model):
+                if not (name := table.name or self._settings.model):
                     raise ConfigurationError('has no name. Add name = "...", or set PAUSEPOINT_MODEL')
-                return OpenAIModel(name, **options)
+                return choose_model(self._settings, name, **table.given("name"))
         return None

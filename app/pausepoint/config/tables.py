@@ -97,6 +97,7 @@ class ToolboxTable(ServedTable):
 
 class ModelTable(Table):
     name: str | None = None
+    provider: str | None = None
     base_url: str | None = None
     api_key: str | None = None
     settings: AnyTable = {}
@@ -104,6 +105,7 @@ class ModelTable(Table):
     timeout: Seconds | None = None
     retries: int | None = None
     media: list[str] | None = None
+    context_tokens: Count | None = None
 
     advice: ClassVar = {
         **dict.fromkeys(

@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from pausepoint.agents.agent import DELEGATE, Agent, BaseAgent
 from pausepoint.agents.options import EVERY_TOOL, ToolOptions
 from pausepoint.agents.toolbox import Toolbox
+from pausepoint.cli.check.model import check_models
 from pausepoint.cli.check.wording import describe, restrictions
 from pausepoint.cli.loading import export_dotenv, load_agents
 from pausepoint.cli.text import visible
 from pausepoint.config.conditions import Denials
 from pausepoint.engines.catalog import Catalog
 from pausepoint.engines.remote import RemoteAgent
+from pausepoint.errors import ConfigurationError
+from pausepoint.models.tools import too_many_tools
 from pausepoint.pauses.call import Kind, Rules
 from pausepoint.settings import Settings, load_settings
 
@@ -48,17 +51,24 @@ class Section:
         return "\n  ".join(map(visible, [f"{self.title}: {limits}" if limits else self.title, *lines]))
 
 
-def check(target: str) -> int:
+def check(target: str | None, *, ask_models: bool) -> int:
+    if not (target or ask_models):
+        raise ConfigurationError("Give a FILE to check, or --model to check PAUSEPOINT_MODEL alone.")
     settings = load_settings()
     export_dotenv()
-    agents = load_agents(target, settings)
+    agents = load_agents(target, settings) if target else []
+    if agents:
+        _report(agents, settings)
+    return check_models(agents, settings) if ask_models else 0
+
+
+def _report(agents: Sequence[BaseAgent], settings: Settings) -> None:
     sections = asyncio.run(_inspect(agents))
     print("\n\n".join(map(str, sections)), flush=True)
     for warning in _warnings(sections, settings):
         print(visible(warning), file=sys.stderr)
     # Last, so that someone with no model yet still sees the rules.
     Catalog(agents, settings)
-    return 0
 
 
 async def _inspect(agents: Sequence[BaseAgent]) -> list[Section]:
@@ -131,6 +141,8 @@ def _warnings(sections: list[Section], settings: Settings) -> Iterator[str]:
     for section in sections:
         if isinstance(section.agent, Toolbox):
             yield from _self_approval(section, settings)
+        elif crowded := too_many_tools(section.agent.name, len(section.rows)):
+            yield f"Warning: {crowded}"
 
 
 def _self_approval(section: Section, settings: Settings) -> Iterator[str]:
