@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pausepoint.errors import ModelError
-from pausepoint.models.chat.response import MAX_FRAME_BYTES
+from pausepoint.models.chat.response import MAX_FRAME_BYTES, ResponseParser
 from pausepoint.models.protocol import (
     CallArguments,
     CallFields,
@@ -18,7 +18,7 @@ from pausepoint.models.protocol import (
     Truncated,
     Usage,
 )
-from tests.models.prompts import ask, user
+from tests.models.prompts import ask, merged, user
 from tests.support.openai_server import DONE, call_delta, delta, ending, event, raw
 
 RECORDED = Path(__file__).parent / "recorded"
@@ -107,6 +107,47 @@ TWO_CALLS = {
 @pytest.mark.parametrize("frames", TWO_CALLS.values(), ids=TWO_CALLS)
 async def test_calls_are_told_apart(read, frames):
     assert calls_in(await read(*frames, END)) == [("f", '{"n":1}'), ("f", '{"n":2}')]
+
+
+STREAMED = [call_delta("f", '{"n"', index=0, id="a"), call_delta(None, ":1}", index=0)]
+REPEATS = {
+    "everything": call_delta("f", '{"n":1}', index=0, id="a"),
+    "with other spacing": call_delta("f", '{"n": 1}', index=0, id="a"),
+    "as an object": call_delta("f", {"n": 1}, index=0, id="a"),
+    "without the id": call_delta("f", '{"n":1}', index=0),
+    "without the index": call_delta("f", '{"n":1}', id="a"),
+    "at the next index": call_delta("f", '{"n":1}', index=1, id="a"),
+    "the arguments alone": call_delta(None, '{"n":1}', index=0),
+}
+
+
+@pytest.mark.parametrize("repeat", REPEATS.values(), ids=REPEATS)
+async def test_a_frame_that_repeats_a_call_is_not_another_call(read, repeat):
+    assert calls_in(await read(*STREAMED, repeat, END)) == [("f", '{"n":1}')]
+
+
+@pytest.mark.parametrize(
+    ("sent", "chunks"),
+    [
+        ("\n<think>a < b</think>\n\nSo <think>.", [Reasoning("a < b"), Text("So <think>.")]),
+        ("<think></think>Hi", [Text("Hi")]),
+        ("[THINK]Hm[/THINK][1]", [Reasoning("Hm"), Text("[1]")]),
+        ("<think>Cut off </thi", [Reasoning("Cut off </thi")]),
+        ("Use <think>tags</think>", [Text("Use <think>tags</think>")]),
+        (" <thin> ice", [Text(" <thin> ice")]),
+        ("<th", [Text("<th")]),
+    ],
+)
+def test_thinking_in_tags_is_reasoning_however_it_is_split(sent, chunks):
+    for size in range(1, len(sent) + 1):
+        parser = ResponseParser("test")
+        frames = b"".join(delta(content=sent[at : at + size]) for at in range(0, len(sent), size))
+        assert merged(parser.feed(frames + END) + parser.finish()) == chunks
+
+
+async def test_a_malformed_call_that_openrouter_reports_as_a_plain_stop(read):
+    choice = {"delta": {}, "finish_reason": "stop", "native_finish_reason": "MALFORMED_FUNCTION_CALL"}
+    assert [chunk.reason for chunk in await read(event({"choices": [choice]}))] == ["error"]
 
 
 @pytest.mark.parametrize(

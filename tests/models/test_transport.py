@@ -61,6 +61,23 @@ async def test_retry_after_is_honoured(provider, connect):
 
 
 @pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"Retry-After": "60"}, 60),
+        ({"Retry-After": "120"}, 120),
+        ({"retry-after-ms": "1500", "Retry-After": "2"}, 1.5),
+    ],
+)
+async def test_waits_are_as_long_as_the_providers_own_clients_make_them(
+    provider, connect, monkeypatch, headers, seconds
+):
+    waited, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda delay: sleep(waited.append(delay) or 0))
+    provider.queue(failure(429, headers=headers), "Hello")
+    assert ((await ask(connect()))[0], max(waited)) == (Text("Hello"), seconds)
+
+
+@pytest.mark.parametrize(
     "wait",
     ["3600", "inf", email.utils.formatdate(time.time() + 86400, usegmt=True)],
     ids=["seconds", "infinite", "date"],

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from typing import Any, NamedTuple, Self, cast
 
 import httpx2
@@ -16,6 +16,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from pausepoint.errors import ConfigurationError
 from pausepoint.models import tools
+from pausepoint.models.extras.client import closed_by
 from pausepoint.models.extras.events import EventReader
 from pausepoint.models.extras.failures import Failures
 from pausepoint.models.extras.history import History
@@ -99,12 +100,15 @@ class ExtraModel:
         parameters = _parameters(prompt, enforce_schema=attempt.enforces_schema)
         reader = EventReader(self.model, tools.real_names(prompt.tools))
         try:
-            async with model_request_stream(
-                model,
-                model.prepare_messages(messages, parameters),
-                model_settings=cast(ModelSettings, self._settings),
-                model_request_parameters=parameters,
-            ) as stream:
+            async with AsyncExitStack() as stack:
+                request = model_request_stream(
+                    model,
+                    model.prepare_messages(messages, parameters),
+                    model_settings=cast(ModelSettings, self._settings),
+                    model_request_parameters=parameters,
+                )
+                with closed_by(stack):
+                    stream = await stack.enter_async_context(request)
                 started = True
                 self._refused_schemas.note_accepted(prompt, attempt)
                 for notice in attempt.notices:

@@ -2,24 +2,22 @@
 
 import difflib
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import httpx2
 from dotenv import dotenv_values
 
-from pausepoint.errors import ConfigurationError, ModelError
+from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
 from pausepoint.models.endpoint import check_headers, check_options, secrets_of
+from pausepoint.models.extras.client import CONNECT_SECONDS, http_client
 from pausepoint.models.extras.failures import Failures
 from pausepoint.models.extras.model import Connection, ExtraModel
 from pausepoint.models.media import media_kinds
-from pausepoint.models.refusals import ENDLESS, MAX_STREAM_BYTES
 from pausepoint.settings import Settings
-from pausepoint.urls import is_web_url, proxy_for
+from pausepoint.urls import is_web_url
 
-_CONNECT_SECONDS = 10
 # The SDKs insist on a key, which a local server does not need.
 _NO_KEY = "none"
 
@@ -33,21 +31,12 @@ class _Target:
     timeout: float
     variables: Mapping[str, str]
 
-    def http_client(self) -> httpx2.AsyncClient:
-        # The server limits runs. A second limit here would queue them silently.
-        limits = httpx2.Limits(max_connections=None)
-        return httpx2.AsyncClient(
-            transport=httpx2.AsyncHTTPTransport(proxy=proxy_for(self.base_url), limits=limits),
-            timeout=httpx2.Timeout(self.timeout, connect=_CONNECT_SECONDS),
-            event_hooks={"response": [_bound_size]},
-        )
-
 
 def _openai(target: _Target) -> tuple[Connection, type]:
     from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    client = target.http_client()
+    client = http_client(target.base_url, target.timeout)
     provider = OpenAIProvider(base_url=target.base_url, api_key=target.api_key or _NO_KEY, http_client=client)
     model = OpenAIResponsesModel(target.model, provider=provider)
     return Connection(model, client), OpenAIResponsesModelSettings
@@ -57,7 +46,7 @@ def _anthropic(target: _Target) -> tuple[Connection, type]:
     from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
-    client = target.http_client()
+    client = http_client(target.base_url, target.timeout)
     # The SDK adds /v1 itself, and people copy addresses that have it.
     base_url = target.base_url.rstrip("/").removesuffix("/v1")
     provider = AnthropicProvider(base_url=base_url, api_key=target.api_key or _NO_KEY, http_client=client)
@@ -68,7 +57,7 @@ def _google(target: _Target) -> tuple[Connection, type]:
     from pydantic_ai.models.google import GoogleModel, GoogleModelSettings
     from pydantic_ai.providers.google import GoogleProvider
 
-    client = target.http_client()
+    client = http_client(target.base_url, target.timeout)
     provider = GoogleProvider(base_url=target.base_url, api_key=target.api_key or _NO_KEY, http_client=client)
     return Connection(GoogleModel(target.model, provider=provider), client), GoogleModelSettings
 
@@ -89,7 +78,7 @@ def _bedrock(target: _Target) -> tuple[Connection, type]:
         "aws_secret_access_key": variable("AWS_SECRET_ACCESS_KEY"),
         "aws_session_token": variable("AWS_SESSION_TOKEN"),
         "aws_read_timeout": target.timeout,
-        "aws_connect_timeout": _CONNECT_SECONDS,
+        "aws_connect_timeout": CONNECT_SECONDS,
     }
     try:
         provider = BedrockProvider(**options)
@@ -194,25 +183,3 @@ def _checked(settings: Mapping[str, Json], known: type, provider: str) -> dict[s
                 f"{known.__name__}. {advice}"
             )
     return dict(settings)
-
-
-class _BoundedStream(httpx2.AsyncByteStream):
-    """An SDK buffers a line until it ends, and reads comments for as long as they come."""
-
-    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
-        self._stream = stream
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        received = 0
-        async for data in self._stream:
-            if (received := received + len(data)) > MAX_STREAM_BYTES:
-                raise ModelError(ENDLESS)
-            yield data
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
-
-
-async def _bound_size(response: httpx2.Response) -> None:
-    assert isinstance(response.stream, httpx2.AsyncByteStream)
-    response.stream = _BoundedStream(response.stream)
