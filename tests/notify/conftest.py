@@ -1,4 +1,5 @@
 import pytest
+from aiosmtpd.controller import Controller
 from sqlalchemy import select
 from starlette.applications import Starlette
 from starlette.routing import Route
@@ -7,7 +8,7 @@ from pausepoint import testing
 from pausepoint.notify import notifier
 from pausepoint.store.database import Database, Now
 from pausepoint.store.tables import outbox
-from tests.notify.receiver import Receiver
+from tests.notify.receiver import Mailbox, Receiver
 
 
 @pytest.fixture(autouse=True)
@@ -34,3 +35,12 @@ def receiver():
     app = Starlette(routes=[Route("/", receiver.receive, methods=["POST"])])
     with testing.serve_app(app) as receiver.url:
         yield receiver
+
+
+@pytest.fixture
+def mailbox():
+    mailbox = Mailbox()
+    server = Controller(mailbox, "127.0.0.1", mailbox.port, server_hostname="localhost", ready_timeout=60)
+    server.start()
+    yield mailbox
+    server.stop()

@@ -1,9 +1,13 @@
-"""A webhook receiver that checks signatures with the specification's own library."""
+"""A webhook receiver that checks signatures with the specification's own library, and a mail server's handler."""
 
 import base64
+import email
+import email.policy
 
 from standardwebhooks import Webhook
 from starlette.responses import Response
+
+from tests.support.process import free_port
 
 KEY = "whsec_" + base64.b64encode(b"k" * 32).decode()
 
@@ -27,3 +31,25 @@ class Receiver:
             return Response(None, *self.refusal)
         self.events[event["type"]] = event["data"]
         return Response(status_code=204)
+
+
+class Mailbox:
+    def __init__(self):
+        self.port = free_port()
+        self.full = False
+        self.refused, self.mails = 0, []
+
+    def url(self, person):
+        return f"mailto://127.0.0.1:{self.port}?from=pausepoint@example.com&to={person}@example.com"
+
+    def of(self, person):
+        """(subject, text) for each mail."""
+        mine = (mail for mail in self.mails if f"{person}@example.com" in mail["to"])
+        return [(mail["subject"], mail.get_body(["plain"]).get_content()) for mail in mine]
+
+    async def handle_DATA(self, server, session, envelope):
+        if self.full:
+            self.refused += 1
+            return "452 Try again later"
+        self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"

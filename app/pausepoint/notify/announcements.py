@@ -21,7 +21,12 @@ log = logging.getLogger(__name__)
 # In place of a role: every pause that waits for a person, its owner included.
 EVERYONE = "*"
 # The events that are announced, and what each puts before the title.
-_OCCASIONS = {Event.OPEN: ""}
+_OCCASIONS = {
+    Event.OPEN: "",
+    Event.PASS_STAGE: "Your turn: ",
+    Event.REMIND: "Reminder: ",
+    Event.ESCALATE: "Escalated: ",
+}
 _MOST_LISTED = 10
 _LONGEST_TEXT = 200
 # Chat services read mentions, links and formatting out of any text, and each has escapes of its own. So the

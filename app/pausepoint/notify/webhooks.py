@@ -15,7 +15,7 @@ from pausepoint.ids import new_id
 from pausepoint.notify.receiver import SEND_SECONDS, Failure, pause_link
 from pausepoint.pauses import views
 from pausepoint.pauses.call import Kind
-from pausepoint.pauses.lifecycle import CLOSING, Event
+from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.thread import Thread, Transition
 from pausepoint.settings import Settings
 from pausepoint.store.outbox import Delivery, Queued
@@ -24,8 +24,12 @@ from pausepoint.urls import is_web_url, proxy_for, retry_after
 # Statuses that mean the receiver is overloaded, and how long it is left alone if it does not say.
 _OVERLOADED = (429, 502, 503, 504)
 _THROTTLE_SECONDS = 5
-# `details` are for those who may decide, and a receiver is not among them.
-_WITHHELD = ("details", "basis", "responseSchema")
+_WHILE_OPEN = {
+    Event.OPEN: "pause.opened",
+    Event.PASS_STAGE: "pause.stage_passed",
+    Event.REMIND: "pause.reminder",
+    Event.ESCALATE: "pause.escalated",
+}
 
 
 class Webhooks:
@@ -47,10 +51,11 @@ class Webhooks:
                 yield from (Queued(message_id, receiver.address, body) for receiver in self.receivers)
 
     def _body(self, name: str, thread: Thread, transition: Transition) -> str:
-        pause = views.pause(thread.key, transition.call)
-        data = {field: value for field, value in pause.items() if field not in _WITHHELD}
+        # This view has no `details`, which are only for those who may decide.
+        data = views.pause(thread.key, transition.call)
+        data.pop("responseSchema", None)
         if self._console:
-            data["url"] = pause_link(self._console, pause["id"])
+            data["url"] = pause_link(self._console, data["id"])
         return jsonvalue.dumps({"type": name, "timestamp": views.timestamp(thread.now), "data": data})
 
 
@@ -102,9 +107,7 @@ def _event_name(transition: Transition) -> str | None:
         return "call.unknown"
     if transition.call.kind in (None, Kind.EXTERNAL):
         return None
-    if transition.event is Event.OPEN:
-        return "pause.opened"
-    return "pause.closed" if transition.event in CLOSING else None
+    return "pause.closed" if transition.closes else _WHILE_OPEN.get(transition.event)
 
 
 def _signing_keys(secrets: str) -> list[bytes]:
