@@ -21,6 +21,8 @@ class Request(Generic[T]):
     read: Callable[[Json], T]
     query: dict[str, str] | None = None
     body: Json = None
+    # Whether the server may be silent for longer than the client's time-out.
+    slow: bool = False
 
 
 def first(kind: str) -> Request[str]:
@@ -117,6 +119,11 @@ def running(agent: str | None) -> Request[list[JsonObject]]:
 
 def audit(agent: str, after: int | None) -> Request[list[JsonObject]]:
     return _listing("/api/audit", "entries", agent=agent, after=after)
+
+
+def erase(agent: str, matching: str, reason: str, dry_run: bool) -> Request[JsonObject]:
+    body = {"agent": agent, "matching": matching, "reason": reason, "dryRun": dry_run}
+    return Request("POST", "/api/erase", dict, body=body, slow=True)
 
 
 def start_call(toolbox: str, tool: str, arguments: JsonObject | None, key: str) -> Request[JsonObject]:
