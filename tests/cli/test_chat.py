@@ -1,5 +1,4 @@
 import asyncio
-import io
 import json
 import os
 import pty
@@ -11,7 +10,6 @@ import sys
 from enum import StrEnum
 
 import psutil
-import pytest
 from pydantic import SecretStr
 
 from pausepoint import Agent, tool
@@ -25,23 +23,6 @@ from tests.support.shop import DRINK, LOCATE, REFUND, UNLOCK, Shop
 from tests.support.waiting import eventually, in_background
 
 REFUNDED = [("refund", "A1", 10)]
-
-
-@pytest.fixture
-def database_url(tmp_path):
-    return f"sqlite:///{tmp_path}/pausepoint.db"
-
-
-@pytest.fixture
-def chat(monkeypatch, capsys):
-    """Types these lines and then ends the input. Gives the exit status and all that was printed."""
-
-    def run(server, *lines, options=()):
-        monkeypatch.setattr(sys, "stdin", io.StringIO("".join(f"{line}\n" for line in lines)))
-        status = main(["chat", server.url, *options])
-        return status, "".join(capsys.readouterr())
-
-    return run
 
 
 class Screen:
@@ -292,3 +273,37 @@ def test_on_a_terminal_a_password_is_hidden_and_ctrl_c_stops_a_run(serve):
         assert screen.process.wait(60) == 0
     assert got == ["hunter2"]
     assert "hunter2" not in screen.text
+
+
+def test_on_a_terminal_the_chat_goes_on_when_the_pause_is_answered_elsewhere(serve):
+    shop = Shop(REFUND, "On its way.", REFUND, "Left.")
+    server = serve(shop.agent)
+    elsewhere = server.client()
+    with Screen(server.url) as screen:
+        screen.after("> ", "refund me\n")
+        screen.after("[c]ancel? ", "a")
+        elsewhere.answer(next(elsewhere.inbox()).approve("Fine."))
+        for said in ("Approved by local", "<- Refunded 10 on A1.", "On its way."):
+            screen.after(said)
+        # The half-typed answer to the first pause must not reach the prompt, or a later pause.
+        screen.after("> ", "again\n")
+        screen.after("[c]ancel? ", "r\n\n")
+        screen.after("Left.")
+    assert (shop.effects, [text for role, text in shop.prompt if role == "user"]) == (
+        REFUNDED,
+        ["refund me", "again"],
+    )
+
+
+def test_on_a_pipe_the_chat_goes_on_when_an_approver_decides(serve):
+    server = serve(Shop(REFUND, "On its way.", approvers=["finance"]).agent, jwt_secret=SECRET)
+    fay = server.client("fay", "finance")
+    command = [sys.executable, "-m", "pausepoint", "chat", server.url, "--token", server.token("ada")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        print("refund me", file=process.stdin, flush=True)
+        assert any("Waits for someone" in line for line in process.stdout)
+        fay.answer(next(fay.inbox()).reject("No."))
+        assert any("Rejected by fay" in line for line in process.stdout)
+        assert any("On its way." in line for line in process.stdout)
+        process.communicate()
+    assert process.returncode == 0

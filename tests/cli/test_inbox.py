@@ -1,38 +1,11 @@
 import json
 
-import pytest
-
 from pausepoint import Agent, OutcomeUnknown, tool
-from pausepoint.cli import main
 from pausepoint.demo import ag2
 from pausepoint.testing import ScriptedModel, call
 from tests.support.server import SECRET
 from tests.support.shop import REFUND, UNLOCK, Shop
 from tests.support.waiting import eventually
-
-
-@pytest.fixture
-def database_url(tmp_path):
-    return f"sqlite:///{tmp_path}/pausepoint.db"
-
-
-@pytest.fixture
-def desk(serve, monkeypatch):
-    def start(*agents, **options):
-        server = serve(*agents, **options)
-        monkeypatch.setenv("PAUSEPOINT_URL", server.url)
-        return server
-
-    return start
-
-
-@pytest.fixture
-def run(capsys):
-    def command(*args, status=0):
-        assert main(args) == status, capsys.readouterr()
-        return "".join(capsys.readouterr())
-
-    return command
 
 
 def paused(server, text="refund me", **options):
@@ -177,3 +150,18 @@ def test_no_text_can_drive_the_terminal(desk, run):
         assert "\\u202e" in out
         assert not set(out) & set("\x1b\r\x9b\u202e\u200b\x7f")
     assert json.loads(outputs[2])["arguments"]["order"] == nasty
+
+
+def test_several_pauses_are_answered_each_on_its_own(desk, run):
+    shop = Shop(REFUND, REFUND, REFUND, UNLOCK)
+    server = desk(shop.agent)
+    first, second, third, form = (paused(server) for _ in range(4))
+    assert json.loads(run("inbox", "--search", "unlock", "--json"))["id"] == form
+    assert "Name only one" in run("approve", first, second, "--set", "amount=1", status=1)
+    assert "no such pause" in run("approve", first, "pause_none", status=1)
+    assert "Cancelled" in run("cancel", second, form)
+    assert shop.effects == []
+
+    out = run("approve", first, second, third, status=1)
+    assert out.count("Approved by local") == 2 and f"{second}: " in out and "1 of the 3 answers failed" in out
+    eventually(lambda: len(shop.effects) == 2)

@@ -3,11 +3,14 @@
 import getpass
 import io
 import re
+import select
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from pausepoint.cli.text import visible
 
+WATCH_SECONDS = 0.5
 # Controls but for tab and line feed, line separators, changes of direction, and halves of characters.
 # Prose keeps its joiners and special spaces, which emoji and many scripts need.
 _OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -30,6 +33,8 @@ class Terminal:
     def __init__(self) -> None:
         self.interactive = sys.stdin.isatty()
         self._mid_line = False
+        self._watch: Callable[[], None] | None = None
+        self._unbuffered = _unbuffered_input()
         if self.interactive:
             with suppress(ImportError):
                 import readline  # noqa: F401 - importing it gives input() line editing
@@ -43,15 +48,29 @@ class Terminal:
         if self._mid_line:
             self.stream("\n")
 
-    def say(self, *lines: str) -> None:
+    def say(self, *lines: str, end: str = "\n") -> None:
         self.end_line()
-        print(*map(visible, lines), sep="\n", flush=True)
+        print(*map(visible, lines), sep="\n", end=end, flush=True)
+        self._mid_line = not end
 
-    def ask(self, prompt: str, *, secret: bool = False) -> str:
+    @contextmanager
+    def watching(self, watch: Callable[[], None]) -> Iterator[None]:
+        """While a menu waits, `watch` is called every `WATCH_SECONDS`. It may raise to end the question."""
+        self._watch = watch
+        try:
+            yield
+        finally:
+            self._watch = None
+
+    def ask(self, prompt: str, *, secret: bool = False, watched: bool = False) -> str:
         self.end_line()
         self._mid_line = True
         hidden = secret and self.interactive
-        typed = getpass.getpass(visible(prompt)) if hidden else input(visible(prompt))
+        typed = (
+            getpass.getpass(visible(prompt))
+            if hidden
+            else self._read(visible(prompt), self._watch if watched else None)
+        )
         self._mid_line = False
         if not self.interactive:
             print("" if secret else prose(typed))
@@ -61,7 +80,7 @@ class Terminal:
         """One of `actions`, by its name or its first letter. There is no default."""
         menu = ", ".join(f"[{action[0]}]{action[1:]}" for action in actions)
         while True:
-            typed = self.ask(f"{menu}? ").strip().lower()
+            typed = self.ask(f"{menu}? ", watched=True).strip().lower()
             for action in actions:
                 if typed in (action, action[0]):
                     return action
@@ -73,3 +92,25 @@ class Terminal:
             import termios
 
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+    def _read(self, prompt: str, watch: Callable[[], None] | None) -> str:
+        # input() gives line editing, but nothing can be done while it waits.
+        if self._unbuffered is None or (self.interactive and not watch):
+            return input(prompt)
+        print(prompt, end="", flush=True)
+        while watch and not select.select([self._unbuffered], [], [], WATCH_SECONDS)[0]:
+            watch()
+            if not self._mid_line:
+                print(prompt, end="", flush=True)
+                self._mid_line = True
+        if not (line := self._unbuffered.readline()):
+            raise EOFError
+        return line.decode(sys.stdin.encoding, "replace").removesuffix("\n")
+
+
+def _unbuffered_input() -> io.FileIO | None:
+    """Standard input as `select` can watch it: a line that waited in a buffer would go unnoticed."""
+    with suppress(OSError):
+        if sys.platform != "win32":
+            return io.FileIO(sys.stdin.fileno(), closefd=False)
+    return None

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Iterable, Iterator, Sequence
 
 from pausepoint.jsonvalue import Json
 
@@ -17,6 +18,18 @@ def visible(text: str) -> str:
     printable = "".join(c if c.isprintable() and not _BLANK.match(c) else ascii(c)[1:-1] for c in text)
     encoding = sys.stdout.encoding or "utf-8"
     return printable.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(visible(line))
+
+
+def columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    cells = [[visible(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
 
 
 def as_json(value: Json) -> str:

@@ -1,10 +1,10 @@
 """Asking a person at the terminal for the answer to one pause."""
 
-from pausepoint.cli.pauses import pause_text, reviews
+from pausepoint.cli.pauses import grants, pause_text, reviews
 from pausepoint.cli.pauses.fields import Field, fields_of
 from pausepoint.cli.terminal import Terminal
 from pausepoint.cli.text import as_json
-from pausepoint.client import Answer, Pause
+from pausepoint.client import Answer, Client, ClientError, Pause
 from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import JsonObject
 
@@ -15,13 +15,13 @@ class _Cancelled(Exception):
     pass
 
 
-def ask(terminal: Terminal, pause: Pause) -> Answer:
+def ask(terminal: Terminal, client: Client, pause: Pause) -> Answer:
     terminal.drop_typeahead()
     terminal.say("", *pause_text.card(pause))
     try:
         match pause.kind:
             case "confirmation" | "turn":
-                return _review(terminal, pause)
+                return _review(terminal, client, pause)
             case "user_input":
                 return _form(terminal, pause)
             case "user_feedback":
@@ -32,11 +32,12 @@ def ask(terminal: Terminal, pause: Pause) -> Answer:
         return pause.cancel()
 
 
-def _review(terminal: Terminal, pause: Pause) -> Answer:
+def _review(terminal: Terminal, client: Client, pause: Pause) -> Answer:
     edit = ["edit"] if reviews.editable(pause) else []
+    grant = ["grant"] if pause.may_grant else []
     say = ["say"] if pause.kind == "turn" else []
     while True:
-        match terminal.pick("approve", *edit, "reject", *say, "cancel"):
+        match terminal.pick("approve", *edit, *grant, "reject", *say, "cancel"):
             case "approve":
                 return reviews.approval(pause, None)
             case "reject":
@@ -45,6 +46,9 @@ def _review(terminal: Terminal, pause: Pause) -> Answer:
                 return pause.cancel()
             case "edit":
                 if answer := _edit(terminal, pause):
+                    return answer
+            case "grant":
+                if answer := _grant(terminal, client, pause):
                     return answer
             case "say":
                 # An empty reply would approve.
@@ -64,6 +68,25 @@ def _edit(terminal: Terminal, pause: Pause) -> Answer | None:
     if changes and terminal.pick("approve", "back") == "approve":
         return reviews.approval(pause, _note(terminal), edited)
     return None
+
+
+def _grant(terminal: Terminal, client: Client, pause: Pause) -> Answer | None:
+    terminal.say("Approve this call, and later ones like it. Enter leaves a limit out.")
+    duration = _line(terminal, "For how long (such as 30m, 8h or 7d): ")
+    when = []
+    while condition := _line(terminal, "Only when (such as amount at_most 50): ").strip():
+        when.append(condition.split(maxsplit=2))
+    uses = _line(terminal, "At most how many calls: ").strip()
+    budgets = _line(terminal, "Up to a total of (such as amount=500): ").split()
+    try:
+        terms = grants.terms(reviews.proposal(pause)[1], duration, when, uses, budgets)
+        terminal.say(grants.preview(client.preview_grant(pause, terms)))
+    except (InvalidValue, ClientError) as error:
+        terminal.say(str(error))
+        return None
+    return (
+        reviews.approval(pause, None, grant=terms) if terminal.pick("approve", "back") == "approve" else None
+    )
 
 
 def _form(terminal: Terminal, pause: Pause) -> Answer:
@@ -118,7 +141,9 @@ def _choose(terminal: Terminal, question: JsonObject) -> list[str]:
         terminal.say(f"  {number}. {option['label']}{about}")
     wanted = "one or more numbers" if several else "one number"
     while True:
-        numbers = list(dict.fromkeys(_line(terminal, f"Choose {wanted}: ").replace(",", " ").split()))
+        numbers = list(
+            dict.fromkeys(_line(terminal, f"Choose {wanted}: ", watched=True).replace(",", " ").split())
+        )
         if numbers and labels.keys() >= set(numbers) and (several or len(numbers) == 1):
             return [labels[number] for number in numbers]
         terminal.say(f"Type {wanted} from 1 to {len(labels)}, or {_CANCEL}.")
@@ -139,8 +164,8 @@ def _note(terminal: Terminal) -> str | None:
     return _line(terminal, "Note (optional): ").strip() or None
 
 
-def _line(terminal: Terminal, prompt: str, *, secret: bool = False) -> str:
-    typed = terminal.ask(prompt, secret=secret)
+def _line(terminal: Terminal, prompt: str, *, secret: bool = False, watched: bool = False) -> str:
+    typed = terminal.ask(prompt, secret=secret, watched=watched)
     if typed.strip() == _CANCEL:
         raise _Cancelled
     return typed

@@ -2,20 +2,26 @@
 
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
 from pausepoint.cli.chat import asking
 from pausepoint.cli.pauses import pause_text
-from pausepoint.cli.terminal import Terminal
-from pausepoint.client import Client, ClientError, Pause, Run
+from pausepoint.cli.terminal import WATCH_SECONDS, Terminal
+from pausepoint.client import Answer, Client, ClientError, Pause, Run
+from pausepoint.client.values import why_cut_short
+from pausepoint.client.wire import PASSING
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
 
-_POLL_SECONDS = 0.5
+_RETRY = "/retry"
 # After these the pause is still there to be answered, or is known to be gone.
-_REFUSALS = frozenset({"invalid_answer", "partial_resume", "already_decided", "expired"})
+_REFUSALS = frozenset({"invalid_answer", "partial_resume", "already_decided", "expired", "stale", "halted"})
+
+
+class _ClosedElsewhere(Exception):
+    pass
 
 
 class Chat:
@@ -25,72 +31,112 @@ class Chat:
         self._thread_id = thread_id or new_id("thread")
         self._begun = thread_id is not None
         self._pauses: list[Pause] = []
+        # The ids of the messages that have been shown, and of those that have been marked as cut short.
         self._seen: set[str] = set()
+        self._marked: set[str] = set()
+        # What has been said of the pause that is being watched.
+        self._told: set[str] = set()
         self._failed = False
 
     def run(self) -> int:
         """The exit status: 1 if the last run failed or a pause is left open."""
-        # This also finds a wrong URL, agent or token before anything is typed.
-        restored = self._client.restore(self._thread_id)
         self._terminal.say(f"Talking to {self._client.agent()} at {self._client.url}. Ctrl-D leaves.")
-        self._catch_up(restored)
+        # This also finds a wrong URL, agent or token before anything is typed.
+        self._restore()
         try:
             while True:
                 if self._pauses:
-                    self._answer()
-                elif message := self._terminal.ask("> ").strip():
+                    self._settle_pauses()
+                elif (message := self._terminal.ask("> ").strip()) == _RETRY:
+                    self._show_run(partial(self._client.retry, self._thread_id))
+                elif message:
                     self._begun = True
-                    self._follow(partial(self._client.send, message, self._thread_id))
+                    self._show_run(partial(self._client.send, message, self._thread_id))
         except EOFError:
             return int(self._failed or bool(self._pauses))
         finally:
             self._say_how_to_return()
 
-    def _answer(self) -> None:
-        mine = [pause for pause in self._pauses if not pause.data["approvers"]]
-        if not mine:
-            self._wait_for_approvers()
-        elif len(mine) == len(self._pauses):
-            answers = [asking.ask(self._terminal, pause) for pause in mine]
-            self._follow(partial(self._client.resume, *answers))
-        else:
+    def _settle_pauses(self) -> None:
+        mine = [pause for pause in self._pauses if not pause.approvers]
+        try:
+            if len(mine) == len(self._pauses):
+                answers = [self._ask(pause) for pause in mine]
+                self._show_run(partial(self._client.resume, *answers))
+                return
             # A run request must answer every pause, and some are not this person's. The inbox takes one.
-            try:
-                self._client.answer(asking.ask(self._terminal, mine[0]))
-            except ClientError as error:
-                if error.code not in _REFUSALS:
-                    raise
-                self._terminal.say(str(error))
-            self._restore()
-
-    def _wait_for_approvers(self) -> None:
-        terminal, pause = self._terminal, self._pauses[0]
-        terminal.drop_typeahead()
-        terminal.say("", *pause_text.card(pause), pause_text.waiting_for(pause))
-        terminal.say(f"They can run: pausepoint approve {pause.id}")
-        if terminal.pick("wait", "cancel") == "cancel":
-            pause = self._client.answer(pause.cancel())
-        else:
-            terminal.say("Waiting. Ctrl-C leaves, and the pause stays open.")
-        while pause.status == "open":
-            time.sleep(_POLL_SECONDS)
-            pause = self._client.pause(pause.id)
-        for line in pause_text.history(pause):
-            terminal.say(line)
+            self._client.answer(self._ask(mine[0]) if mine else self._wait_for_approvers(self._pauses[0]))
+        except _ClosedElsewhere:
+            self._terminal.drop_typeahead()
+        except ClientError as error:
+            if error.code not in _REFUSALS:
+                raise
+            self._terminal.say(str(error))
         self._restore()
 
-    def _restore(self) -> None:
-        self._catch_up(self._client.restore(self._thread_id))
+    def _ask(self, pause: Pause) -> Answer:
+        self._told.clear()
+        with self._terminal.watching(partial(self._watch, pause)):
+            return asking.ask(self._terminal, self._client, pause)
 
-    def _follow(self, start: Callable[..., Run]) -> None:
+    def _wait_for_approvers(self, pause: Pause) -> Answer:
+        """Returns only if the person cancels."""
+        terminal = self._terminal
+        history = list(pause_text.history(pause))
+        self._told = set(history)
+        terminal.drop_typeahead()
+        terminal.say("", *pause_text.card(pause), *history, f"They can run: pausepoint approve {pause.id}")
+        with terminal.watching(partial(self._watch, pause)):
+            if terminal.pick("wait", "cancel") == "cancel":
+                return pause.cancel()
+        terminal.say("Waiting. Ctrl-C leaves, and the pause stays open.")
+        while True:
+            self._watch(pause)
+            time.sleep(WATCH_SECONDS)
+
+    def _watch(self, pause: Pause) -> None:
+        """Say what others have done about the pause, and raise `_ClosedElsewhere` once it is no longer open."""
+        try:
+            pause = self._client.pause(pause.id)
+        except ClientError as error:
+            if error.code in PASSING:
+                return
+            raise
+        for line in pause_text.history(pause):
+            if line not in self._told:
+                self._told.add(line)
+                self._terminal.say(line)
+        if pause.status != "open":
+            raise _ClosedElsewhere
+
+    def _restore(self) -> None:
+        """Show what was said while no stream was being read, and the rest of a run in progress."""
+
+        def show(event: JsonObject) -> None:
+            if event["type"] == "MESSAGES_SNAPSHOT":
+                self._show_messages(event["messages"])
+            else:
+                self._show_event(event)
+
+        try:
+            run = self._client.restore(self._thread_id, on_event=show)
+        except ClientError as error:
+            if error.run is None or not error.run.error:
+                raise
+            run = error.run
+        self._catch_up(run)
+        if run.error:
+            self._report_failure(run.error["code"], run.error["message"], run)
+
+    def _show_run(self, start: Callable[..., Run]) -> None:
         self._failed = False
         try:
-            run = start(on_event=self._show)
+            run = start(on_event=self._show_event)
         except ClientError as error:
             if error.run is None or error.code == "disconnected":
                 raise
-            run, self._failed = error.run, True
-            self._terminal.say(str(error) if error.code in _REFUSALS else f"Error ({error.code}): {error}")
+            run = error.run
+            self._report_failure(error.code, str(error), run)
         except KeyboardInterrupt:
             # The thread is not there yet if its first request never arrived.
             with suppress(ClientError):
@@ -100,9 +146,17 @@ class Chat:
         self._seen.update(message["id"] for message in run.messages if message["role"] == "user")
         self._catch_up(run)
 
-    def _show(self, event: JsonObject) -> None:
+    def _report_failure(self, code: str, message: str, run: Run) -> None:
+        self._failed = True
+        self._terminal.say(message if code in _REFUSALS else f"Error ({code}): {message}")
+        if run.error and not run.pauses:
+            self._terminal.say(f"Type {_RETRY} to ask the model again. No tool runs twice.")
+
+    def _show_event(self, event: JsonObject) -> None:
         terminal = self._terminal
         match event["type"]:
+            case "TEXT_MESSAGE_START" if event["messageId"] not in self._seen:
+                terminal.end_line()
             case "TEXT_MESSAGE_CONTENT":
                 self._seen.add(event["messageId"])
                 terminal.stream(event["delta"])
@@ -111,22 +165,36 @@ class Chat:
             case "TOOL_CALL_START":
                 self._seen.add(event["parentMessageId"])
                 terminal.say(f"  -> {event['toolCallName']}")
-            case "TOOL_CALL_RESULT":
+            case "TOOL_CALL_RESULT" if event["messageId"] not in self._seen:
                 self._seen.add(event["messageId"])
                 terminal.say(pause_text.result(event["content"]))
             case "SUBAGENT_STARTED":
                 terminal.say(f"  [{event['name']}]")
+            case "STEP_STARTED":
+                terminal.say(f"     {event['stepName']}")
             case "CUSTOM" if event["name"] == "pausepoint.warning":
                 terminal.say(f"Warning: {event['value']['message']}")
+            case "CUSTOM" if event["name"] == "pausepoint.cut_short":
+                self._mark(event["value"]["messageId"], event["value"]["reason"])
 
     def _catch_up(self, run: Run) -> None:
-        """Show what was said while no stream was being read."""
         self._pauses = run.pauses
-        for message in run.messages:
+        self._show_messages(run.messages)
+
+    def _show_messages(self, messages: Iterable[JsonObject]) -> None:
+        for message in messages:
             if message["id"] not in self._seen:
                 self._seen.add(message["id"])
                 for line in pause_text.message_lines(message):
-                    self._terminal.say(line)
+                    # The line is left open, since the rest of an answer in progress may follow.
+                    self._terminal.say(line, end="")
+            if reason := why_cut_short(message):
+                self._mark(message["id"], reason)
+
+    def _mark(self, message_id: str, reason: str) -> None:
+        if message_id not in self._marked:
+            self._marked.add(message_id)
+            self._terminal.say(pause_text.cut_short(reason))
 
     def _say_how_to_return(self) -> None:
         self._terminal.end_line()

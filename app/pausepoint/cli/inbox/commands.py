@@ -3,15 +3,14 @@
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
 from itertools import islice
 
 from pausepoint import jsonvalue
-from pausepoint.cli.pauses import pause_text, reviews
+from pausepoint.cli.pauses import grants, pause_text, reviews
 from pausepoint.cli.pauses.fields import field_like
-from pausepoint.cli.text import as_json, visible
-from pausepoint.client import Client, Pause
-from pausepoint.errors import InvalidValue
+from pausepoint.cli.text import as_json, print_lines, visible
+from pausepoint.client import Answer, Client, Pause
+from pausepoint.errors import InvalidValue, PausepointError
 from pausepoint.jsonvalue import JsonObject
 
 
@@ -19,30 +18,87 @@ def inbox(client: Client, args: Namespace) -> None:
     if args.id is not None:
         _report(_find(client, args.id), args, conversation=True)
         return
-    found = client.inbox(args.status, agent=args.agent, may_decide=args.for_me or None)
+    found = client.inbox(
+        args.status,
+        agent=args.agent,
+        may_decide=args.for_me or None,
+        search=args.search,
+        everyone=args.everyone,
+    )
     pauses = list(islice(found, args.limit))
     if args.json:
-        _print(json.dumps(pause.data) for pause in pauses)
+        print_lines(json.dumps(pause.data) for pause in pauses)
     else:
-        _print(pause_text.table(pauses) if pauses else ["No pauses."])
+        print_lines(pause_text.table(pauses) if pauses else ["No pauses."])
     if next(found, None):
         print(f"There are more than these {args.limit}; raise --limit to see them.", file=sys.stderr)
 
 
 def approve(client: Client, args: Namespace) -> None:
-    pause = _review(client, args.id)
-    _report(client.answer(reviews.approval(pause, _note(args), _edited(pause, args))), args)
+    if args.grant is None and (args.when or args.uses or args.budget or args.preview):
+        raise InvalidValue("A grant needs --grant with how long it lasts, such as --grant 8h.")
+    if len(args.ids) > 1 and (args.set or args.edit is not None or args.grant is not None):
+        raise InvalidValue("An edit or a grant is for one pause. Name only one.")
+
+    def terms(pause: Pause) -> JsonObject | None:
+        return (
+            None
+            if args.grant is None
+            else grants.terms(reviews.proposal(pause)[1], args.grant, args.when, args.uses, args.budget)
+        )
+
+    if args.preview:
+        pause = _review(client, args.ids[0])
+        found = client.preview_grant(pause, terms(pause) or {})
+        print(json.dumps(found) if args.json else f"{grants.preview(found)} Nothing was approved.")
+    else:
+        pauses = [_review(client, pause_id) for pause_id in args.ids]
+        _answer(client, [reviews.approval(p, _note(args), _edited(p, args), terms(p)) for p in pauses], args)
 
 
 def reject(client: Client, args: Namespace) -> None:
-    _report(client.answer(reviews.rejection(_review(client, args.id), _note(args))), args)
+    _answer(client, [reviews.rejection(_review(client, each), _note(args)) for each in args.ids], args)
+
+
+def cancel(client: Client, args: Namespace) -> None:
+    _answer(client, [_find(client, pause_id).cancel() for pause_id in args.ids], args)
 
 
 def settle(client: Client, args: Namespace) -> None:
     _report(client.settle(_find(client, args.id), args.outcome, _note(args) or ""), args)
 
 
-COMMANDS = {"inbox": inbox, "approve": approve, "reject": reject, "settle": settle}
+def list_grants(client: Client, args: Namespace) -> None:
+    if args.end is not None:
+        client.end_grant(args.end.strip())
+    left = client.grants()
+    lines = [line for grant in left for line in grants.describe(grant)]
+    print_lines(map(json.dumps, left) if args.json else lines or ["No grants."])
+
+
+COMMANDS = {
+    "inbox": inbox,
+    "approve": approve,
+    "reject": reject,
+    "cancel": cancel,
+    "settle": settle,
+    "grants": list_grants,
+}
+
+
+def _answer(client: Client, answers: list[Answer], args: Namespace) -> None:
+    if len(answers) == 1:
+        _report(client.answer(answers[0]), args)
+        return
+    refused = 0
+    for answer, outcome in zip(answers, client.answer_many(*answers), strict=True):
+        if isinstance(outcome, Pause):
+            _report(outcome, args)
+        else:
+            refused += 1
+            print(visible(f"{answer.pause.id}: {outcome}"), file=sys.stderr)
+    if refused:
+        raise PausepointError(f"{refused} of the {len(answers)} answers failed. The others stand.")
 
 
 def _find(client: Client, pause_id: str) -> Pause:
@@ -92,19 +148,22 @@ def _edited(pause: Pause, args: Namespace) -> JsonObject | None:
 
 def _report(pause: Pause, args: Namespace, *, conversation: bool = False) -> None:
     if args.json:
-        _print([json.dumps(pause.data)])
+        print_lines([json.dumps(pause.data)])
         return
-    owner, thread = pause.data["owner"], as_json(pause.thread_id)
-    _print([f"{pause.id}  {pause.status}  {pause.agent}, for {owner} in thread {thread}"])
-    if conversation:
-        _print(
+    owner, caller = (
+        pause_text.person(pause.data["owner"], pause.data.get("ownerName")),
+        pause.data.get("caller"),
+    )
+    origin = (
+        f"in thread {as_json(pause.thread_id)}"
+        if caller is None
+        else f"from {as_json(caller.get('client', 'a program'))}"
+    )
+    print_lines([f"{pause.id}  {pause.status}  {pause.agent}, for {owner} {origin}"])
+    if conversation and caller is None:
+        print_lines(
             ["", *(line for said in pause.data["messages"] for line in pause_text.message_lines(said)), ""]
         )
-    _print([*pause_text.card(pause), *pause_text.history(pause)])
+    print_lines([*pause_text.card(pause), *pause_text.history(pause)])
     if "result" in pause.data:
-        _print([pause_text.result(pause.data["result"])])
-
-
-def _print(lines: Iterable[str]) -> None:
-    for line in lines:
-        print(visible(line))
+        print_lines([pause_text.result(pause.data["result"])])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pausepoint.cli.pauses import reviews
-from pausepoint.cli.text import as_json, to_the_second, visible
+from pausepoint.cli.text import as_json, columns, to_the_second, visible
 from pausepoint.client import Pause
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import text_of
@@ -16,6 +16,20 @@ _VERBS = {
     "answer": "answered",
     "dialogue": "replied to",
     "cancel": "answered too late",
+}
+_CANCEL_REASONS = {
+    "stale": ": the facts changed before it could run",
+    "unchecked": ": its policy could not check it again",
+    "halted": ": an admin halted it",
+    "tool_changed": ": its tool has changed",
+    "superseded": ": the conversation went on",
+    "thread_deleted": ": its thread was deleted",
+}
+_CUTS = {
+    "stopped": "it was stopped",
+    "length": "it reached the model's limit",
+    "content_filter": "the provider filtered it",
+    "error": "the model's stream broke",
 }
 
 
@@ -31,6 +45,10 @@ def card(pause: Pause) -> Iterator[str]:
     # A choice's arguments are its questions, which are asked one by one.
     if pause.kind != "user_feedback":
         yield from (f"   {name} = {as_json(value)}" for name, value in arguments.items())
+    if (details := pause.details) is not None:
+        yield "-- Facts from the server, not from the model:"
+        facts = details if isinstance(details, dict) else {"Details": details}
+        yield from (f"   {name}: {as_json(value)}" for name, value in facts.items())
     if pause.status == "open" and "expiresAt" in pause.data:
         yield f"   Expires at {to_the_second(pause.data['expiresAt'])}."
 
@@ -43,42 +61,62 @@ def changes(before: JsonObject, after: JsonObject) -> Iterator[str]:
             yield from (f" + {name} = {value}" for value in new)
 
 
-def waiting_for(pause: Pause) -> str:
-    roles, quorum = " or ".join(pause.data["approvers"]), pause.data["quorum"]
-    if quorum == 1:
-        return f"Waits for someone with the role {roles}."
-    return f"Waits for {quorum} people with the role {roles}; {len(pause.data['decisions'])} so far."
-
-
 def history(pause: Pause) -> Iterator[str]:
     """What has become of a pause."""
     for decision in pause.data["decisions"]:
         verb = _VERBS.get(decision["verdict"], decision["verdict"]).capitalize()
-        yield f"{verb} by {decision['by']} at {to_the_second(decision['at'])}{_noted(decision.get('note'))}"
+        by = person(decision["by"], decision.get("name"))
+        yield f"{verb} by {by} at {to_the_second(decision['at'])}{_noted(decision.get('note'))}"
+        if "grantId" in decision:
+            yield f"Later calls like it are approved by {decision['grantId']}. `pausepoint grants` lists its terms."
     if "editedArgs" in pause.data:
         yield from changes(pause.arguments, pause.data["editedArgs"])
     for finding in pause.data.get("findings", ()):
-        yield f"{finding.get('by', 'Its function')} found that it {finding['outcome']}{_noted(finding.get('detail'))}"
-    if pause.status == "open" and pause.data["approvers"]:
-        yield waiting_for(pause)
+        by = person(finding["by"], finding.get("name")) if "by" in finding else "Its function"
+        yield f"{by} found that it {finding['outcome']}{_noted(finding.get('detail'))}"
+    if pause.status == "cancelled":
+        by = f" by {pause.data['cancelledBy']}" if "cancelledBy" in pause.data else ""
+        yield f"Cancelled{by}{_CANCEL_REASONS.get(pause.data.get('cancelReason', ''), '')}."
+    elif pause.status == "expired":
+        yield "It expired."
+    elif pause.status == "open" and pause.approvers:
+        yield _waiting_for(pause)
+
+
+def _waiting_for(pause: Pause) -> str:
+    waits = f"Waits for {_deciders(pause.approvers, pause.data['quorum'])}"
+    if pause.data["quorum"] > 1:
+        waits += f"; {sum(each.get('stage', 0) == pause.stage for each in pause.data['decisions'])} so far"
+    if len(pause.stages) < 2:
+        return f"{waits}."
+    later = (f" Then {_deciders(s['approvers'], s['quorum'])}." for s in pause.stages[pause.stage + 1 :])
+    return f"Stage {pause.stage + 1} of {len(pause.stages)}. {waits}.{''.join(later)}"
+
+
+def _deciders(roles: list[str], quorum: int) -> str:
+    return f"{'someone' if quorum == 1 else f'{quorum} people'} with the role {' or '.join(roles)}"
+
+
+def person(user_id: str, name: str | None) -> str:
+    """The id stays beside the name, since two people may share a name and some choose their own."""
+    return f"{name} ({user_id})" if name and name != user_id else user_id
 
 
 def table(pauses: list[Pause]) -> Iterator[str]:
     rows = [["ID", "STATUS", "OPENED", "AGENT", "OWNER", "TOOL", "ARGUMENTS"]]
     for pause in pauses:
         tool, arguments = reviews.proposal(pause)
-        cells = [
-            pause.id,
-            pause.status,
+        opened, owner = (
             to_the_second(pause.data["createdAt"]),
-            pause.agent,
-            pause.data["owner"],
-            tool,
-        ]
-        rows.append([brief(visible(cell), 60) for cell in (*cells, as_json(arguments))])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+            pause.data.get("ownerName") or pause.data["owner"],
+        )
+        cells = [pause.id, pause.status, opened, pause.agent, owner, tool, as_json(arguments)]
+        rows.append([brief(visible(cell), 60) for cell in cells])
+    return columns(rows)
+
+
+def cut_short(reason: str) -> str:
+    return f"[This answer was cut short: {_CUTS.get(reason, reason)}.]"
 
 
 def message_lines(message: JsonObject) -> Iterator[str]:

@@ -15,7 +15,7 @@ def proposal(pause: Pause) -> tuple[str, JsonObject]:
 
 def editable(pause: Pause) -> dict[str, Field]:
     """The fields that an edit may set; none where an edit would be refused."""
-    if pause.data.get("quorum", 1) > 1:
+    if pause.data.get("quorum", 1) > 1 or len(pause.stages) > 1:
         return {}
     shown = {name: field_like(name, value) for name, value in proposal(pause)[1].items()}
     if pause.kind == "turn":
@@ -25,11 +25,16 @@ def editable(pause: Pause) -> dict[str, Field]:
     return {} if schema is None else shown | fields_of(schema, root)
 
 
-def approval(pause: Pause, note: str | None, edited: JsonObject | None = None) -> Answer:
+def approval(
+    pause: Pause, note: str | None, edited: JsonObject | None = None, grant: JsonObject | None = None
+) -> Answer:
     if pause.kind != "turn":
-        return pause.approve(note, edited_args=edited)
-    if edited is None:
-        return pause.reply(decision="approve", note=note)
+        return pause.approve(note, edited_args=edited, grant=grant)
+    answer = pause.reply(decision="approve", note=note) if edited is None else _override(pause, note, edited)
+    return answer if grant is None else pause.resolve(answer.payload | {"grant": grant})
+
+
+def _override(pause: Pause, note: str | None, edited: JsonObject) -> Answer:
     call = _call_in(pause)
     revised = {"tool": call[0], "arguments": edited} if call else edited.get("message", "")
     reply = revised if isinstance(revised, str) else jsonvalue.dumps(revised)

@@ -1,0 +1,81 @@
+"""A grant's terms from what a person types, and grants as lines of text. The server checks the terms."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from pausepoint import jsonvalue
+from pausepoint.cli.text import as_json, plural, to_the_second
+from pausepoint.errors import InvalidValue
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.policy.conditions import TESTS, leaves, value_at
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def terms(
+    arguments: JsonObject,
+    duration: str,
+    when: Iterable[Sequence[str]],
+    uses: str | None,
+    budgets: Iterable[str],
+) -> JsonObject:
+    """Each of `when` is an argument, a test and a value. Each of `budgets` is ARGUMENT=TOTAL."""
+    match = re.fullmatch(r"([0-9]{1,9}) *([smhd])", duration.strip().lower())
+    if not match:
+        raise InvalidValue(f"A grant lasts for a time such as 30m, 8h or 7d, unlike {duration!a}.")
+    grant: JsonObject = {"expiresIn": int(match[1]) * _UNITS[match[2]]}
+    for condition in when:
+        if len(condition) != 3 or condition[1] not in TESTS:
+            raise InvalidValue(
+                f"A condition is an argument, a test and a value. The tests: {', '.join(TESTS)}."
+            )
+        name, test, text = condition
+        # A value for a text argument stays text, so that the order 007 is not the number 7.
+        path = tuple(name.split("."))
+        is_text = isinstance(value_at(arguments, path), str) and test.endswith("equals")
+        _put(grant, ("when", *path, test), text if is_text else _json(text))
+    if uses:
+        grant["uses"] = _json(uses)
+    for budget in budgets:
+        name, equals, total = budget.partition("=")
+        if not equals:
+            raise InvalidValue(f"A budget is ARGUMENT=TOTAL, such as amount=500, unlike {budget!a}.")
+        _put(grant, ("budget", *name.strip().split(".")), _json(total))
+    return grant
+
+
+def preview(found: JsonObject) -> str:
+    if not found["calls"]:
+        return "There are no earlier such calls to try this on."
+    rejected = f"{found['rejected']:,} of those {'was' if found['rejected'] == 1 else 'were'} rejected"
+    calls = plural(found["calls"], "such call", "such calls")
+    return f"Of the last {calls} this covers {found['covered']:,}; {rejected}."
+
+
+def describe(grant: JsonObject) -> Iterator[str]:
+    tool = "/".join(filter(None, (grant["agent"], grant.get("member"), grant["tool"])))
+    yield f"{grant['id']}  {tool}, for {grant.get('ownerName', grant['owner'])}"
+    yield f"  given by {grant.get('byName', grant['by'])}, until {to_the_second(grant['expiresAt'])}"
+    for (*path, test), value in leaves(grant["when"]) if grant.get("when") else ():
+        yield f"  when {'.'.join(path)} {test} {as_json(value)}"
+    if "uses" in grant:
+        yield f"  {grant['usesLeft']} of {plural(grant['uses'], 'use', 'uses')} left"
+    for name, total in leaves(grant["budget"]) if grant.get("budget") else ():
+        yield f"  {'.'.join(name)}: {value_at(grant['budgetLeft'], name)} of {total} left"
+
+
+def _put(table: Json, path: tuple[str, ...], value: Json) -> None:
+    for name in path[:-1]:
+        table = table.setdefault(name, {}) if isinstance(table, dict) else None
+    # Dropping either of the two would make a wider grant than the one that was typed.
+    if not isinstance(table, dict) or path[-1] in table:
+        raise InvalidValue(f"{' '.join(path)!a} is given twice.")
+    table[path[-1]] = value
+
+
+def _json(text: str) -> Json:
+    """What is not JSON goes on as text, and the server says what it wants there."""
+    try:
+        return jsonvalue.plain(jsonvalue.loads(text))
+    except ValueError:
+        return text
