@@ -1,10 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test check format lock chaos peers bench real-model
+# The pure code, and the main paths from a request to its record.
+QUICK := tests/pauses tests/agui/test_admission.py tests/agui/test_joining.py tests/test_project.py \
+	tests/runs/test_pausing.py tests/runs/test_resuming.py tests/runs/test_approvers.py \
+	tests/audit/test_ledger.py tests/http/test_routes.py
+
+.PHONY: run quick test check format lock chaos peers bench real-model
 
 run: .venv/.run
 	$(BIN)/pausepoint serve $(ARGS)
+
+quick: .venv/.dev
+	$(BIN)/pytest -q -m 'not (postgres or process or e2e)' $(QUICK) $(ARGS)
 
 test: .venv/.dev
 	sh tests/setup.sh

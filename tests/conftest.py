@@ -22,6 +22,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Marks each test's tiers by its place and its fixtures, before `-m` selects. pyproject.toml describes them."""
+    for item in items:
+        place = item.path.relative_to(config.rootpath).parts[1]
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if "postgres" in item.fixturenames or parameters.get("database_url") == "postgres":
+            item.add_marker("postgres")
+        if "spawn" in item.fixturenames or place in ("production", "chaos", "test_packaging.py"):
+            item.add_marker("process")
+        if place in ("e2e", "peers"):
+            item.add_marker("e2e")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
