@@ -59,6 +59,42 @@ def test_a_record_says_who_changed_what(scribe, run):
 
 
 @on_sqlite
+@pytest.mark.parametrize("erasable", [False, True])
+def test_policies_grants_and_halts_read_as_what_happened(scribe, run, erasable):
+    scribe.erasable = erasable
+    scribe.tell_policy_stories()
+    everything = re.sub(r"grant_0\w+", "GRANT", run("audit"))
+    for text in [
+        'for ada through "nightly job"',
+        'allowed by its policy: "Under 20."\n  ran and succeeded',
+        'denied by its policy: "There is no such order."',
+        'its policy vouched for:\n    Paid by = "card 4242"\n    total = 900.5\n    basis = "v7"',
+        "needs 2 of: lead\n    escalated to manager at TIME\n  then 1 of: finance",
+        'approved by Grace Hopper (grace) at TIME: "checked"',
+        "support  refund  grant given\n  by Grace Hopper (grace)",
+        'budget = {"amount": 100}',
+        "covered by GRANT, from grace\n  cancelled (halted) at TIME\n  stopped before it started",
+        "support  refund  halted\n  by The Admin (root)",
+        "halt lifted",
+        "grant ended\n  by ada",
+    ]:
+        assert text in everything
+    run("audit", "export", "-o", "log.json")
+    assert run("audit", "--file", "log.json") == run("audit")
+
+
+@on_sqlite
+def test_a_period_or_a_search_is_printed_as_a_spreadsheet(scribe, run):
+    for _ in range(21):
+        scribe.open()
+    scribe.open({"order": "Z-9"})
+    assert len(run("audit", "--csv", "--since", "2020-01-01").splitlines()) == 23
+    assert len(run("audit", "--csv", "--until", "2020-01-01").splitlines()) == 1
+    assert len(run("audit", "--csv", "--search", "z-9").splitlines()) == 2
+    assert "--since must be an ISO date" in run("audit", "--since", "03/02/2026", status=1)
+
+
+@on_sqlite
 def test_the_list_ends_with_the_latest_of_every_agent(scribe, database, run):
     other = Scribe(database, agent="sales").start()
     other.open(name="first")

@@ -1,15 +1,21 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from threading import Barrier
 
 import pytest
-from chap_coordinator import apply_json_patch, content_hash
+from chap_coordinator import Coordinator, CoordinatorOptions, apply_json_patch, content_hash
+from chap_coordinator.storage.sqlite import SqliteStore
 
 from pausepoint.audit import names
 from pausepoint.audit.ledger import Ledger, RecordRefused
-from pausepoint.pauses.call import Call, CancelReason, Decision, Finding, Kind, Rules, Verdict
+from pausepoint.audit.records import Filter
+from pausepoint.ids import new_id
+from pausepoint.pauses.actions import Halted
+from pausepoint.pauses.call import Call, CancelReason, Decision, Finding, Kind, Pause, Rules, Verdict
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import ThreadKey, Transition
+from pausepoint.store import chap
 from pausepoint.store.prepared import Prepared
 from tests.audit.scribe import FINANCE, Scribe
 from tests.support.replay import replay, replayed
@@ -202,7 +208,9 @@ def test_a_refusal_rolls_back_the_whole_transaction(scribe):
     before = scribe.entries
     approval = Decision(by="ada", verdict=Verdict.APPROVE, fingerprint="", at=0)
     with pytest.raises(RecordRefused, match="does not match the artefact"):
-        scribe.apply(call, Event.APPROVE, arguments={"amount": 1_000_000}, decisions=(approval,))
+        scribe.apply(
+            call, Event.APPROVE, arguments={"amount": 1_000_000}, in_pause={"decisions": (approval,)}
+        )
     assert scribe.entries == before
     scribe.decide(call)
     assert scribe.verify().ok
@@ -215,6 +223,63 @@ def test_a_stock_coordinator_replays_the_log_to_the_same_head(database, signing_
     assert (result.problem, result.pauses) == (None, 7)
     assert result.signed == (result.count if signed else 0)
     assert replay(scribe.entries) == result.head
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(("signed", "erasable"), [(False, False), (True, False), (True, True)])
+def test_the_stored_objects_are_those_that_a_stock_coordinator_arrives_at(
+    database, signing_key, signed, erasable
+):
+    scribe = Scribe(database, signing_key if signed else None, erasable=erasable).start()
+    scribe.tell_every_story().tell_policy_stories().act(Halted(tool=None, reason="Stop.", by="root"))
+    assert scribe.verify().problem is None
+
+    with closing(SqliteStore(database.url.database)) as store:
+        ours = Coordinator(CoordinatorOptions(store=store)).get_workspace("wsp_support")
+    theirs = replayed(scribe.entries).get_workspace("wsp_support")
+    assert ours.chain_head == theirs.chain_head
+    for collection in ("members", "tasks", "overrides"):
+        assert dict(getattr(ours, collection)) == getattr(theirs, collection) != {}
+
+
+def test_every_envelope_names_its_recipient(scribe):
+    params = [
+        entry["envelope"]["params"] for entry in scribe.tell_every_story().tell_policy_stories().entries
+    ]
+    members = {each["from"] for each in params}
+    assert all(each.keys() >= {"workspace", "from", "to", "ts"} and each["to"] in members for each in params)
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_chap_refuses_a_second_decision_and_an_envelope_over_its_size(scribe):
+    call = scribe.open()
+    scribe.decide(call)
+    again = Transition(Event.APPROVE, scribe.stored(call), "ada")
+    with pytest.raises(RecordRefused, match="which is completed"), scribe.database.writing() as connection:
+        scribe.ledger.record(connection, ThreadKey("support", "ada", "t"), [again], 0)
+    with pytest.raises(RecordRefused, match="too large"):
+        scribe.open({"body": "x" * 2**20})
+
+
+def test_many_threads_are_recorded_with_one_lock_for_each_agent(scribe, monkeypatch):
+    def opened(agent, owner):
+        pause = Pause(kind=Kind.CONFIRMATION)
+        ids = {"id": new_id("call"), "pause_id": new_id("pause"), "message_id": "m"}
+        call = Call(**ids, name="refund", arguments={}, status=Status.OPEN, pause=pause)
+        return ThreadKey(agent, owner, "t"), [Transition(Event.OPEN, call)], 0
+
+    locked = []
+    monkeypatch.setattr(chap, "lock", lambda *args, lock=chap.lock: locked.append(args[1]) or lock(*args))
+    batch = [opened("support", f"user {n}") for n in range(300)] + [opened("sales", "ada")]
+    for _ in range(2):
+        with scribe.database.writing() as connection:
+            scribe.ledger.record_all(connection, batch)
+        # More ids than one statement takes, all of which are there the second time.
+        batch = [(key, [Transition(Event.EXPIRE, step.call)], now) for key, (step,), now in batch]
+
+    assert locked == ["wsp_sales", "wsp_support"] * 2
+    assert [record.status for record in scribe.log.records(Filter())] == ["expired"] * 300
+    assert replay(scribe.entries) == scribe.log.head.hash
 
 
 def test_writers_that_start_a_workspace_together_make_one_chain(database):
@@ -240,12 +305,13 @@ def test_a_record_takes_the_same_few_statements_however_long_the_log(scribe, mon
         seen = []
         call = scribe.open()
 
-        def send(prepared, connection, values, really=Prepared._send, **options):
-            seen.append(str(prepared._statement.compile(connection, column_keys=prepared._columns)))
-            return really(prepared, connection, values, **options)
+        def bind(prepared, connection, values, really=Prepared.bind):
+            bound = really(prepared, connection, values)
+            seen.append(bound[0])
+            return bound
 
         with monkeypatch.context() as patch:
-            patch.setattr(Prepared, "_send", send)
+            patch.setattr(Prepared, "bind", bind)
             scribe.decide(call)
         return [statement for statement in seen if "chap_" in statement]
 

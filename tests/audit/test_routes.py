@@ -1,5 +1,8 @@
 """The log of a real server, through its routes and through CHAP's own tools."""
 
+import csv
+import io
+
 import chap_analytics
 import pytest
 from chap_coordinator import ZERO_HASH, Coordinator, CoordinatorOptions
@@ -21,6 +24,8 @@ ANSWERS = [
     (DRINK, {"selections": {"Drink?": ["Tea"]}}),
 ]
 ROUTES = ["/api/audit", "/api/audit/verify", "/api/audit/records", "/api/audit/stats"]
+MORE_ROUTES = ["/api/audit/export", "/api/audit/records?format=csv", "/api/audit/records/call_1"]
+on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
 def busy_server(serve, **settings):
@@ -88,10 +93,78 @@ def test_only_auditors_read_and_bad_parameters_are_named(serve):
         (f"?after={10**30}", "after"),
         ("/verify?count=1", "head"),
         ("/records?status=fine", "status"),
+        ("/records?since=yesterday", "since"),
+        ("/records?since=2026-02-01&until=2026-01-01", "later than until"),
+        ("/stats?until=2026-13-01", "until"),
+        ("/records?format=xls", "format"),
     ]:
         response = server.http.get(f"/api/audit{query}")
         assert (response.status_code, name in response.json()["message"]) == (422, True)
     assert server.http.get(f"/api/audit/records?before={10**30}").status_code == 200
+
+
+@on_sqlite
+def test_an_agents_own_auditors_replace_the_role_on_every_route(serve):
+    server = serve(Shop(agent={"auditors": ["compliance"]}).agent, jwt_secret=SECRET)
+    own = server.http_as("cleo", "compliance")
+    for route in ROUTES + MORE_ROUTES:
+        assert server.http.get(route).status_code == 403
+        assert own.get(route).status_code == (404 if "call_1" in route else 200)
+
+
+@on_sqlite
+def test_a_record_is_found_by_its_id_and_the_log_is_downloaded(serve, scribe, tmp_path):
+    scribe.tell_every_story().tell_policy_stories()
+    http = serve(Shop(agent={"name": "support"}).agent).http
+    records = http.get("/api/audit/records").json()["records"]
+    assert [http.get(f"/api/audit/records/{record['id']}").json() for record in records] == records
+    assert http.get("/api/audit/records/no%00such").status_code == 404
+    [settled] = http.get("/api/audit/records", params={"q": "IN THE BANK", "since": "2020-01-01"}).json()[
+        "records"
+    ]
+    assert (settled["outcome"], settled["finalOutcome"]) == ("unknown", "succeeded")
+
+    sheet = http.get("/api/audit/records", params={"format": "csv", "limit": 1})
+    assert sheet.headers["content-disposition"] == 'attachment; filename="support.csv"'
+    rows = list(csv.DictReader(io.StringIO(sheet.content.decode("utf-8-sig"), newline="")))
+    assert [row["id"] for row in rows] == [record["id"] for record in records]
+    (tmp_path / "log.json").write_bytes(http.get("/api/audit/export").content)
+    assert main(["audit", "verify", "log.json"]) == 0
+
+    total = http.get("/api/audit/stats", params={"detail": True}).json()["total"]
+    assert total.items() >= {"allowed": 1, "denied": 1, "granted": 2, "rejected": 1}.items()
+    assert http.get("/api/audit/stats", params={"until": "2020-01-01"}).json() == {"tools": []}
+
+
+@on_sqlite
+def test_a_search_that_finds_little_is_continued_from_where_it_stopped(serve, scribe, monkeypatch):
+    scribe.tell_every_story()
+    monkeypatch.setattr("pausepoint.http.audit._MOST_EXAMINED", 2)
+    http = serve(Shop(agent={"name": "support"}).agent).http
+    pages = [http.get("/api/audit/records?status=approved").json()]
+    while pages[-1]["next"] is not None:
+        pages.append(http.get(f"/api/audit/records?status=approved&before={pages[-1]['next']}").json())
+    assert [len(page["records"]) for page in pages] == [0, 0, 0, 1]
+
+
+@on_sqlite
+@pytest.mark.parametrize("garbled", ["substr(data, 1, 500)", "replace(data, 'envelope', 'x')"])
+def test_a_garbled_entry_is_called_a_broken_chain(serve, scribe, garbled):
+    record = scribe.tell_every_story().latest
+    scribe.tamper(f"UPDATE chap_entries SET data = {garbled} WHERE seq = {record.decisions[0].seq}")
+    http = serve(Shop(agent={"name": "support"}).agent).http
+    for query in (
+        "",
+        "/records",
+        "/records?tool=refund",
+        "/records?format=csv",
+        f"/records/{record.id}",
+        "/stats",
+    ):
+        response = http.get(f"/api/audit{query}")
+        assert (response.status_code, response.json()["code"]) == (409, "chain_broken"), query
+        assert response.json()["message"].startswith("The chain is broken: entry")
+    assert http.get("/api/audit/verify").json()["ok"] is False
 
 
 def test_chap_analytics_reports_on_the_log(serve, database_url, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 from chap_ag2 import ChapTurnBridge
@@ -12,7 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pausepoint.audit.ledger import Ledger
+from pausepoint.audit.rpc.coordinator import Slice
 from pausepoint.errors import ConfigurationError
+from pausepoint.store.tables import chap_entries
 from tests.support.server import SECRET
 from tests.support.shop import REFUND, YES, Shop
 
@@ -102,6 +105,72 @@ def test_reads_cover_the_whole_log_whoever_wrote_it(chap):
     assert (
         chap("audit.verify_chain").items() >= {"ok": True, "entries_checked": 15, "chain_head": head}.items()
     )
+
+
+def test_a_read_can_be_limited_to_a_span_of_time(chap, database):
+    for _ in range(3):
+        chap.task()
+    with database.writing() as connection:
+        for seq, entry in enumerate(chap("audit.read")["entries"]):
+            dated = json.dumps(entry | {"arrived": f"2026-05-1{seq}T12:00:00.000Z"})
+            connection.execute(chap_entries.update().filter_by(seq=seq).values(data=dated))
+
+    def read(ts_range, **params):
+        return [
+            entry["seq"] for entry in chap("audit.read", filter={"ts_range": ts_range}, **params)["entries"]
+        ]
+
+    assert read({"from": "2026-05-11", "to": "2026-05-13"}) == [1, 2, 3]
+    assert read({"from": "2026-05-11T14:00:00+02:00", "to": "2026-05-13T11:59:59Z"}) == [1, 2]
+    assert read({"from": "2026-05-12"}, range={"to_seq": 4}) == [2, 3]
+    assert read({"to": "2020-01-01"}) == []
+    for bad in ({"from": "last week"}, ["2026-05-11"], {"since": "2026-05-11"}):
+        error = chap.post("audit.read", filter={"ts_range": bad}).json()["error"]
+        assert (error["code"], "ts_range" in error["message"]) == (E.PARAMS, True)
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_long_read_is_streamed_whole(chap):
+    for _ in range(8):
+        chap.task(padding="x" * 900_000)
+    response = chap.post("audit.read")
+    assert (len(response.json()["result"]["entries"]), "content-length" in response.headers) == (11, False)
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_slow_request_keeps_no_decision_waiting(server, chap, monkeypatch):
+    working, done = Event(), Event()
+
+    def dispatch(workspace, envelope, really=Slice.dispatch):
+        working.set()
+        assert done.wait(60)
+        return really(workspace, envelope)
+
+    monkeypatch.setattr(Slice, "dispatch", dispatch)
+    with ThreadPoolExecutor(1) as pool:
+        task = pool.submit(chap.task)
+        assert working.wait(60)
+        page = server.page()
+        page.say("Refund A1.")
+        assert page.resume(YES).text == "Done."
+        done.set()
+        assert task.result()
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_an_agents_workspace_is_for_its_own_auditors(serve):
+    hidden = Shop(REFUND, agent={"access": ["staff"], "auditors": ["compliance"]}).agent
+    server = serve(hidden, jwt_secret=SECRET)
+    server.client("ada", "staff").send("Refund A1.")
+
+    def read(workspace, *roles):
+        response = Remote(server.http_as("eve", *roles), workspace).post("audit.read")
+        return response.status_code, response.json()
+
+    assert read("wsp_shop", "compliance")[1]["result"]["entries"]
+    assert read("wsp_shop", "staff", "auditor")[0] == 403
+    for roles in ([], ["auditor"]):
+        assert read("wsp_shop", *roles) == read("wsp_none", *roles)
 
 
 def test_a_refusal_leaves_nothing_behind(chap):

@@ -1,24 +1,18 @@
 """Changes made to the database behind the server's back."""
 
 import pytest
-from sqlalchemy import text
 
 from pausepoint.audit import log
-from pausepoint.audit import verify as verifying
-from pausepoint.audit.log import Tally
 from pausepoint.audit.records import Filter
+from pausepoint.audit.reports.figures import Tally
+from pausepoint.audit.verify import stored
 
 
 @pytest.fixture
 def story(scribe, monkeypatch):
-    for module in (log, verifying):
+    for module in (log, stored):
         monkeypatch.setattr(module, "PAGE", 3)
     return scribe.tell_every_story()
-
-
-def execute(scribe, statement):
-    with scribe.database.writing() as connection:
-        assert connection.execute(text(statement.replace(":", r"\:"))).rowcount
 
 
 def replacing(table, old, new):
@@ -46,12 +40,18 @@ def replacing(table, old, new):
         (replacing("calls", '"code":"1234"', '"code":"9999"'), "differ in the values"),
         (replacing("calls", '["finance"]', '["anyone"]'), "differ in the approvers"),
         (replacing("calls", '"name":"refund"', '"name":"pay"'), "differ in the tool"),
+        (replacing("calls", "wrong address", "right address"), "differ in a note"),
+        (replacing("calls", '"routine"', '"urgent"'), "differ in the tags"),
+        (replacing("calls", '"result":"done"', '"result":"undone"'), "differ in the result"),
+        (replacing("calls", "Too late.", "Refunded."), "differ in the result"),
+        (replacing("calls", "saw it in the bank", "guessed"), "differ in a finding"),
+        (replacing("calls", '"cancelled_by":"ada"', '"cancelled_by":"eve"'), "differ in who cancelled it"),
         ("UPDATE calls SET data = '{}'", "cannot be read"),
     ],
 )
 def test_the_problem_is_named(story, statement, problem):
     assert story.verify().ok
-    execute(story, statement)
+    story.tamper(statement)
     result = story.verify()
     assert not result.ok
     assert problem in result.problem
@@ -59,14 +59,14 @@ def test_the_problem_is_named(story, statement, problem):
 
 def test_a_log_that_was_wiped_no_longer_matches_its_pauses(story):
     for table in ("chap_entries", "chap_objects", "chap_meta"):
-        execute(story, f"DELETE FROM {table}")
+        story.tamper(f"DELETE FROM {table}")
     assert "the log has no entry for it" in story.verify().problem
 
 
 def test_an_earlier_head_still_holds_after_growth_and_after_threads_are_deleted(story):
     earlier = story.log.head
     story.decide(story.open())
-    execute(story, "DELETE FROM threads")
+    story.tamper("DELETE FROM threads")
     result = story.verify(earlier)
     assert (result.ok, result.pauses) == (True, 0)
     assert not story.verify(earlier._replace(entries=earlier.entries - 1)).ok

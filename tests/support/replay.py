@@ -16,9 +16,10 @@ def replayed(entries):
     keys = {envelope["sig"].split(":")[1] if "sig" in envelope else None for envelope in envelopes}
     signed = len(keys) == 1 and None not in keys
     coordinator = Coordinator(CoordinatorOptions(enable_chain=True, require_signatures=signed))
-    # A coordinator's two inputs besides the envelopes: its clock, and the ids that it gives to new tasks.
+    # A coordinator's two inputs besides the envelopes: its clock, and the ids that it gives to new objects.
     coordinator._advance_clock = lambda: entry["arrived"]
     coordinator.ids.task_id = lambda: entry["envelope"]["params"]["new_task_id"]
+    coordinator.ids.artefact_id = lambda: f"art_{entry['envelope']['id']}"
     for entry in entries:
         response = coordinator.dispatch(entry["envelope"])
         assert "error" not in response, f"entry {entry['seq']}: {response['error']}"

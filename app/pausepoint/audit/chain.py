@@ -18,6 +18,9 @@ _FIELDS = {"seq", "arrived", "envelope", "prev_hash"}
 class BrokenLog(PausepointError):
     """The log is not as it was written. The message names the first place where that shows."""
 
+    code = "chain_broken"
+    status = 409
+
 
 class Head(NamedTuple):
     """Kept somewhere else, this later proves that the log has only grown."""

@@ -1,15 +1,21 @@
-"""A log as one JSON file, which chap-analytics reads as it is. Both ways take constant memory."""
+"""A log as one JSON file, which chap-analytics reads as it is.
+
+Entries are written and read one at a time. An erasable log's values follow them, and a reader holds those in memory.
+"""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import BinaryIO, TextIO
 
 from pausepoint import jsonvalue
-from pausepoint.audit import canonical, records
+from pausepoint.audit import canonical, folding
 from pausepoint.audit.chain import MALFORMED, AgentChain, BrokenLog, Head
+from pausepoint.audit.commitments import Openings
 from pausepoint.audit.log import Log
-from pausepoint.audit.records import Record
+from pausepoint.audit.records import AnyRecord
+from pausepoint.audit.verify.contents import Contents
+from pausepoint.errors import Busy
 from pausepoint.jsonvalue import Json, JsonObject
 
 _HEADER = {"workspace": str, "count": int, "head": str}
@@ -19,16 +25,40 @@ _MAX_VALUE = 1 << 25
 _SPACE = re.compile(r"[ \t\r\n]*")
 
 
-def write(log: Log, file: BinaryIO, advance: Callable[[int], None] = lambda entries: None) -> None:
-    """One entry to a line, for grep."""
+def chunks(log: Log, advance: Callable[[int], None] = lambda entries: None) -> Iterator[bytes]:
+    """The file's bytes, with one entry or value to a line, for grep."""
     header = {"workspace": log.workspace, "count": log.head.entries, "head": log.head.hash}
-    file.write(jsonvalue.encode(header)[:-1] + b',"entries":[')
+    yield jsonvalue.encode(header)[:-1]
+    yield from _array("entries", _entry_pages(log, advance))
+    if log.has_values:
+        yield from _array("values", _value_pages(log))
+    yield b"}\n"
+
+
+def write(log: Log, file: BinaryIO, advance: Callable[[int], None] = lambda entries: None) -> None:
+    file.writelines(chunks(log, advance))
+
+
+def _array(name: str, pages: Iterable[list[str]]) -> Iterator[bytes]:
+    yield f',"{name}":['.encode()
     separator = "\n"
-    for page in log.pages():
-        file.write((separator + ",\n".join(text for _, text in page)).encode())
+    for page in filter(None, pages):
+        yield (separator + ",\n".join(page)).encode()
         separator = ",\n"
+    yield b"\n]"
+
+
+def _entry_pages(log: Log, advance: Callable[[int], None]) -> Iterator[list[str]]:
+    for page in log.pages():
+        yield [text for _, text in page]
         advance(len(page))
-    file.write(b"\n]}\n")
+
+
+def _value_pages(log: Log) -> Iterator[list[str]]:
+    for page in log.values():
+        if any(value.erased_by is not None and value.erased_by >= log.size for value in page):
+            raise Busy("Values were erased while the log was being exported. Export it again.")
+        yield [value.data for value in page if value.data is not None]
 
 
 class Export:
@@ -40,25 +70,37 @@ class Export:
         self._text = ""
         self._at = 0
         self._header: JsonObject = {}
+        self._openings: dict[str, str] = {}
 
     def verify(self, chain: AgentChain) -> None:
         self._verify(chain, self._entries())
 
-    def records(self) -> Iterator[Record]:
-        """Newest first, and only from an unbroken chain. This alone holds the whole log in memory."""
+    def records(self) -> Iterator[AnyRecord]:
+        """Newest first, and only from a log that verifies. This holds all of the entries in memory."""
         entries = list(self._entries())
         self._verify(AgentChain(), entries)
-        by_call: dict[str, list[JsonObject]] = {}
+        by_record: dict[str, list[JsonObject]] = {}
         for entry in entries:
-            if call_id := records.call_id(entry):
-                by_call.setdefault(call_id, []).append(entry)
-        return map(records.fold, reversed(by_call.values()))
+            if record_id := folding.record_id(entry):
+                by_record.setdefault(record_id, []).append(entry)
+        openings = dict.fromkeys(folding.commitments_of(entries)) | self._openings
+        return (folding.fold(each, openings) for each in reversed(by_record.values()))
 
     def _verify(self, chain: AgentChain, entries: Iterable[Json]) -> None:
-        chain.follow(entries)
+        used: set[str] = set()
+
+        def look_up(wanted: Collection[str]) -> Openings:
+            used.update(wanted)
+            return {each: self._openings[each] for each in wanted if each in self._openings}
+
+        contents = Contents(look_up)
+        chain.follow(contents.watch(entries))
         chain.finish(Head(self._header["count"], self._header["head"]))
         if chain.workspace not in (None, self._header["workspace"]):
             raise BrokenLog("the file's header names another workspace than its entries do")
+        contents.finish()
+        if self._openings.keys() - used:
+            raise BrokenLog("the file has a value that no entry commits to")
 
     def _entries(self) -> Iterator[Json]:
         seen = set()
@@ -67,16 +109,21 @@ class Export:
             for _ in self._items("{", "}"):
                 name = self._value()
                 self._take(":")
-                if name in seen or name not in (*_HEADER, "entries"):
+                if name in seen or name not in (*_HEADER, "entries", "values"):
                     raise ValueError
                 seen.add(name)
-                if name != "entries":
+                if name in _HEADER:
                     self._header[name] = self._value()
                     continue
-                outside, place = place, "entry 0 is cut short or is not JSON"
-                for seq in self._items("[", "]"):
-                    yield self._value()
-                    place = f"entry {seq + 1} is cut short or is not JSON"
+                outside, item = place, "entry" if name == "entries" else "value"
+                place = f"{item} 0 is cut short or is not JSON"
+                for position in self._items("[", "]"):
+                    if name == "entries":
+                        yield self._value()
+                    else:
+                        opening = self._value()
+                        self._openings[canonical.digest(opening)] = json.dumps(opening)
+                    place = f"{item} {position + 1} is cut short or is not JSON"
                 place = outside
             types = {name: type(value) for name, value in self._header.items()}
             if self._peek() or "entries" not in seen or types != _HEADER:

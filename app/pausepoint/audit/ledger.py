@@ -1,38 +1,41 @@
 """Writing records, in the transaction that makes them true: no record, no execution."""
 
-from __future__ import annotations
-
+import secrets
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from pydantic import SecretStr
 from sqlalchemy import Connection
 
-from pausepoint.audit import canonical, names
+from pausepoint.audit import names
+from pausepoint.audit.commitments import Committer
 from pausepoint.audit.keys import SigningKey
-from pausepoint.audit.requests import Request, requests_for
+from pausepoint.audit.requests import Request, actions, calls
+from pausepoint.audit.requests.actions import Erased
+from pausepoint.audit.workspace import RecordRefused, Workspace
 from pausepoint.errors import ConfigurationError
-from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
+from pausepoint.pauses.actions import Action
 from pausepoint.pauses.thread import ThreadKey, Transition
-from pausepoint.store import chap
-from pausepoint.store.chap import INDEX, Creator
+from pausepoint.store import chap, values
+from pausepoint.store.chap import Creator
+from pausepoint.store.values import Value
 
-if TYPE_CHECKING:
-    from pausepoint.audit.workspace import Slice
+__all__ = ["Ledger", "RecordRefused"]
 
 PROFILES = ["core/1.0", "review/1.0", "control/1.0"]
 SIGNED_PROFILE = "security-signed/1.0"
 
-_COLLECTIONS = ("members", "tasks", INDEX)
 
-
-class RecordRefused(RuntimeError):
-    """The coordinator refused a request. That is a fault in the server, and the transaction rolls back."""
+class _Pending(NamedTuple):
+    request: Request
+    # The values that it commits to, which are stored beside the chain.
+    openings: dict[str, str]
 
 
 class Ledger:
-    """Holds nothing but the key, so any thread may use it."""
+    """Appends to the agents' logs. It holds nothing but the key, so any thread may use it."""
 
     def __init__(self, signing_key: SecretStr | None = None) -> None:
         self._key = None if signing_key is None else SigningKey(signing_key.get_secret_value())
@@ -46,39 +49,75 @@ class Ledger:
         for agent in sorted(agent_names):
             _reserve(connection, agent)
             if chap.meta(connection, names.workspace(agent)):
-                workspace = _load(connection, agent, [], chap.now(connection))
-                self._settle_key(workspace, agent)
-                workspace.save(connection)
+                self._append(connection, agent, [], chap.now(connection))
 
     def record(
         self, connection: Connection, key: ThreadKey, transitions: Sequence[Transition], now: float
     ) -> None:
         """Append what these transitions record. The caller has locked the thread."""
-        requests = [request for transition in transitions for request in requests_for(key, transition)]
-        if not requests:
-            return
-        workspace = _load(connection, key.agent, requests, now)
-        if workspace.state is None:
-            _reserve(connection, key.agent)
+        self.record_all(connection, [(key, transitions, now)])
+
+    def record_all(
+        self, connection: Connection, batch: Sequence[tuple[ThreadKey, Sequence[Transition], float]]
+    ) -> None:
+        """The same for many threads, with one read and one lock for each agent's log.
+
+        The locks are held until the transaction ends, so this should be its last step.
+        """
+        by_agent = defaultdict[str, list[_Pending]](list)
+        for key, transitions, _ in batch:
+            for transition in transitions:
+                commit = Committer(transition.call.salt)
+                for request in calls.requests_for(key, transition, commit):
+                    by_agent[key.agent].append(_Pending(request, commit.openings_in(request.params)))
+        # In one order, or two transactions could each wait for the other's lock.
+        for agent in sorted(by_agent):
+            self._append(connection, agent, by_agent[agent], max(now for _, _, now in batch))
+
+    def record_action(
+        self,
+        connection: Connection,
+        agent: str,
+        action: Action | Erased,
+        now: float,
+        *,
+        erasable: bool = False,
+    ) -> int:
+        """Append the record of something that is no call, and return the seq of its last entry."""
+        commit = Committer(secrets.token_hex(16) if erasable else None)
+        requests = actions.requests_for(agent, action, commit)
+        pending = [_Pending(request, commit.openings_in(request.params)) for request in requests]
+        return self._append(connection, agent, pending, now) - 1
+
+    def _append(self, connection: Connection, agent: str, pending: Sequence[_Pending], now: float) -> int:
+        """Returns the log's new length."""
+        ids = {names.SERVICE}
+        for (_, sender, params, to), _ in pending:
+            named = (params.get(name) for name in ("call_id", "task_id", "original_task_id"))
+            ids.update((sender, to, *filter(None, named)))
+        workspace = Workspace(connection, names.workspace(agent), ids, now)
+        if not workspace.count:
+            _reserve(connection, agent)
             params = {"profiles": PROFILES, **self._announcement}
             self._send(workspace, Request("workspace.create", names.SERVICE, params))
-        self._settle_key(workspace, key.agent)
-        for request in requests:
+        self._settle_key(workspace, agent)
+        kept: list[Value] = []
+        for request, openings in pending:
             self._join(workspace, request.sender)
-            if request.addressee:
-                self._join(workspace, request.addressee)
-            workspace.index.setdefault(request.params["call_id"], []).append(workspace.count)
-            self._send(workspace, request)
+            self._join(workspace, request.to)
+            kept += (Value(commitment, workspace.count, data) for commitment, data in openings.items())
+            self._send(workspace, request, {"commitments": list(openings)} if openings else None)
         workspace.save(connection)
+        values.add(connection, workspace.id, kept)
+        return workspace.count
 
-    def _settle_key(self, workspace: Slice, agent: str) -> None:
+    def _settle_key(self, workspace: Workspace, agent: str) -> None:
         """A log's key is the one that the service last joined with. It may be replaced, never removed."""
-        service = workspace.member(names.SERVICE)
-        current = service.keys[0].kid if service and service.keys else None
-        wanted = self._key.public.id if self._key else None
+        service = workspace.members.get(names.SERVICE)
+        current, wanted = _key_id(service), self._key.public.id if self._key else None
         if service and current == wanted:
             return
-        retired = service.capabilities["retired_keys"] if service and service.capabilities else []
+        retired = service["capabilities"]["retired_keys"] if service and service["capabilities"] else []
         if current and (wanted is None or wanted in retired):
             problem = f"holds key {wanted}, which that one replaced" if wanted else "is not set"
             raise ConfigurationError(
@@ -93,9 +132,9 @@ class Ledger:
             profiles = {"profiles": [*PROFILES, SIGNED_PROFILE]}
             self._send(workspace, Request("workspace.set_profiles", names.SERVICE, profiles))
 
-    def _join(self, workspace: Slice, participant: str, details: JsonObject | None = None) -> None:
-        member = workspace.member(participant)
-        if member and (self._key is None or any(key.kid == self._key.public.id for key in member.keys)):
+    def _join(self, workspace: Workspace, participant: str, details: JsonObject | None = None) -> None:
+        member = workspace.members.get(participant)
+        if member and (self._key is None or _key_id(member) == self._key.public.id):
             return
         if member:
             # CHAP takes keys only at a first join, and its rotation needs the old key, which may be lost.
@@ -103,27 +142,13 @@ class Ledger:
         params = {"type": participant.partition(":")[0], **(details or {}), **self._announcement}
         self._send(workspace, Request("participant.join", participant, params))
 
-    def _send(self, workspace: Slice, request: Request) -> None:
-        params = {"workspace": workspace.id, "from": request.sender, "ts": workspace.now, **request.params}
-        envelope = {"jsonrpc": "2.0", "id": new_id("")[1:], "method": request.method, "params": params}
-        if self._key:
-            # Unless it names its place, a signed envelope could be dropped or moved and the chain redone.
-            params["prev_hash"] = workspace.head
-            envelope["sig"] = self._key.sign(canonical.encode(envelope))
-        response = workspace.dispatch(envelope, new_task_id=params.get("new_task_id"))
-        if "error" in response:
-            raise RecordRefused(f"CHAP refused {request.method}: {response['error']['message']}")
+    def _send(self, workspace: Workspace, request: Request, more: JsonObject | None = None) -> None:
+        params = {"from": request.sender, "to": request.to, **request.params, **(more or {})}
+        workspace.append(request.method, params, self._key)
 
 
-def _load(connection: Connection, agent: str, requests: Sequence[Request], now: float) -> Slice:
-    from pausepoint.audit.workspace import Slice
-
-    ids = {names.SERVICE}
-    for _, sender, params, addressee in requests:
-        ids.update((sender, addressee or sender, params["call_id"], params.get("task_id", sender)))
-    workspace_id = names.workspace(agent)
-    meta = chap.lock(connection, workspace_id)
-    return Slice(workspace_id, meta, chap.objects(connection, workspace_id, _COLLECTIONS, list(ids)), now)
+def _key_id(member: JsonObject | None) -> str | None:
+    return member["keys"][0]["kid"] if member and member["keys"] else None
 
 
 def _reserve(connection: Connection, agent: str) -> None:

@@ -13,12 +13,17 @@ _UNFIT_FOR_WORKSPACE = re.compile(r"[^A-Za-z0-9_-]")
 
 def workspace(agent: str) -> str:
     slug = _UNFIT_FOR_WORKSPACE.sub("_", agent[:_MAX_LENGTH])
-    # Only a name that had to be changed ends up with "--" in it.
+    # A changed name gets "--" and a hash. So does any name that holds "--", so that the two kinds never meet.
     return f"wsp_{agent}" if agent and slug == agent and "--" not in agent else f"wsp_{slug}--{_hash(agent)}"
 
 
 def agent(name: str) -> str:
     return f"agent:{_escaped(name)}"
+
+
+def tools(agent_name: str, tool: str | None) -> str:
+    """What a halt pauses: one of an agent's tools, or all of them."""
+    return f"{agent(agent_name)}#{'*' if tool is None else _escaped(tool)}"
 
 
 def human(user_id: str) -> str:
@@ -31,13 +36,14 @@ def user_id(participant: str) -> str | None:
     return unquote(name) if scheme == "human" else None
 
 
-def task(pause_or_call_id: str) -> str:
-    return f"tsk_{pause_or_call_id.rpartition('_')[2]}"
+def task(our_id: str) -> str:
+    """The task of a pause, a call or a grant."""
+    return f"tsk_{our_id.rpartition('_')[2]}"
 
 
 def _escaped(name: str) -> str:
     escaped = quote(name, safe="@|+:/=", errors="surrogatepass")
-    # Percent-encoding never writes "%-".
+    # A long name is cut and hashed. Percent-encoding never writes "%-", so this can equal no other name.
     return escaped if 0 < len(escaped) <= _MAX_LENGTH else f"{escaped[:64]}%-{_hash(name)}"
 
 

@@ -1,21 +1,26 @@
-"""Entries folded into what a person wants to read: one record for each call. Nothing here does I/O."""
+"""Records: what a person wants to read of a log, one for each call or administrative action."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, computed_field
 from pydantic.alias_generators import to_camel
 
-from pausepoint.audit import artefacts, names
-from pausepoint.audit.chain import MALFORMED, BrokenLog
-from pausepoint.audit.requests import AGENT_MESSAGE, EXECUTION, FINDING, FORMS
+from pausepoint import jsonvalue
+from pausepoint.audit.period import Period
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Kind, Verdict
 
 # "unasked": the call needed nobody, and has a record only because its outcome was unknown.
 RecordStatus: TypeAlias = Literal[
-    "open", "approved", "edited", "rejected", "answered", "cancelled", "expired", "unasked"
-]
+    "open", "approved", "edited", "rejected", "answered", "cancelled", "expired", "unasked",
+    "allowed", "denied", "granted",
+]  # fmt: skip
+ActionType: TypeAlias = Literal["grant", "grant_ended", "halt", "halt_lifted", "erasure"]
+RecordType: TypeAlias = Literal["call", ActionType]
+# "cancelled": the call had authority, but was stopped before it started.
+Outcome: TypeAlias = Literal["running", "succeeded", "failed", "unknown", "cancelled"]
 
 
 class Shape(BaseModel):
@@ -43,18 +48,46 @@ class RecordedDecision(Step):
     verdict: Verdict
     tags: list[str] = []
     intent_preserved: bool | None = None
+    stage: int = 0
 
 
 class RecordedFinding(Step):
     outcome: Literal["succeeded", "failed"]
 
 
-class Record(Shape):
+class RecordedStage(Shape):
+    approvers: list[str]
+    quorum: int
+    escalated_to: list[str] = []
+    escalated_at: str | None = None
+
+
+class GrantUsed(Shape):
+    id: str
+    by: str
+
+
+class _Recorded(Shape):
+    id: str
+    # Of its first entry.
     seq: int
     at: str
     agent: str
+    entries: list[int] = []
+    # The names that people had at the time, by their ids.
+    names: dict[str, str] = {}
+    # How many of its values have been erased.
+    erased: int = 0
+
+
+class Record(_Recorded):
+    """One call: what was asked, who decided, and how it ended."""
+
+    type: Literal["call"] = "call"
     thread_id: str
     owner: str
+    # The program that made a toolbox call.
+    client: str | None = None
     call_id: str
     pause_id: str | None
     tool: str
@@ -63,139 +96,119 @@ class Record(Shape):
     kind: Kind | None
     status: RecordStatus
     arguments: JsonObject | None = None
+    details: Json = None
+    basis: Json = None
+    # The policy's, for a call that it allowed or denied.
+    reason: str | None = None
+    grant: GrantUsed | None = None
     edited: JsonObject | None = None
     changes: list[Change] = []
     values: Json = None
+    # These two are the first stage's.
     approvers: list[str] = []
     quorum: int = 1
+    stages: list[RecordedStage] = []
     decisions: list[RecordedDecision] = []
-    outcome: Literal["running", "succeeded", "failed", "unknown"] | None = None
+    closed_at: str | None = None
+    # How long it waited for the decision that closed it.
+    seconds: float | None = None
+    # As it was first recorded.
+    outcome: Outcome | None = None
     attempts: int | None = None
     findings: list[RecordedFinding] = []
-    entries: list[int] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def final_outcome(self) -> Outcome | None:
+        """What is known now. A person's finding counts for more than the function's own late report."""
+        settled = [finding for finding in self.findings if finding.by is not None] or self.findings
+        return settled[-1].outcome if settled else self.outcome
+
+    @property
+    def people(self) -> list[str]:
+        steps = (*self.decisions, *self.findings, *([self.grant] if self.grant else []))
+        return [self.owner, *(step.by for step in steps if step.by is not None)]
+
+    @property
+    def searched(self) -> list[Json]:
+        notes = [step.note for step in (*self.decisions, *self.findings)]
+        ids = [self.pause_id, self.thread_id, self.grant and self.grant.id, self.client, self.member_path]
+        shown = [self.message, self.arguments, self.details, self.basis, self.edited, self.values]
+        return [*ids, *shown, *notes, [decision.tags for decision in self.decisions]]
 
 
-class Filter(BaseModel):
-    model_config = ConfigDict(defer_build=True)
+class Removed(Shape):
+    values: int
+    threads: int
+    messages: int
+
+
+class ActionRecord(_Recorded):
+    """What a person did that is no call: a grant made or ended, a halt made or lifted, or an erasure."""
+
+    type: ActionType
+    by: str | None
+    # None for a halt of the whole agent.
+    tool: str | None = None
+    member_path: list[str] = []
+    reason: str | None = None
+    grant_id: str | None = None
+    # Whose calls a grant covers, which roles they would have asked, and the call that it was given with.
+    owner: str | None = None
+    approvers: list[str] = []
+    call_id: str | None = None
+    terms: JsonObject | None = None
+    removed: Removed | None = None
+
+    @property
+    def people(self) -> list[str]:
+        return [person for person in (self.by, self.owner) if person is not None]
+
+    @property
+    def searched(self) -> list[Json]:
+        return [self.grant_id, self.call_id, self.terms]
+
+
+AnyRecord: TypeAlias = Record | ActionRecord
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Filter:
+    """Which records are wanted. All that is given must hold."""
 
     tool: str | None = None
     # The thread's owner, or anyone who decided.
     user: str | None = None
     status: RecordStatus | None = None
+    type: RecordType | None = None
+    # In any letter case, among the values, the tool, the people and the ids.
+    text: str | None = None
+    # When the record began.
+    period: Period = field(default_factory=Period)
 
-    def admits(self, record: Record) -> bool:
-        people = {record.owner, *(step.by for step in (*record.decisions, *record.findings))}
+    def admits(self, record: AnyRecord) -> bool:
         return (
             self.tool in (None, record.tool)
-            and self.status in (None, record.status)
-            and (self.user is None or self.user in people)
+            and self.type in (None, record.type)
+            and (self.status is None or (isinstance(record, Record) and self.status == record.status))
+            and (self.user is None or self.user in record.people)
+            and self.period.holds(record.at)
+            and (self.text is None or _mentions(record, self.text.lower()))
         )
 
 
-def call_id(entry: Json) -> str | None:
-    """The call that an entry is about. Entries about the workspace and its members have none."""
-    try:
-        found = entry["envelope"]["params"].get("call_id")
-    except MALFORMED:
-        return None
-    return found if isinstance(found, str) else None
+def texts_in(value: Json) -> Iterator[str]:
+    """Every key, string and number in a value, as text."""
+    if isinstance(value, dict):
+        yield from value
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from texts_in(item)
+    elif value is not None:
+        yield value if isinstance(value, str) else jsonvalue.dumps(value)
 
 
-def opens_record(entry: Json) -> bool:
-    # Later tasks name an earlier one in place of the call's context.
-    try:
-        return call_id(entry) is not None and "tool" in entry["envelope"]["params"].get("input", ())
-    except MALFORMED:
-        return False
-
-
-def fold(entries: Iterable[JsonObject]) -> Record:
-    """One call's record, from its entries in order."""
-    folding: _Folding | None = None
-    for entry in entries:
-        try:
-            folding = folding or _Folding(entry)
-            folding.add(entry)
-        except MALFORMED:
-            raise BrokenLog(f"entry {entry.get('seq')} cannot be read as part of a record") from None
-    if folding is None:
-        raise BrokenLog("the index of calls has lost a call's entries")
-    return folding.record
-
-
-class _Folding:
-    def __init__(self, first: JsonObject) -> None:
-        params = first["envelope"]["params"]
-        kind = {EXECUTION: None, AGENT_MESSAGE: Kind.TURN}.get(params["kind"], params["kind"])
-        self.record = Record(
-            seq=first["seq"],
-            at=params["ts"],
-            call_id=params["call_id"],
-            kind=kind,
-            status="open" if kind else "unasked",
-            **artefacts.unpack(params["input"]),
-        )
-        self._task_kinds: dict[str, str] = {}
-        self._artefact: Json = None
-
-    def add(self, entry: JsonObject) -> None:
-        record, params = self.record, entry["envelope"]["params"]
-        step: JsonObject = {"seq": entry["seq"], "at": params["ts"], "by": names.user_id(params["from"])}
-        record.entries.append(entry["seq"])
-        match entry["envelope"]["method"]:
-            case "task.create":
-                self._task_kinds[params["new_task_id"]] = params["kind"]
-                if params["kind"] == EXECUTION:
-                    record.outcome = "running"
-            case "review.request":
-                self._artefact = params["artefact"]
-                record.arguments = self._arguments(self._artefact)
-            case "decide.approve":
-                self._decide(step, Verdict.APPROVE, params.get("comment"), params)
-                record.status = "approved" if len(record.decisions) >= record.quorum else "open"
-            case "decide.override":
-                self._decide(step, Verdict.OVERRIDE, params["rationale"], params)
-                self._edit(params["diff"])
-            case "decide.reject":
-                self._decide(step, Verdict.REJECT, params.get("comment"), params)
-                record.status = "rejected"
-            case "control.cancel":
-                self._decide(step, Verdict.CANCEL, params["reason"], params)
-                record.status = "expired" if params["reason"] == "expired" else "cancelled"
-            case "task.complete":
-                self._complete(step, self._task_kinds[params["task_id"]], params["output"])
-
-    def _decide(self, step: JsonObject, verdict: Verdict, note: str | None, params: JsonObject) -> None:
-        details = {name: params[name] for name in ("tags", "intent_preserved") if name in params}
-        self.record.decisions.append(RecordedDecision(**step, verdict=verdict, note=note or None, **details))
-
-    def _edit(self, diff: list[JsonObject]) -> None:
-        from chap_coordinator import PatchError, apply_json_patch
-
-        record = self.record
-        try:
-            record.edited = self._arguments(apply_json_patch(self._artefact, diff))
-        except PatchError as error:
-            raise ValueError(str(error)) from None
-        record.status = "edited"
-        # Made anew, so that it speaks of the arguments and their real numbers, not of the artefact.
-        for operation in artefacts.diff(record.arguments, record.edited):
-            parent, key = artefacts.locate(record.arguments, operation["path"])
-            before = None if operation["op"] == "add" else parent[key]
-            record.changes.append(Change(**operation, before=before, after=operation.get("value")))
-
-    def _complete(self, step: JsonObject, task_kind: str, output: Json) -> None:
-        record = self.record
-        if task_kind == EXECUTION:
-            record.outcome, record.attempts = output["outcome"], output["attempts"]
-        elif task_kind == FINDING:
-            record.findings.append(RecordedFinding(**step, **output))
-        elif task_kind in FORMS:
-            record.decisions.append(RecordedDecision(**step, verdict=Verdict.ANSWER))
-            record.values = artefacts.unpack(output)["values"]
-            record.status = "answered"
-
-    def _arguments(self, artefact: Json) -> JsonObject:
-        if self.record.kind is Kind.TURN:
-            return artefacts.unpack_message(artefact)
-        return dict(artefacts.unpack(artefact)["arguments"])
+def _mentions(record: AnyRecord, wanted: str) -> bool:
+    shared = [record.id, record.tool, record.reason, record.people, list(record.names.values())]
+    return any(wanted in text.lower() for text in texts_in([*shared, *record.searched]))

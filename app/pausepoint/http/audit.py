@@ -2,20 +2,27 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
-from itertools import islice
-from typing import Annotated, TypeVar
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Annotated, Literal, TypeVar
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Depends, Path, Query, Request
 from starlette.responses import Response
 
-from pausepoint.audit import names
-from pausepoint.audit.chain import AgentChain, Head
-from pausepoint.audit.log import Log, Tally
-from pausepoint.audit.records import Filter, RecordStatus
-from pausepoint.audit.verify import verify
-from pausepoint.errors import InvalidRequest
-from pausepoint.http.deps import App, Caller, at_most, json_response, require_role
+from pausepoint import jsonvalue
+from pausepoint.audit import export, names
+from pausepoint.audit.chain import AgentChain, BrokenLog, Head
+from pausepoint.audit.log import Log, parse
+from pausepoint.audit.period import Period
+from pausepoint.audit.records import AnyRecord, Filter, RecordStatus, RecordType
+from pausepoint.audit.reports import spreadsheet
+from pausepoint.audit.reports.figures import Report, Tally, ToolCounts
+from pausepoint.audit.verify import Verification, verify
+from pausepoint.errors import InvalidRequest, NotFound
+from pausepoint.http.access import audited_agent
+from pausepoint.http.deps import App, Caller, at_most, json_response
+from pausepoint.http.downloads import streamed
+from pausepoint.http.shapes import Shape
+from pausepoint.jsonvalue import JsonObject
 
 T = TypeVar("T")
 
@@ -23,90 +30,208 @@ router = APIRouter(prefix="/api/audit", tags=["audit"])
 
 # `seq` is a 32-bit column.
 _MAX_SEQ = 2**31 - 2
+# A page of records ends early, with its `next`, once it has looked at this many or has grown this large.
+_MOST_EXAMINED = 5000
+_PAGE_BYTES = 8_000_000
+
+_Moment = Annotated[
+    str | None, Query(description="An ISO date or time, included; in UTC unless it has an offset")
+]
 
 
-class _Shared:
-    """What the routes of one app have in common."""
+class Entries(Shape):
+    entries: list[JsonObject]
+    """In CHAP's own form: `seq`, `arrived`, `envelope` and `prev_hash`."""
+
+
+class Records(Shape):
+    records: list[AnyRecord]
+    next: int | None
+    """Pass it as `before` for older records. A page of a search may be short although more follow."""
+
+
+class Counts(Shape):
+    tools: list[ToolCounts]
+
+
+class Turns:
+    """What one app's audit routes share. Few run at once, so that reading logs never takes the CPU from runs."""
 
     def __init__(self) -> None:
-        # One of each at a time, so that reading whole logs never takes the threads and the CPU from runs.
-        self.verifying = asyncio.Lock()
-        self.counting = asyncio.Lock()
+        self.reading = asyncio.Semaphore(2)
+        self.verifying = asyncio.Semaphore(1)
+        self.counting = asyncio.Semaphore(1)
+        self.erasing = asyncio.Semaphore(1)
+        # For `POST /chap`.
+        self.writing = asyncio.Semaphore(1)
         self.tallies = defaultdict[str, Tally](Tally)
 
 
+async def _turns(request: Request) -> Turns:
+    if not hasattr(request.app.state, "audit"):
+        request.app.state.audit = Turns()
+    turns: Turns = request.app.state.audit
+    return turns
+
+
+SharedTurns = Annotated[Turns, Depends(_turns)]
+
+
 class _Audit:
-    def __init__(self, app: App, agent: str, shared: _Shared) -> None:
+    """The log of the agent that a request names, which its caller may read."""
+
+    def __init__(self, app: App, agent: str, turns: Turns) -> None:
         self.app = app
         self.agent = agent
-        self.shared = shared
+        self.turns = turns
 
-    async def read(self, work: Callable[[Log], T]) -> T:
-        return await asyncio.to_thread(lambda: work(Log(self.app.database, names.workspace(self.agent))))
+    def log(self) -> Log:
+        return Log(self.app.database, names.workspace(self.agent))
+
+    async def read(self, work: Callable[[Log], T], turn: asyncio.Semaphore | None = None) -> T:
+        async with turn or self.turns.reading:
+            return await asyncio.to_thread(lambda: work(self.log()))
+
+    async def send(
+        self, work: Callable[[Log], Iterator[bytes]], media_type: str = "application/json", suffix: str = ""
+    ) -> Response:
+        """With a `suffix`, as a file to save."""
+        filename = suffix and names.workspace(self.agent).removeprefix("wsp_") + suffix
+        return await streamed(lambda: work(self.log()), self.turns.reading, media_type, filename)
 
 
 async def _audit(
-    request: Request,
     user: Caller,
     app: App,
-    agent: Annotated[str | None, Query(description="By default, the first agent")] = None,
-) -> _Audit:
-    require_role(app, user, "auditor")
-    if not hasattr(request.app.state, "audit"):
-        request.app.state.audit = _Shared()
-    name = app.catalog.agent(agent).name if agent else next(iter(app.catalog.agents))
-    return _Audit(app, name, request.app.state.audit)
+    turns: SharedTurns,
+    agent: Annotated[
+        str | None, Query(description="By default, the first whose log the caller may read")
+    ] = None,
+) -> AsyncIterator[_Audit]:
+    try:
+        yield _Audit(app, audited_agent(app, user, agent).name, turns)
+    except BrokenLog as error:
+        raise BrokenLog(
+            f"The chain is broken: {error}. `pausepoint audit verify` checks all of it."
+        ) from None
 
 
-Audit = Annotated[_Audit, Depends(_audit)]
+Audit = Annotated[_Audit, Depends(_audit, scope="function")]
 
 
-@router.get("")
+@router.get("", response_model=Entries)
 async def list_entries(
     audit: Audit,
     after: Annotated[int, Query(ge=-1, le=_MAX_SEQ, description="The last `seq` already read")] = -1,
     limit: Annotated[int, Query(ge=1), at_most(1000)] = 100,
 ) -> Response:
     """CHAP entries, oldest first."""
-    entries = await audit.read(lambda log: list(log.entries(after=after, before=after + 1 + limit)))
-    return json_response({"entries": entries})
+
+    def chunks(log: Log) -> Iterator[bytes]:
+        yield b'{"entries":['
+        for position, page in enumerate(log.pages(after=after, before=after + 1 + limit)):
+            yield b"," * bool(position) + b",".join(jsonvalue.encode(parse(*row)) for row in page)
+        yield b"]}"
+
+    return await audit.send(chunks)
 
 
-@router.get("/verify")
+@router.get("/verify", response_model=Verification)
 async def verify_log(
     audit: Audit,
     count: Annotated[int | None, Query(ge=0, description="From an earlier verification")] = None,
     head: Annotated[str | None, Query(pattern="^sha256:[0-9a-f]{64}$", description="From the same")] = None,
 ) -> Response:
-    """Check the whole chain, its signatures, and that it agrees with the stored pauses."""
+    """Check the whole chain, its signatures, that nothing ran without authority, and the stored calls."""
     if (count is None) != (head is None):
         raise InvalidRequest("Give count and head together, as an earlier verification returned them.")
     earlier = None if count is None or head is None else Head(count, head)
     key = audit.app.ledger.public_key
     chain = AgentChain(earlier, [key] if key else [])
-    async with audit.shared.verifying:
-        result = await audit.read(lambda log: verify(log, audit.agent, chain))
-    return json_response(result)
+    return json_response(await audit.read(lambda log: verify(log, audit.agent, chain), audit.turns.verifying))
 
 
-@router.get("/records")
+@router.get(
+    "/records",
+    response_model=Records,
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
+)
 async def list_records(
     audit: Audit,
-    before: Annotated[int | None, Query(ge=0, description="`next` from the page before")] = None,
-    limit: Annotated[int, Query(ge=1), at_most(200)] = 50,
+    q: Annotated[
+        str | None, Query(description="Text in the values, tool, people or ids, in any case")
+    ] = None,
+    since: _Moment = None,
+    until: _Moment = None,
     tool: str | None = None,
     user: Annotated[str | None, Query(description="The thread's owner, or anyone who decided")] = None,
     status: RecordStatus | None = None,
+    type_: Annotated[RecordType | None, Query(alias="type")] = None,
+    before: Annotated[int | None, Query(ge=0, description="`next` from the page before")] = None,
+    limit: Annotated[int, Query(ge=1), at_most(200)] = 50,
+    format_: Annotated[
+        Literal["json", "csv"], Query(alias="format", description="CSV is not paged")
+    ] = "json",
 ) -> Response:
-    """The entries folded into one record for each call, newest first."""
-    wanted = Filter(tool=tool or None, user=user or None, status=status)
-    found = await audit.read(lambda log: list(islice(log.records(wanted, before), limit + 1)))
-    following = found[limit - 1].seq if len(found) > limit else None
-    return json_response({"records": found[:limit], "next": following})
+    """One record for each call, grant, halt and erasure, newest first."""
+    wanted = Filter(
+        text=(q or "").strip() or None,
+        period=Period.parse(since, until),
+        tool=tool or None,
+        user=user or None,
+        status=status,
+        type=type_,
+    )
+    if format_ == "csv":
+        return await audit.send(lambda log: spreadsheet.rows(log.records(wanted, before)), "text/csv", ".csv")
+    return await audit.send(lambda log: _page(log, wanted, before, limit))
 
 
-@router.get("/stats")
-async def count_decisions(audit: Audit) -> Response:
+@router.get("/records/{id}", response_model=AnyRecord)
+async def read_record(audit: Audit, record_id: Annotated[str, Path(alias="id", max_length=200)]) -> Response:
+    """One record. A call's id is its pause's `toolCallId`."""
+    record = await audit.read(lambda log: log.record(record_id))
+    if record is None:
+        raise NotFound(f"The log of {audit.agent} has no such record.")
+    return json_response(record)
+
+
+@router.get("/export", response_model=Entries)
+async def export_log(audit: Audit) -> Response:
+    """The whole log as a file, which `pausepoint audit verify FILE` checks with no database."""
+    return await audit.send(export.chunks, suffix=".json")
+
+
+@router.get("/stats", response_model=Counts | Report)
+async def count_decisions(
+    audit: Audit,
+    since: _Moment = None,
+    until: _Moment = None,
+    detail: Annotated[
+        bool, Query(description="Add policies' results, grants' uses, waits and a total")
+    ] = False,
+) -> Response:
     """How many decisions approved, edited and rejected each tool's calls."""
-    async with audit.shared.counting:
-        return json_response({"tools": await audit.read(audit.shared.tallies[audit.agent].count)})
+    period = Period.parse(since, until)
+    tally = Tally() if any(period) else audit.turns.tallies[audit.agent]
+
+    def count(log: Log) -> Counts | Report:
+        span = log.span(period)
+        return tally.report(log, span) if detail else Counts(tools=tally.count(log, span))
+
+    return json_response(await audit.read(count, audit.turns.counting))
+
+
+def _page(log: Log, wanted: Filter, before: int | None, limit: int) -> Iterator[bytes]:
+    found: list[bytes] = []
+    size, last, following = 0, None, None
+    for examined, record in enumerate(log.candidates(wanted, before)):
+        admitted = wanted.admits(record)
+        if examined == _MOST_EXAMINED or (admitted and (len(found) == limit or size > _PAGE_BYTES)):
+            following = last
+            break
+        if admitted:
+            found.append(jsonvalue.encode(record))
+            size += len(found[-1])
+        last = record.seq
+    yield b'{"records":[%s],"next":%s}' % (b",".join(found), jsonvalue.encode(following))

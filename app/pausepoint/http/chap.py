@@ -1,38 +1,79 @@
 """CHAP's JSON-RPC, for other programs' records."""
 
-import json
+import asyncio
+from functools import partial
+from typing import Literal
 
 from fastapi import APIRouter, Request
+from pydantic import Field
 from starlette.responses import Response
 
-from pausepoint.audit import canonical
-from pausepoint.http.deps import App, Caller, documented_body, read_body, require_role
-from pausepoint.jsonvalue import JsonObject
+from pausepoint.audit import names
+from pausepoint.http.access import audited_agent, may_audit, may_use
+from pausepoint.http.audit import SharedTurns
+from pausepoint.http.deps import App, Caller, read_body, require_role, takes
+from pausepoint.http.downloads import streamed
+from pausepoint.http.shapes import Shape
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses.call import User
+from pausepoint.store import chap
 
 router = APIRouter(tags=["audit"])
 
-_EXAMPLE = {
-    "jsonrpc": "2.0",
-    "id": "1",
-    "method": "participant.join",
-    "params": {"workspace": "wsp_billing", "from": "human:ada", "type": "human"},
-}
+
+class RpcRequest(Shape):
+    """Only for the OpenAPI document: the coordinator judges a request, and answers with JSON-RPC's errors."""
+
+    jsonrpc: Literal["2.0"]
+    id: str | int | None = None
+    method: str = Field(examples=["participant.join"])
+    params: JsonObject = Field(examples=[{"workspace": "wsp_billing", "from": "human:ada", "type": "human"}])
 
 
-@router.post("/chap", openapi_extra=documented_body(_EXAMPLE))
-async def call_chap(request: Request, user: Caller, app: App) -> Response:
+class RpcResponse(Shape):
+    """It has either a result or an error."""
+
+    jsonrpc: Literal["2.0"]
+    id: str | int | None
+    result: Json = None
+    error: JsonObject | None = None
+
+
+@router.post("/chap", response_model=RpcResponse, openapi_extra=takes(RpcRequest))
+async def call_chap(request: Request, user: Caller, app: App, turns: SharedTurns) -> Response:
     """One CHAP request. Agents' workspaces are read-only here."""
     from pausepoint.audit import rpc
 
     body = await read_body(request, app.settings.max_body_bytes)
     try:
-        envelope = canonical.DECODER.decode(body.decode("utf-8-sig"))
-    except (ValueError, RecursionError):
-        return _response(rpc.PARSE_ERROR)
-    require_role(app, user, "auditor" if rpc.is_read(envelope) else "recorder")
-    return _response(await rpc.call(app.database, envelope, user.id if app.settings.authenticates else None))
+        envelope = await asyncio.to_thread(rpc.parse, body)
+    except rpc.Refused as refused:
+        return Response(rpc.encode_error(refused), 200, {"cache-control": "no-store"}, "application/json")
+    if rpc.is_read(envelope):
+        hidden = not await _may_read(app, user, rpc.named_workspace(envelope))
+        turn = turns.verifying if envelope["method"] == "audit.verify_chain" else turns.reading
+    else:
+        require_role(app, user, "recorder")
+        hidden, turn = False, turns.writing
+    user_id = user.id if app.settings.authenticates else None
+    return await streamed(
+        partial(rpc.answer, app.database, envelope, user_id, hidden=hidden), turn, "application/json"
+    )
 
 
-def _response(value: JsonObject) -> Response:
-    # As ASCII, since an error may quote half a surrogate pair.
-    return Response(json.dumps(value), 200, {"cache-control": "no-store"}, "application/json")
+async def _may_read(app: App, user: User, workspace: str | None) -> bool:
+    """An agent's workspace is for its auditors, and any other for the role `auditor`.
+
+    Raises `Forbidden`, unless that would give away an agent which is hidden from the user.
+    """
+    for agent in app.catalog.agents.values():
+        if names.workspace(agent.name) == workspace and (
+            may_audit(app, user, agent) or may_use(app, user, agent)
+        ):
+            return audited_agent(app, user, agent.name) is agent
+    require_role(app, user, "auditor")
+    if workspace is None or not app.settings.authenticates:
+        return True
+    # An agent that this server does not declare may have auditors of its own too.
+    creator = await app.database.read(partial(chap.creator, workspace=workspace))
+    return not (creator and creator.is_agent)

@@ -1,31 +1,49 @@
 """The SQL for CHAP workspaces. Rows hold JSON text, which this module does not read."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from sqlalchemy import (
+    ColumnElement,
     Connection,
+    Select,
     bindparam,
+    case,
     delete,
     func,
     insert,
     inspect,
     literal,
+    null,
+    or_,
     select,
     text,
+    union_all,
     update,
 )
 
 from pausepoint.store.database import Now
 from pausepoint.store.prepared import Prepared
-from pausepoint.store.tables import calls, chap_entries, chap_meta, chap_objects, threads, workspace_creators
+from pausepoint.store.tables import (
+    audit_values,
+    calls,
+    chap_entries,
+    chap_meta,
+    chap_objects,
+    threads,
+    workspace_creators,
+)
 
-# A collection of our own, which CHAP's tools pass over: by a call's id, the seq of each entry about it.
+# A collection of our own, which CHAP's tools pass over: by a record's id, the seq of each entry about it.
 INDEX = "pausepoint_calls"
 
 # Well below either database's limit on parameters.
-_BATCH = 500
+_BATCH = 512
+# A page of entries stops growing at about this size. Those above `_SMALL` are read one at a time to keep it so.
+_PAGE_CHARACTERS = 4_000_000
+_SMALL = 20_000
 
 
 class Meta(NamedTuple):
@@ -44,9 +62,9 @@ class ObjectKey(NamedTuple):
     id: str
 
 
-class StoredPause(NamedTuple):
-    pause_id: str
-    call_id: str
+class StoredCall(NamedTuple):
+    id: str
+    pause_id: str | None
     owner: str
     data: str
 
@@ -54,16 +72,18 @@ class StoredPause(NamedTuple):
 _META = select(chap_meta.c.data, chap_meta.c.version, chap_meta.c.updated_at).where(
     chap_meta.c.workspace == bindparam("of")
 )
-_LOCK_META = Prepared(_META.with_for_update())
 _UPDATE_META = Prepared(
     update(chap_meta).where(chap_meta.c.workspace == bindparam("of")), "data", "version", "updated_at"
 )
 _INSERT_ENTRY = Prepared(insert(chap_entries))
 
 # Both databases spell ON CONFLICT alike, though SQLAlchemy builds it for one dialect at a time.
-_INSERT_META = text(
-    "INSERT INTO chap_meta (workspace, data, version, updated_at) VALUES (:of, '{}', 0, '') "
-    "ON CONFLICT DO NOTHING"
+# This makes a missing row, and locks one that exists: PostgreSQL locks it even though nothing is updated.
+_LOCK = Prepared(
+    text(
+        "INSERT INTO chap_meta (workspace, data, version, updated_at) VALUES (:of, '{}', 0, '') "
+        "ON CONFLICT (workspace) DO UPDATE SET version = excluded.version WHERE false"
+    )
 )
 _PUT_OBJECT = Prepared(
     text(
@@ -95,15 +115,21 @@ def meta(connection: Connection, workspace: str) -> Meta | None:
     return Meta(*row) if row else None
 
 
-def lock(connection: Connection, workspace: str) -> Meta:
-    """Lock a workspace until the transaction ends. With no entries it is new: append to it, or roll back."""
-    where = {"of": workspace}
-    rows = _LOCK_META.rows(connection, where)
-    if not rows:
-        # Of two replicas that create it at once, the second waits here and then finds the first one's row.
-        connection.execute(_INSERT_META, where)
-        rows = _LOCK_META.rows(connection, where)
-    return Meta(*rows[0])
+def lock(
+    connection: Connection, workspace: str, collections: tuple[str, ...] = (), ids: Collection[str] = ()
+) -> tuple[Meta, dict[ObjectKey, str]]:
+    """Lock a workspace until the transaction ends, and read it with the objects that have one of `ids`.
+
+    A workspace with no entries is new: append to it, or roll back.
+    """
+    wanted = list(ids)
+    first = _numbered(wanted[:_BATCH])
+    _LOCK.queue(connection, {"of": workspace})
+    # A statement of its own, so that it sees what the lock's last holder committed.
+    rows = _meta_and_objects(collections, len(first)).rows(connection, {"of": workspace, **first})
+    [head] = (Meta(data, count, updated_at) for _, updated_at, data, count in rows if count is not None)
+    found = {ObjectKey(collection, id_): data for collection, id_, data, count in rows if count is None}
+    return head, found | objects(connection, workspace, collections, wanted[_BATCH:])
 
 
 def append(
@@ -116,13 +142,13 @@ def append(
     """Add entries to a locked workspace, with the state that they leave."""
     first = after.entry_count - len(entries)
     numbered = enumerate(entries, first)
-    _INSERT_ENTRY.run(
+    _INSERT_ENTRY.queue(
         connection, *({"workspace": workspace, "seq": seq, "data": data} for seq, data in numbered)
     )
-    _PUT_OBJECT.run(
+    _PUT_OBJECT.queue(
         connection, *({"of": workspace, "data": data, **key._asdict()} for key, data in changed.items())
     )
-    _UPDATE_META.run(
+    _UPDATE_META.queue(
         connection,
         {"of": workspace, "data": after.data, "version": after.entry_count, "updated_at": after.updated_at},
     )
@@ -138,20 +164,35 @@ def objects(
     """The objects that have one of these ids, in any of these collections."""
     found: dict[ObjectKey, str] = {}
     for start in range(0, len(ids), _BATCH):
-        named = {f"id{position}": id_ for position, id_ in enumerate(ids[start : start + _BATCH])}
+        named = _numbered(ids[start : start + _BATCH])
         rows = _named_objects(collections, len(named)).rows(connection, {"of": workspace, **named})
         found |= {ObjectKey(collection, id_): data for collection, id_, data in rows}
     return found
 
 
-@lru_cache(maxsize=64)
-def _named_objects(collections: tuple[str, ...], ids: int) -> Prepared:
-    return Prepared(
-        _OBJECTS.where(
-            chap_objects.c.collection.in_([literal(collection) for collection in collections]),
-            chap_objects.c.id.in_([bindparam(f"id{position}") for position in range(ids)]),
-        )
+def _numbered(ids: Sequence[str]) -> dict[str, str]:
+    """Parameters for `_among`, padded to a power of two so that few statements have to be compiled."""
+    size = 1 << max(len(ids) - 1, 7).bit_length()
+    return {f"id{position}": ids[position] if position < len(ids) else "" for position in range(size)}
+
+
+def _among(collections: tuple[str, ...], ids: int) -> Select[str, str, str]:
+    return _OBJECTS.where(
+        chap_objects.c.collection.in_([literal(collection) for collection in collections or ("",)]),
+        chap_objects.c.id.in_([bindparam(f"id{position}") for position in range(ids)]),
     )
+
+
+@cache
+def _named_objects(collections: tuple[str, ...], ids: int) -> Prepared:
+    return Prepared(_among(collections, ids))
+
+
+@cache
+def _meta_and_objects(collections: tuple[str, ...], ids: int) -> Prepared:
+    head = select(null(), *chap_meta.c["updated_at", "data", "version"])
+    head = head.where(chap_meta.c.workspace == bindparam("of"))
+    return Prepared(union_all(head, _among(collections, ids).add_columns(null())))
 
 
 def all_objects(connection: Connection, workspace: str, collections: tuple[str, ...]) -> dict[ObjectKey, str]:
@@ -177,14 +218,47 @@ def entries(
     before: int,
     limit: int,
     newest_first: bool = False,
-    containing: str | None = None,
+    containing: Sequence[str] = (),
 ) -> list[tuple[int, str]]:
-    """A page of (seq, entry). `containing` only narrows the search: users' text may hold it too."""
-    seq = chap_entries.c.seq
-    query = _ENTRIES.where(seq > after, seq < before).order_by(seq.desc() if newest_first else seq)
+    """A page of (seq, entry), which may be short even though more follow.
+
+    `containing` leaves out entries that hold none of those texts. Users' values may hold them too.
+    """
+    seq, data = chap_entries.c.seq, chap_entries.c.data
+    query = select(seq, case((func.length(data) <= _SMALL, data))).filter_by(workspace=workspace)
+    query = query.where(seq > after, seq < before).order_by(seq.desc() if newest_first else seq)
     if containing:
-        query = query.where(chap_entries.c.data.contains(containing, autoescape=True))
-    return [(seq, data) for seq, data in connection.execute(query.limit(limit), {"of": workspace})]
+        query = query.where(or_(*(data.contains(each, autoescape=True) for each in containing)))
+    page, size = [], 0
+    for position, small in connection.execute(query.limit(limit)).all():
+        page += entries_at(connection, workspace, [position]) if small is None else [(position, small)]
+        size += len(page[-1][1])
+        if size > _PAGE_CHARACTERS:
+            break
+    return page
+
+
+def find(
+    connection: Connection, workspace: str, texts: Sequence[str], seqs: range, *, limit: int, values: bool
+) -> list[int]:
+    """The entries among `seqs` that may hold one of `texts` in any letter case, or whose `values` may."""
+    found: list[int] = []
+    for table in (chap_entries, audit_values) if values else (chap_entries,):
+        query = select(table.c.seq).filter_by(workspace=workspace)
+        query = query.where(table.c.seq >= seqs.start, table.c.seq < seqs.stop)
+        query = query.where(or_(*(_may_hold(connection, table.c.data, each) for each in texts)))
+        found += connection.execute(query.limit(limit)).scalars()
+    return found
+
+
+def _may_hold(connection: Connection, column: ColumnElement[str], wanted: str) -> ColumnElement[bool]:
+    # Only ASCII letters have their case ignored on every database, so any other letter matches any character.
+    parts = [None if not c.isascii() and c.lower() != c.upper() else c for c in wanted]
+    if connection.dialect.name == "postgresql" and any(part and part.isalpha() for part in parts):
+        # Several times as fast as ILIKE, which first makes a lower-case copy of every row.
+        return column.regexp_match("".join("." if c is None else re.escape(c) for c in parts), flags="i")
+    pattern = "".join("_" if c is None else f"/{c}" if c in "%_/" else c for c in parts)
+    return column.like(f"%{pattern}%", escape="/")
 
 
 def entries_at(connection: Connection, workspace: str, seqs: Collection[int]) -> Iterator[tuple[int, str]]:
@@ -212,13 +286,9 @@ def agents(connection: Connection) -> list[str]:
     return sorted(connection.execute(query).scalars())
 
 
-def pauses(connection: Connection, agent: str, *, after: str, limit: int) -> list[StoredPause]:
-    """A page of an agent's pauses, in the order of their ids."""
-    query = (
-        select(calls.c.pause_id, calls.c.id, threads.c.owner, calls.c.data)
-        .join_from(calls, threads)
-        .where(calls.c.agent == agent, calls.c.pause_id > after)
-        .order_by(calls.c.pause_id)
-        .limit(limit)
-    )
-    return [StoredPause(*row) for row in connection.execute(query)]
+def stored_calls(connection: Connection, agent: str, *, after: str, limit: int) -> list[StoredCall]:
+    """A page of an agent's calls, in the order of their ids."""
+    query = select(calls.c.id, calls.c.pause_id, threads.c.owner, calls.c.data).join_from(calls, threads)
+    # The concatenation keeps the planner on the primary key, which gives the order.
+    query = query.where(calls.c.agent.concat("") == agent, calls.c.id > after).order_by(calls.c.id)
+    return [StoredCall(*row) for row in connection.execute(query.limit(limit))]

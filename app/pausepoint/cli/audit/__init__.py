@@ -5,7 +5,10 @@ from __future__ import annotations
 import argparse
 import re
 
-_STATUSES = ["open", "approved", "edited", "rejected", "answered", "cancelled", "expired", "unasked"]
+_STATUSES = [
+    "open", "approved", "edited", "rejected", "answered", "cancelled", "expired", "unasked",
+    "allowed", "denied", "granted",
+]  # fmt: skip
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -18,11 +21,16 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     parser.add_argument("--tool", help="only calls of this tool")
     parser.add_argument("--user", help="only calls that this user asked for or decided")
     parser.add_argument("--status", choices=_STATUSES, metavar="STATUS", help=", ".join(_STATUSES))
-    parser.add_argument("--limit", type=_whole_number, default=20, metavar="N", help="the latest N (20)")
+    parser.add_argument("--search", metavar="TEXT", help="only records that hold this text, in any case")
+    parser.add_argument("--since", metavar="WHEN", help="from this ISO date or time on, in UTC by default")
+    parser.add_argument("--until", metavar="WHEN", help="up to and including this date or time")
+    parser.add_argument("--limit", type=_whole_number, metavar="N", help="the latest N (20; with --csv, all)")
     parser.add_argument("--file", help="read an export instead of the database")
-    parser.add_argument(
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument(
         "--json", action="store_true", help="one JSON record to a line, with nothing shortened"
     )
+    formats.add_argument("--csv", action="store_true", help="a spreadsheet, newest first")
     parser.set_defaults(run=_run, action="show")
     actions = parser.add_subparsers(title="commands", metavar="{verify,export}")
 

@@ -1,8 +1,8 @@
 """What `pausepoint audit`, `audit verify` and `audit export` do."""
 
-import codecs
 import heapq
 import io
+import json
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +16,9 @@ from pausepoint.audit.chain import AgentChain, BrokenLog, Head
 from pausepoint.audit.export import Export
 from pausepoint.audit.keys import PublicKey
 from pausepoint.audit.log import Log
-from pausepoint.audit.records import Filter, Record
+from pausepoint.audit.period import Period
+from pausepoint.audit.records import AnyRecord, Filter
+from pausepoint.audit.reports import spreadsheet
 from pausepoint.audit.verify import verify as verify_log
 from pausepoint.cli.audit.progress import progress
 from pausepoint.cli.audit.text import describe
@@ -26,9 +28,14 @@ from pausepoint.settings import load_settings
 from pausepoint.store import chap
 from pausepoint.store.database import Database, cause_of
 
+_LATEST = 20
+
 
 def show(args: Namespace) -> int:
-    wanted = Filter(tool=args.tool, user=args.user, status=args.status)
+    period = Period.parse(args.since, args.until, ("--since", "--until"))
+    wanted = Filter(
+        tool=args.tool, user=args.user, status=args.status, text=args.search or None, period=period
+    )
     if args.file:
         with _export(args.file) as file:
             found = (r for r in file.records() if wanted.admits(r) and args.agent in (None, r.agent))
@@ -75,15 +82,19 @@ def export(args: Namespace) -> int:
 COMMANDS: dict[str, Callable[[Namespace], int]] = {"show": show, "verify": verify, "export": export}
 
 
-def _print_records(newest_first: Iterable[Record], args: Namespace) -> None:
-    latest = list(islice(newest_first, args.limit + 1))
-    shown = latest[: args.limit][::-1]
+def _print_records(newest_first: Iterable[AnyRecord], args: Namespace) -> None:
+    if args.csv:
+        sys.stdout.buffer.writelines(spreadsheet.rows(islice(newest_first, args.limit)))
+        return
+    limit = _LATEST if args.limit is None else args.limit
+    latest = list(islice(newest_first, limit + 1))
+    shown = latest[:limit][::-1]
     if args.json:
         for record in shown:
             print(record.model_dump_json(ensure_ascii=True).replace("\x7f", "\\u007f"))
         return
-    if len(latest) > args.limit:
-        print(f"The latest {args.limit} records; a larger --limit shows more.\n")
+    if len(latest) > limit:
+        print(f"The latest {limit} records; a larger --limit shows more.\n")
     print("\n\n".join(map(describe, shown)) if latest else "There are no such records.")
 
 
@@ -144,11 +155,10 @@ def _export(path: str) -> Iterator[Export]:
         raw = open(path, "rb")  # noqa: SIM115
     except OSError as error:
         raise ConfigurationError(f"Cannot read {path}: {error.strerror}") from None
-    # Windows PowerShell writes redirected output as UTF-16.
-    wide = raw.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     with (
-        io.TextIOWrapper(raw, "utf-16" if wide else "utf-8-sig") as file,
-        progress(f"Reading {path}", Path(path).stat().st_size // (1 + wide)) as advance,
+        # As `json.loads` reads bytes. Windows PowerShell writes redirected output as UTF-16.
+        io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4])) as file,
+        progress(f"Reading {path}", Path(path).stat().st_size) as advance,
     ):
         yield Export(file, advance)
 

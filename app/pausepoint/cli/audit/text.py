@@ -2,8 +2,15 @@
 
 from collections.abc import Iterator
 
-from pausepoint.audit.records import Change, Record, RecordedDecision, RecordedFinding
-from pausepoint.cli.text import as_json, to_the_second, visible
+from pausepoint.audit.records import (
+    ActionRecord,
+    AnyRecord,
+    Change,
+    Record,
+    RecordedDecision,
+    RecordedFinding,
+)
+from pausepoint.cli.text import as_json, plural, to_the_second, visible
 from pausepoint.jsonvalue import Json
 from pausepoint.pauses.call import Verdict
 
@@ -19,36 +26,78 @@ _OUTCOMES = {
     "succeeded": "ran and succeeded",
     "failed": "failed",
     "unknown": "outcome unknown",
+    "cancelled": "stopped before it started",
+}
+_ACTIONS = {
+    "grant": "grant given",
+    "grant_ended": "grant ended",
+    "halt": "halted",
+    "halt_lifted": "halt lifted",
+    "erasure": "erasure",
 }
 
 
-def describe(record: Record) -> str:
+def describe(record: AnyRecord) -> str:
     agent = "/".join([record.agent, *record.member_path])
-    first = f"{to_the_second(record.at)}  {agent}  {record.tool}  {record.status}"
-    return "\n  ".join(map(visible, [first, *_details(record)]))
+    if isinstance(record, Record):
+        what, details = record.status, _call(record)
+    else:
+        what, details = _ACTIONS[record.type], _action(record)
+    first = "  ".join(filter(None, [to_the_second(record.at), agent, record.tool, what]))
+    return "\n  ".join(map(visible, [first, *details]))
 
 
-def _details(record: Record) -> Iterator[str]:
-    yield f"for {record.owner} in thread {_value(record.thread_id)}, entry {record.seq}"
-    for name, value in (record.arguments or {}).items():
-        yield f"  {name} = {_value(value)}"
-    if record.approvers:
-        yield f"needs {record.quorum} of: {', '.join(record.approvers)}"
+def _action(record: ActionRecord) -> Iterator[str]:
+    reason = f": {_value(record.reason)}" if record.reason else ""
+    yield f"by {_person(record, record.by)}, entry {record.seq}{reason}"
+    if record.grant_id:
+        yield record.grant_id + (f", for the calls of {record.owner}" if record.owner else "")
+    yield from _fields(record.terms, "terms")
+    if removed := record.removed:
+        counts = [plural(count, name[:-1], name) for name, count in removed.model_dump().items()]
+        yield f"removed {', '.join(counts)}"
+
+
+def _call(record: Record) -> Iterator[str]:
+    where = f"through {_value(record.client)}" if record.client else f"in thread {_value(record.thread_id)}"
+    yield f"for {_person(record, record.owner)} {where}, entry {record.seq}"
+    yield from _fields(record.arguments, "arguments")
+    if record.details is not None or record.basis is not None:
+        yield "its policy vouched for:"
+        yield from _fields(record.details, "details")
+        yield from _fields(None if record.basis is None else {"basis": record.basis}, "basis")
+    if record.grant:
+        yield f"covered by {record.grant.id}, from {_person(record, record.grant.by)}"
+    elif record.status in ("allowed", "denied"):
+        yield f"{record.status} by its policy" + (f": {_value(record.reason)}" if record.reason else "")
+    for position, stage in enumerate(record.stages if record.kind else ()):
+        yield f"{'then' if position else 'needs'} {stage.quorum} of: {', '.join(stage.approvers)}"
+        if stage.escalated_at:
+            yield f"  escalated to {', '.join(stage.escalated_to)} at {to_the_second(stage.escalated_at)}"
     for decision in record.decisions:
-        yield _decision(decision)
+        yield _decision(record, decision)
     for change in record.changes:
         yield from _change(change)
-    values = record.values if isinstance(record.values, dict) else {"answer": record.values}
-    if record.values is not None:
-        yield from (f"  {name} = {_value(value)}" for name, value in values.items())
+    yield from _fields(record.values, "answer")
     if record.outcome:
         attempts = f", after {record.attempts} attempts" if (record.attempts or 0) > 1 else ""
         yield _OUTCOMES[record.outcome] + attempts
-    yield from map(_finding, record.findings)
+    yield from (_finding(record, finding) for finding in record.findings)
 
 
-def _decision(decision: RecordedDecision) -> str:
-    by = "" if decision.by is None else f" by {decision.by}"
+def _fields(value: Json, name: str) -> Iterator[str]:
+    """A line for each field of an object. Any other value is shown under `name`."""
+    fields = {} if value is None else value if isinstance(value, dict) else {name: value}
+    return (f"  {field} = {_value(item)}" for field, item in fields.items())
+
+
+def _person(record: AnyRecord, user_id: str | None) -> str:
+    """With the id, since anyone can have any name."""
+    return f"{record.names[user_id]} ({user_id})" if user_id in record.names else str(user_id)
+
+
+def _decision(record: Record, decision: RecordedDecision) -> str:
+    by = "" if decision.by is None else f" by {_person(record, decision.by)}"
     if decision.verdict is Verdict.CANCEL:
         what = decision.note if decision.note in ("cancelled", "expired") else f"cancelled ({decision.note})"
         return f"{what}{by} at {to_the_second(decision.at)}"
@@ -71,8 +120,8 @@ def _change(change: Change) -> Iterator[str]:
         yield f"+ {name} = {_shortened(after, start)}"
 
 
-def _finding(finding: RecordedFinding) -> str:
-    source = "its function reported late" if finding.by is None else f"{finding.by} found"
+def _finding(record: Record, finding: RecordedFinding) -> str:
+    source = "its function reported late" if finding.by is None else f"{_person(record, finding.by)} found"
     note = f": {_value(finding.note)}" if finding.note else ""
     return f"{source} at {to_the_second(finding.at)} that it {finding.outcome}{note}"
 

@@ -1,6 +1,6 @@
-"""CHAP's JSON-RPC for other programs' records, on the same tables as the agents'."""
+"""CHAP's JSON-RPC for other programs' records, on the same tables as the agents'. Everything here blocks."""
 
-import asyncio
+import json
 import re
 from collections.abc import Iterable, Iterator
 
@@ -8,17 +8,19 @@ from chap_coordinator import E, is_valid_envelope, make_response, rpc_error
 from sqlalchemy import Connection
 
 from pausepoint import jsonvalue
+from pausepoint.audit import canonical
 from pausepoint.audit.chain import BrokenLog, Chain
 from pausepoint.audit.log import Log
-from pausepoint.audit.workspace import CHAP_COLLECTIONS, Slice
-from pausepoint.errors import Forbidden
+from pausepoint.audit.log import parse as parse_entry
+from pausepoint.audit.period import Period
+from pausepoint.audit.rpc.coordinator import CHAP_COLLECTIONS, Slice
+from pausepoint.audit.workspace import MAX_BYTES
+from pausepoint.errors import Forbidden, InvalidRequest, Unavailable
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.store import chap
 from pausepoint.store.chap import Creator, Meta, ObjectKey
 from pausepoint.store.database import Database
-
-PARSE_ERROR = make_response(None, error=rpc_error(E.PARSE, "The body is not JSON, or repeats a key"))
 
 _READS = frozenset(
     {
@@ -29,7 +31,9 @@ _READS = frozenset(
         "audit.submit_to_scitt",
     }
 )
-MAX_ENTRIES_READ = 100_000
+# Escapes can make the text of an envelope six times its size.
+_MAX_BODY = 6 * MAX_BYTES
+_WRITE_ATTEMPTS = 20
 
 _WORKSPACE = re.compile(r"wsp_[A-Za-z0-9_-]{1,500}")
 # What PostgreSQL can have in a primary key.
@@ -37,11 +41,21 @@ _STORABLE_ID = re.compile("[^\0\ud800-\udfff]{0,500}")
 _NO_WORKSPACE = Meta("{}", 0, "")
 
 
-class _Refused(Exception):
-    """Carries a JSON-RPC error out through the transaction, which it rolls back."""
+class Refused(Exception):
+    """A JSON-RPC error. It leaves nothing stored."""
 
     def __init__(self, error: JsonObject) -> None:
         self.error = error
+
+
+def parse(body: bytes) -> Json:
+    """Raises `Refused`."""
+    if len(body) > _MAX_BODY:
+        raise _refusal(f"Envelope exceeds max_envelope_bytes ({MAX_BYTES})", E.REQUEST)
+    try:
+        return canonical.DECODER.decode(body.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        raise _refusal("The body is not JSON, or repeats a key", E.PARSE) from None
 
 
 def is_read(envelope: Json) -> bool:
@@ -49,52 +63,86 @@ def is_read(envelope: Json) -> bool:
     return isinstance(method, str) and method in _READS
 
 
-async def call(database: Database, envelope: Json, user_id: str | None) -> JsonObject:
-    """Answer one request. `user_id` is None when nobody is authenticated, so that anybody may write."""
+def named_workspace(envelope: Json) -> str | None:
+    params = envelope.get("params") if isinstance(envelope, dict) else None
+    name = params.get("workspace") if isinstance(params, dict) else None
+    return name if isinstance(name, str) and _WORKSPACE.fullmatch(name) else None
+
+
+def answer(
+    database: Database, envelope: Json, user_id: str | None, *, hidden: bool = False
+) -> Iterator[bytes]:
+    """The response to one request.
+
+    `user_id` is None when nobody is authenticated, so that anybody may write. A read of a `hidden` workspace is
+    answered as if there were none.
+    """
     request_id = envelope.get("id") if isinstance(envelope, dict) else None
     if not isinstance(request_id, str | int):
         request_id = None
     try:
         if not is_valid_envelope(envelope) or not isinstance(envelope.get("method"), str):
             raise _refusal("Invalid JSON-RPC 2.0 request", E.REQUEST)
-        if is_read(envelope):
-            result = await asyncio.to_thread(_read, database, envelope)
-        else:
-            result = await database.write(lambda connection: _write(connection, envelope, user_id))
-    except _Refused as refused:
-        return make_response(request_id, error=refused.error)
-    except BrokenLog as error:
-        return make_response(request_id, error=rpc_error(E.PARAMS, str(error)))
-    return make_response(request_id, result=result)
+        result = (
+            _read(database, envelope, hidden) if is_read(envelope) else _write(database, envelope, user_id)
+        )
+        if envelope["method"] == "audit.read":
+            return _entries(Log(database, envelope["params"]["workspace"]), envelope["params"], request_id)
+    except Refused as refused:
+        return iter([encode_error(refused, request_id)])
+    except (BrokenLog, InvalidRequest) as error:
+        return iter([encode_error(_refusal(str(error)), request_id)])
+    return iter([_encode(make_response(request_id, result=result))])
 
 
-def _write(connection: Connection, envelope: JsonObject, user_id: str | None) -> Json:
+def encode_error(refused: Refused, request_id: str | int | None = None) -> bytes:
+    return _encode(make_response(request_id, error=refused.error))
+
+
+def _encode(value: Json) -> bytes:
+    # As ASCII, since an error may quote half a surrogate pair.
+    return json.dumps(value).encode()
+
+
+def _write(database: Database, envelope: JsonObject, user_id: str | None) -> Json:
+    """The coordinator works outside the transaction, since one patch can keep it busy for many seconds."""
     workspace_id = _workspace_of(envelope)
-    # Before the lock, so that no caller can hold up an agent's decisions.
-    creator = chap.reserve(connection, workspace_id, Creator(user_id or "local", is_agent=False))
-    if creator.is_agent:
+    for _ in range(_WRITE_ATTEMPTS):
+        with database.reading() as connection:
+            _check_writer(workspace_id, chap.creator(connection, workspace_id), user_id)
+            meta = chap.meta(connection, workspace_id) or _NO_WORKSPACE
+            objects, now = _objects(connection, workspace_id, envelope), chap.now(connection)
+        workspace = Slice(workspace_id, meta, objects, now)
+        result = _dispatch(workspace, envelope)
+        if workspace.state is None:
+            raise _refusal("Unknown workspace")
+        for collection in CHAP_COLLECTIONS:
+            if not all(map(_is_storable_id, getattr(workspace.state, collection))):
+                raise _refusal("An id must be a string of at most 500 characters, none of them NUL")
+        with database.writing() as connection:
+            # Before the lock, so that no caller can hold up an agent's decisions.
+            creator = chap.reserve(connection, workspace_id, Creator(user_id or "local", is_agent=False))
+            _check_writer(workspace_id, creator, user_id)
+            if chap.lock(connection, workspace_id)[0].entry_count == meta.entry_count:
+                workspace.save(connection)
+                return result
+    raise Unavailable(f"Too many requests are writing to {workspace_id} at once. Send this one again.")
+
+
+def _check_writer(workspace_id: str, creator: Creator | None, user_id: str | None) -> None:
+    if creator and creator.is_agent:
         raise Forbidden(f"{workspace_id} holds an agent's records, and is read-only here.")
-    if user_id not in (None, creator.name):
+    if creator and user_id not in (None, creator.name):
         raise Forbidden(f"Only the user who made {workspace_id} may write to it.")
-    meta = chap.lock(connection, workspace_id)
-    workspace = Slice(workspace_id, meta, _objects(connection, workspace_id, envelope), chap.now(connection))
-    result = _dispatch(workspace, envelope)
-    if workspace.state is None:
-        raise _refusal("Unknown workspace")
-    for collection in CHAP_COLLECTIONS:
-        if not all(map(_is_storable_id, getattr(workspace.state, collection))):
-            raise _refusal("An id must be a string of at most 500 characters, none of them NUL")
-    workspace.save(connection)
-    return result
 
 
-def _read(database: Database, envelope: JsonObject) -> Json:
+def _read(database: Database, envelope: JsonObject, hidden: bool) -> Json:
     """The coordinator checks the request on a slice; what a slice cannot know is then filled in."""
     workspace_id, method = _workspace_of(envelope), envelope["method"]
     if method == "audit.submit_to_scitt":
         raise _refusal(f"Unknown method: {method}", E.METHOD)
     with database.reading() as connection:
-        meta = chap.meta(connection, workspace_id) or _NO_WORKSPACE
+        meta = (None if hidden else chap.meta(connection, workspace_id)) or _NO_WORKSPACE
         members = chap.all_objects(connection, workspace_id, ("members",))
         workspace = Slice(workspace_id, meta, members, chap.now(connection))
         if method == "workspace.describe":
@@ -107,21 +155,33 @@ def _read(database: Database, envelope: JsonObject) -> Json:
         # A chain with no entries passes, which leaves the coordinator only the request to judge.
         workspace.state.audit, workspace.state.chain_head = [], None
     result = _dispatch(workspace, envelope)
-    if method == "audit.read":
-        return _entries(Log(database, workspace_id), envelope["params"])
     if method == "audit.verify_chain":
         return result | _verified(Log(database, workspace_id))
     return result
 
 
-def _entries(log: Log, params: JsonObject) -> JsonObject:
-    span = params.get("range") or {}
-    start, end, _ = slice(int(span.get("from_seq", 0)), int(span.get("to_seq", log.size))).indices(log.size)
-    if end - start > MAX_ENTRIES_READ:
-        raise _refusal(f"The log has {log.size} entries: give a range of at most {MAX_ENTRIES_READ}")
+def _entries(log: Log, params: JsonObject, request_id: str | int | None) -> Iterator[bytes]:
+    """The response to `audit.read`, a page at a time. A bad request raises at once."""
+    asked = params.get("range") or {}
+    span = range(log.size)[int(asked.get("from_seq", 0)) : int(asked.get("to_seq", log.size))]
     wanted = params["filter"] if isinstance(params.get("filter"), dict) else {}
-    entries = () if wanted.get("outcome") == "refused" else log.entries(after=start - 1, before=end)
-    return {"entries": [entry for entry in entries if _matches(log, entry, wanted)], "next_seq": end}
+    times = {} if wanted.get("ts_range") is None else wanted["ts_range"]
+    if not isinstance(times, dict) or times.keys() - {"from", "to"}:
+        raise _refusal('filter.ts_range must be an object with "from", "to" or both')
+    within = log.span(Period.parse(times.get("from"), times.get("to"), ("ts_range.from", "ts_range.to")))
+    # No refusal is ever recorded.
+    before = 0 if wanted.get("outcome") == "refused" else min(span.stop, within.stop)
+
+    def chunks() -> Iterator[bytes]:
+        yield b'{"jsonrpc": "2.0", "id": %s, "result": {"entries": [' % _encode(request_id)
+        separator = b""
+        for page in log.pages(after=max(span.start, within.start) - 1, before=before):
+            if found := [text for seq, text in page if _matches(log, parse_entry(seq, text), wanted)]:
+                yield separator + ",".join(found).encode()
+                separator = b","
+        yield b'], "next_seq": %d}}' % span.stop
+
+    return chunks()
 
 
 def _matches(log: Log, entry: JsonObject, wanted: JsonObject) -> bool:
@@ -147,7 +207,7 @@ def _verified(log: Log) -> JsonObject:
 def _dispatch(workspace: Slice, envelope: JsonObject) -> Json:
     response = workspace.dispatch(envelope)
     if "error" in response:
-        raise _Refused(response["error"])
+        raise Refused(response["error"])
     return response.get("result")
 
 
@@ -156,13 +216,12 @@ def _workspace_of(envelope: JsonObject) -> str:
     if envelope["method"] == "workspace.create" and (params is None or isinstance(params, dict)):
         # The coordinator would make up a name too, but would then log nothing under it.
         params = envelope["params"] = {"workspace": new_id("wsp"), **(params or {})}
-    workspace_id = params.get("workspace") if isinstance(params, dict) else None
-    if isinstance(workspace_id, str) and _WORKSPACE.fullmatch(workspace_id):
+    if workspace_id := named_workspace(envelope):
         return workspace_id
     # An unknown method, or params of the wrong type, is reported first.
     error = Slice("", _NO_WORKSPACE, {}, 0).dispatch(envelope).get("error", {})
     if error.get("code") in (E.METHOD, E.REQUEST):
-        raise _Refused(error)
+        raise Refused(error)
     raise _refusal('params.workspace must be "wsp_" followed by letters, digits, "_" or "-"')
 
 
@@ -192,5 +251,5 @@ def _is_storable_id(value: Json) -> bool:
     return isinstance(value, str) and _STORABLE_ID.fullmatch(value) is not None
 
 
-def _refusal(message: str, code: int = E.PARAMS) -> _Refused:
-    return _Refused(rpc_error(code, message))
+def _refusal(message: str, code: int = E.PARAMS) -> Refused:
+    return Refused(rpc_error(code, message))

@@ -1,0 +1,1 @@
+"""What is made from a log for people to read: figures and spreadsheets."""

@@ -1,0 +1,90 @@
+"""The requests that record a grant, a halt or an erasure. The first of each holds the whole of its record."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pausepoint.audit import artefacts, names
+from pausepoint.audit.commitments import Committer
+from pausepoint.audit.records import ActionType, Removed
+from pausepoint.audit.requests import ERASURE, GRANT, Request, display_name, shortened
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.pauses.actions import Action, GrantEnded, Halted
+from pausepoint.pauses.call import Call, Decision, GrantTerms
+from pausepoint.pauses.thread import ThreadKey
+from pausepoint.pauses.views import present, timestamp
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Erased:
+    """An erasure. Nothing here holds the text that was erased."""
+
+    commitments: Sequence[str]
+    removed: Removed
+    reason: str
+    by: str
+    name: str | None = None
+
+
+def requests_for(agent: str, action: Action | Erased, commit: Committer) -> list[Request]:
+    person = names.human(action.by)
+
+    def about(type_: ActionType, **fields: object) -> JsonObject:
+        return _about(new_id("act"), type_, agent, fields) | display_name(action.name, commit)
+
+    if isinstance(action, Erased):
+        reason = commit.value(shortened(action.reason))
+        params, task_id = about("erasure", reason=reason, removed=action.removed.model_dump()), new_id("tsk")
+        done = {"task_id": task_id, "action_id": params["action_id"], "output": {}}
+        return [
+            Request(
+                "task.create", person, _task(task_id, ERASURE, {"erased": list(action.commitments)}) | params
+            ),
+            Request("task.complete", names.SERVICE, done, person),
+        ]
+    if isinstance(action, GrantEnded):
+        params = about("grant_ended", grant_id=action.grant_id, tool=action.tool)
+        return [
+            Request(
+                "control.cancel",
+                person,
+                {"task_id": names.task(action.grant_id), "reason": "ended", **params},
+            )
+        ]
+    # CHAP refuses new tasks for a paused member, and a halted agent's log must still take them. So what is
+    # paused is a member that stands for the agent's tools, or for one of them.
+    tools = names.tools(agent, action.tool)
+    scope = {"scope": "participant", "participant_uri": tools}
+    if isinstance(action, Halted):
+        params = about("halt", tool=action.tool, reason=commit.value(shortened(action.reason)))
+        return [Request("control.pause", person, scope | params, tools)]
+    return [Request("control.resume", person, scope | about("halt_lifted", tool=action.tool), tools)]
+
+
+def grant(key: ThreadKey, call: Call, decision: Decision, terms: GrantTerms, commit: Committer) -> Request:
+    """A task that stays open until someone ends the grant."""
+    limits = present(
+        expiresAt=timestamp(decision.at + terms.expires_in),
+        when=terms.when or None,
+        uses=terms.uses,
+        budget=terms.budget or None,
+    )
+    fields = {
+        "grant_id": terms.id,
+        "call_id": call.id,
+        "owner": shortened(key.owner),
+        "tool": shortened(call.name),
+        "member_path": list(call.member_path),
+        "approvers": list(call.rules.first_approvers),
+        "terms": commit.fields(limits),
+    }
+    params = _about(terms.id, "grant", key.agent, fields) | display_name(decision.name, commit)
+    return Request("task.create", names.human(decision.by), _task(names.task(terms.id), GRANT, {}) | params)
+
+
+def _about(action_id: str, type_: ActionType, agent: str, fields: JsonObject) -> JsonObject:
+    return {"action_id": action_id, "action": artefacts.pack(present(type=type_, agent=agent, **fields))}
+
+
+def _task(task_id: str, kind: str, given: JsonObject) -> JsonObject:
+    return {"new_task_id": task_id, "kind": kind, "assignee": names.SERVICE, "input": given}

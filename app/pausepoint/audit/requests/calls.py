@@ -1,0 +1,347 @@
+"""The requests that record each step in a call's lifecycle.
+
+Task ids are derived, so that a later step finds its task with nothing stored: a pause's tasks share the suffix
+of the pause's id, and the others that of the call's.
+"""
+
+from pausepoint import jsonvalue
+from pausepoint.audit import artefacts, canonical, names
+from pausepoint.audit.commitments import Committer
+from pausepoint.audit.requests import (
+    AGENT_MESSAGE,
+    EXECUTION,
+    FINDING,
+    FORMS,
+    Request,
+    actions,
+    actor,
+    display_name,
+    shortened,
+)
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses.call import LETS_RUN, Call, CancelReason, Decision, Kind, Pause, PolicyResult, Verdict
+from pausepoint.pauses.lifecycle import Event, Status
+from pausepoint.pauses.thread import ThreadKey, Transition
+from pausepoint.pauses.views import present, timestamp
+
+_OUTCOMES = {Event.SUCCEED: "succeeded", Event.FAIL: "failed", Event.LOSE: "unknown"}
+
+
+def requests_for(key: ThreadKey, transition: Transition, commit: Committer) -> list[Request]:
+    call = transition.call
+    if call.kind is Kind.EXTERNAL:
+        return []
+    requests = _Step(key, transition, commit).requests()
+    if requests and call.finished and call.result is not None and transition.event is not Event.REPORT_LATE:
+        # What the model was told, whether the function or the server wrote it.
+        last = requests[-1].params
+        holder = last["output"] if transition.event in (Event.SUCCEED, Event.FAIL) else last
+        holder["result_digest"] = result_digest(call.result, commit)
+    return requests
+
+
+def has_authority(call: Call) -> bool:
+    """For a call that was claimed: whether its execution is on record. A rejected turn is only passed on."""
+    return call.decision.verdict in LETS_RUN if call.decision else call.authorised
+
+
+def has_review(call: Call) -> bool:
+    """Whether a pause is on record before its last answer.
+
+    A turn may be mere dialogue, so it is recorded only once someone decides, unless a policy or stages are
+    involved, whose steps need a review to refer to.
+    """
+    return (
+        call.kind is not Kind.TURN
+        or _opens_at_once(call)
+        or any(decision.verdict is Verdict.APPROVE for decision in call.decisions)
+    )
+
+
+def what_runs(tool: str, arguments: Json, details: Json, basis: Json, values: Json = None) -> JsonObject:
+    """An execution holds the digest of this. For a confirmation it is also the artefact."""
+    return artefacts.pack(
+        present(tool=tool, arguments=arguments, details=details, basis=basis, values=values)
+    )
+
+
+def vouched(call: Call, commit: Committer) -> tuple[Json, Json]:
+    """The policy's details and basis, as the log has them."""
+    details, basis = (call.policy.details, call.policy.basis) if call.policy else (None, None)
+    return None if details is None else commit.fields(details), None if basis is None else commit.value(basis)
+
+
+def note_of(decision: Decision) -> str:
+    """A rejected turn's reply serves as its note."""
+    if not decision.note and decision.verdict is Verdict.REJECT and isinstance(decision.values, str):
+        return shortened(decision.values.strip())
+    return jsonvalue.well_formed(decision.note or "")
+
+
+def result_digest(result: Json, commit: Committer) -> str:
+    if isinstance(result, str):
+        return commit.digest(jsonvalue.well_formed(result).encode())
+    return commit.digest(canonical.encode(artefacts.pack({"result": result})))
+
+
+def _opens_at_once(call: Call) -> bool:
+    return call.kind is not Kind.TURN or call.policy is not None or bool(call.rules.stages)
+
+
+class _Step:
+    """One transition, and the requests that record it."""
+
+    def __init__(self, key: ThreadKey, transition: Transition, commit: Committer) -> None:
+        self._key = key
+        self._transition = transition
+        self._call = transition.call
+        self._commit = commit
+
+    def requests(self) -> list[Request]:
+        call, event = self._call, self._transition.event
+        match event:
+            case Event.OPEN:
+                return self._opening() if _opens_at_once(call) else []
+            case Event.ALLOW | Event.GRANT if call.policy:
+                return [*self._policy_result(call.policy), self._claim()]
+            case Event.DENY if call.policy:
+                return self._policy_result(call.policy)
+            case Event.ENDORSE | Event.ANSWER | Event.DECLINE:
+                return self._answer()
+            case Event.PASS_STAGE:
+                return self._answer() + self._next_stage()
+            case Event.APPROVE:
+                return self._answer() + ([*self._grant(), self._claim()] if has_authority(call) else [])
+            case Event.ESCALATE:
+                return self._escalation()
+            case Event.EXPIRE:
+                return [self._cancellation(self._review_id(), "expired")] if has_review(call) else []
+            case Event.CANCEL:
+                return self._cancelled(str(call.cancel_reason or CancelReason.CANCELLED))
+            case Event.SUCCEED | Event.FAIL | Event.LOSE if has_authority(call):
+                return [self._outcome(_OUTCOMES[event])]
+            case Event.LOSE:
+                return [self._claim(), self._outcome(_OUTCOMES[event])]
+            case Event.REPORT_LATE | Event.SETTLE_SUCCEEDED | Event.SETTLE_FAILED:
+                return self._finding()
+            case Event.START | Event.RETRY | Event.REMIND | Event.SUCCEED | Event.FAIL:
+                return []
+        raise ValueError(f"{call.id} has no record for {event}")
+
+    @property
+    def _pause(self) -> Pause:
+        if self._call.pause is None:
+            raise ValueError(f"{self._call.id} is no pause")
+        return self._call.pause
+
+    @property
+    def _agent(self) -> str:
+        return names.agent(self._key.agent)
+
+    @property
+    def _kind(self) -> str:
+        return AGENT_MESSAGE if self._pause.kind is Kind.TURN else str(self._pause.kind)
+
+    def _opening(self, reviewer: str | None = None) -> list[Request]:
+        call, task_id = self._call, self._review_id(0)
+        # Someone who is known only by role has no name to address yet.
+        reviewer = reviewer or (names.SERVICE if call.rules.sequence else names.human(self._key.owner))
+        if call.kind in FORMS:
+            given = artefacts.pack({"arguments": self._commit.fields(call.arguments)})
+            return [self._task(task_id, self._kind, self._agent, reviewer, self._context() | given)]
+        shown = self._artefact(call.arguments)
+        requests = [self._task(task_id, self._kind, self._agent, self._agent, self._context())]
+        if call.kind is Kind.TURN:
+            requests.append(self._about(task_id, "task.complete", self._agent, {"output": shown}, reviewer))
+        return [*requests, self._review(task_id, shown, reviewer, self._pause.quorum)]
+
+    def _policy_result(self, policy: PolicyResult) -> list[Request]:
+        call, commit = self._call, self._commit
+        details, basis = vouched(call, commit)
+        grant = {"id": policy.grant_id, "by": policy.granted_by} if policy.outcome == "granted" else None
+        given = present(arguments=commit.fields(call.arguments), details=details, basis=basis, grant=grant)
+        output = {"reason": commit.value(shortened(policy.reason))} if policy.reason else {}
+        context = self._context() | artefacts.pack(given)
+        return [
+            self._task(self._policy_id(), policy.outcome, self._agent, names.SERVICE, context),
+            self._about(self._policy_id(), "task.complete", names.SERVICE, {"output": output}, self._agent),
+        ]
+
+    def _answer(self) -> list[Request]:
+        call, decision = self._call, self._pause.decisions[-1]
+        task_id, person = self._review_id(decision.stage), names.human(decision.by)
+        if decision.verdict is Verdict.DIALOGUE:
+            return [self._cancellation(task_id, str(CancelReason.SUPERSEDED))] if has_review(call) else []
+        if call.kind in FORMS:
+            if not has_authority(call):
+                return [self._cancellation(task_id, "declined")]
+            params = {"output": artefacts.pack({"values": self._commit.fields(decision.values)})}
+            params |= display_name(decision.name, self._commit)
+            return [self._about(task_id, "task.complete", person, params, self._agent)]
+        shown = self._artefact(call.arguments)
+        verdict = self._verdict(task_id, decision, shown)
+        if not _opens_at_once(call) and len(call.decisions) == 1:
+            return [*self._opening(person), verdict]
+        # The same request again adds a reviewer, and keeps the approvals so far.
+        return [self._review(task_id, shown, person), verdict] if call.rules.sequence else [verdict]
+
+    def _verdict(self, task_id: str, decision: Decision, shown: Json) -> Request:
+        call, commit = self._call, self._commit
+        params = {"tool": call.name, "approved_artefact_digest": canonical.digest(shown)}
+        params |= display_name(decision.name, commit)
+        more: JsonObject = {}
+        if decision.tags:
+            more["tags"] = [commit.value(jsonvalue.well_formed(tag)) for tag in decision.tags]
+        note = commit.value(text) if (text := note_of(decision)) else ""
+        method = "decide.reject" if decision.verdict is Verdict.REJECT else "decide.approve"
+        if decision.verdict is Verdict.OVERRIDE and (
+            diff := artefacts.diff(shown, self._artefact(call.final_arguments))
+        ):
+            method = "decide.override"
+            more |= {"diff": diff, "rationale": note, "intent_preserved": decision.intent_preserved}
+        elif note:
+            more["comment"] = note
+        return self._about(task_id, method, names.human(decision.by), params | more, self._agent)
+
+    def _next_stage(self) -> list[Request]:
+        """A decided review takes no more decisions, so each stage has its own."""
+        pause, task_id = self._pause, self._review_id()
+        given = {"stage": pause.stage, "follows": self._review_id(pause.stage - 1)}
+        return [
+            self._task(task_id, self._kind, self._agent, self._agent, given),
+            self._review(task_id, self._artefact(self._call.arguments), names.SERVICE, pause.quorum),
+        ]
+
+    def _escalation(self) -> list[Request]:
+        """CHAP closes the review and makes a successor, which needs only the approvals that are still missing."""
+        pause, task_id = self._pause, self._review_id()
+        added = list(pause.rules.sequence[pause.stage].escalate_to)
+        is_form = pause.kind in FORMS
+        params = {
+            "new_task_id": task_id,
+            "call_id": self._call.id,
+            "original_task_id": task_id.removesuffix("e"),
+            "new_task": {
+                "kind": self._kind,
+                "assignee": names.SERVICE if is_form else self._agent,
+                "input": {"stage": pause.stage, "escalated_to": added},
+            },
+        }
+        requests = [Request("escalate.raise", names.SERVICE, params, self._agent)]
+        if not is_form:
+            missing = pause.quorum - len(pause.approvals)
+            requests.append(
+                self._review(task_id, self._artefact(self._call.arguments), names.SERVICE, missing)
+            )
+        return requests
+
+    def _grant(self) -> list[Request]:
+        decision = self._pause.decisions[-1]
+        if decision.grant is None:
+            return []
+        return [actions.grant(self._key, self._call, decision, decision.grant, self._commit)]
+
+    def _cancelled(self, reason: str) -> list[Request]:
+        call = self._call
+        if self._transition.source is Status.OPEN:
+            return [self._cancellation(self._review_id(), reason)] if has_review(call) else []
+        stopped = self._cancellation(names.task(call.id), reason)
+        if has_authority(call):
+            return [stopped]
+        # A call that needed nobody has no record yet. A halt is worth one.
+        return [self._claim(), stopped] if reason == CancelReason.HALTED and call.pause is None else []
+
+    def _cancellation(self, task_id: str, reason: str) -> Request:
+        params = {"reason": reason, **display_name(self._transition.by_name, self._commit)}
+        return self._about(task_id, "control.cancel", actor(self._transition.by), params, self._agent)
+
+    def _claim(self) -> Request:
+        call, commit = self._call, self._commit
+        if not has_authority(call):
+            given = self._context()
+        else:
+            given = {"review": self._review_id()} if call.pause else {"policy": self._policy_id()}
+        values = commit.fields(call.decision.values) if call.decision and call.kind in FORMS else None
+        runs = what_runs(call.name, commit.fields(call.final_arguments), *vouched(call, commit), values)
+        given["digest"] = canonical.digest(runs)
+        return self._task(names.task(call.id), EXECUTION, names.SERVICE, names.SERVICE, given)
+
+    def _outcome(self, outcome: str) -> Request:
+        params = {"output": {"outcome": outcome, "attempts": self._call.attempts}}
+        return self._about(names.task(self._call.id), "task.complete", names.SERVICE, params, self._agent)
+
+    def _finding(self) -> list[Request]:
+        finding, commit = self._call.findings[-1], self._commit
+        by = None if self._transition.event is Event.REPORT_LATE else self._transition.by
+        output: JsonObject = {"outcome": finding.outcome}
+        if by is None:
+            output["result_digest"] = result_digest(finding.detail, commit)
+        elif finding.detail:
+            output["note"] = commit.value(shortened(finding.detail))
+        task_id, params = new_id("tsk"), {"output": output, **display_name(finding.name, commit)}
+        return [
+            self._task(task_id, FINDING, names.SERVICE, actor(by), {"execution": names.task(self._call.id)}),
+            self._about(task_id, "task.complete", actor(by), params, names.SERVICE),
+        ]
+
+    def _artefact(self, arguments: JsonObject) -> Json:
+        call, commit = self._call, self._commit
+        details, basis = vouched(call, commit)
+        if call.kind is not Kind.TURN:
+            return what_runs(call.name, commit.fields(arguments), details, basis)
+        message, facts = commit.value(arguments.get("message")), present(details=details, basis=basis)
+        return artefacts.pack({"message": message, **facts}) if facts else artefacts.pack_message(message)
+
+    def _review(self, task_id: str, artefact: Json, reviewer: str, quorum: int = 1) -> Request:
+        params = {"artefact": artefact}
+        if quorum > 1:
+            params["rule"] = f"quorum:{quorum}"
+        if self._call.expires_at is not None:
+            params["deadline"] = timestamp(self._call.expires_at)
+        return self._about(task_id, "review.request", self._agent, params, reviewer)
+
+    def _context(self) -> JsonObject:
+        """What a call's first entry says of it."""
+        key, call, stages = self._key, self._call, self._call.rules.sequence
+        context: JsonObject = {
+            "agent": shortened(key.agent),
+            "thread_id": shortened(key.thread_id),
+            "owner": shortened(key.owner),
+            "tool": shortened(call.name),
+            "pause_id": call.pause_id,
+        }
+        texts = {
+            "owner_name": call.owner_name,
+            "message": call.message,
+            "client": call.caller and call.caller.client,
+        }
+        context |= {name: self._commit.value(shortened(text)) for name, text in texts.items() if text}
+        if call.member_path:
+            context["member_path"] = list(call.member_path)
+        if call.kind is Kind.TURN:
+            context["opened_at"] = timestamp(call.created_at)
+        listed = [{"approvers": list(stage.approvers), "quorum": stage.quorum} for stage in stages]
+        if listed:
+            context |= listed[0]
+        if len(listed) > 1:
+            context["stages"] = listed
+        return context
+
+    def _review_id(self, stage: int | None = None) -> str:
+        """The task of a stage, by default the current one: with its number after the first, and "e" once escalated."""
+        stage = self._pause.stage if stage is None else stage
+        suffix = (f"_{stage + 1}" if stage else "") + ("e" if stage in self._pause.escalations else "")
+        return names.task(str(self._call.pause_id)) + suffix
+
+    def _policy_id(self) -> str:
+        return f"{names.task(self._call.id)}_policy"
+
+    def _task(self, task_id: str, kind: str, sender: str, assignee: str, given: JsonObject) -> Request:
+        # CHAP puts a new task's id only in the response, which is not logged. It is not named "task_id"
+        # here, since chap-analytics would take that for a task which exists already.
+        params = {"new_task_id": task_id, "call_id": self._call.id, "kind": kind, "assignee": assignee}
+        return Request("task.create", sender, {**params, "input": given}, assignee)
+
+    def _about(self, task_id: str, method: str, sender: str, params: JsonObject, to: str) -> Request:
+        return Request(method, sender, {"task_id": task_id, "call_id": self._call.id, **params}, to)

@@ -1,0 +1,66 @@
+"""Verifying an agent's log in the database: its chain, what its entries add up to, and the stored calls."""
+
+from collections.abc import Callable, Iterator
+
+from pausepoint.audit import folding
+from pausepoint.audit.chain import AgentChain, BrokenLog
+from pausepoint.audit.log import Log, index, parse
+from pausepoint.audit.records import Shape
+from pausepoint.audit.verify.contents import Contents
+from pausepoint.audit.verify.stored import match_calls
+from pausepoint.jsonvalue import JsonObject
+
+
+class Verification(Shape):
+    ok: bool
+    count: int
+    head: str
+    signed: int
+    # Closed pauses that were matched to their entries.
+    pauses: int
+    problem: str | None
+
+
+def verify(
+    log: Log, agent: str, chain: AgentChain, advance: Callable[[int], None] = lambda entries: None
+) -> Verification:
+    pauses, problem = 0, None
+    chain.workspace = log.workspace
+    contents = Contents(log.openings)
+    try:
+        chain.follow(contents.watch(_indexed_entries(log, advance), look_up_early=True))
+        chain.finish(log.head)
+        # An erasure that was made meanwhile explains values that went missing meanwhile.
+        for entry in Log(log.database, log.workspace).entries(after=log.size - 1, containing=['"erased":']):
+            contents.note_erasure(entry)
+        contents.finish()
+        pauses = match_calls(log, agent)
+    except BrokenLog as error:
+        problem = str(error)
+    return Verification(
+        ok=problem is None,
+        count=log.head.entries,
+        head=log.head.hash,
+        signed=chain.signed,
+        pauses=pauses,
+        problem=problem,
+    )
+
+
+def _indexed_entries(log: Log, advance: Callable[[int], None]) -> Iterator[JsonObject]:
+    """Records are read through the index, so an entry that it left out would be hidden from every reader."""
+    for page in log.pages():
+        record_ids = {}
+        for seq, text in page:
+            entry = parse(seq, text)
+            yield entry
+            if entry.get("seq") != seq:
+                raise BrokenLog(f"entry {entry.get('seq')} is stored as entry {seq}")
+            if record_id := folding.record_id(entry):
+                record_ids[seq] = record_id
+        with log.database.reading() as connection:
+            listed = index(connection, log.workspace, list(set(record_ids.values())))
+        for seq, record_id in record_ids.items():
+            if seq not in listed.get(record_id, ()):
+                raise BrokenLog(f"entry {seq} is missing from the index of records")
+        advance(len(page))

@@ -1,0 +1,43 @@
+"""Erasure, for admins."""
+
+import asyncio
+
+from fastapi import APIRouter, Request
+from pydantic import ConfigDict, Field, StrictBool
+from starlette.responses import Response
+
+from pausepoint.audit.erasure import Eraser, Erasure
+from pausepoint.http.access import Admin, no_such_agent
+from pausepoint.http.audit import SharedTurns
+from pausepoint.http.deps import App, json_response, read_model, takes
+from pausepoint.http.shapes import Shape
+
+router = APIRouter(tags=["audit"])
+
+
+class ErasureRequest(Shape):
+    # A misspelt `dryRun` must not erase.
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    agent: str
+    matching: str = Field(max_length=10_000)
+    """The text to erase, in any letter case."""
+    reason: str = Field(min_length=1, max_length=10_000)
+    """For the record. If it quotes the text, that is taken out."""
+    dry_run: StrictBool = False
+    """Only report what would be removed."""
+
+
+@router.post("/api/erase", response_model=Erasure, openapi_extra=takes(ErasureRequest))
+async def erase(request: Request, user: Admin, app: App, turns: SharedTurns) -> Response:
+    """Remove each of an agent's recorded values, threads and queued messages that holds a text."""
+    body = await read_model(request, app, ErasureRequest)
+    if body.agent not in app.catalog.agents:
+        raise no_such_agent(body.agent)
+
+    def work() -> Erasure:
+        eraser = Eraser(app.database, body.agent, body.matching)
+        return eraser.preview() if body.dry_run else eraser.erase(app.ledger, body.reason, user)
+
+    async with turns.erasing:
+        return json_response(await asyncio.to_thread(work))
