@@ -103,10 +103,10 @@ class Page:
         stream = Stream(response.content, body)
         self.messages = copy.deepcopy(body["messages"])
         for event in copy.deepcopy(stream.events):
-            self._apply(event)
+            self.apply(event)
         return stream
 
-    def _apply(self, event):
+    def apply(self, event):
         match event["type"]:
             case "TEXT_MESSAGE_CONTENT" | "REASONING_MESSAGE_CONTENT":
                 role = "assistant" if event["type"].startswith("TEXT") else "reasoning"
@@ -127,6 +127,12 @@ class Page:
                 assert len(given) == len(event["messages"]), "two messages have one id"
                 kept = [given.pop(message["id"]) for message in self.messages if message["id"] in given]
                 self.messages = [*kept, *given.values()]
+            case "ACTIVITY_SNAPSHOT":
+                fields = {key: event[key] for key in ("activityType", "content")}
+                self._message(event["messageId"], "activity").update(fields)
+            case "CUSTOM" if event["name"] == "pausepoint.cut_short":
+                mark = {"pausepoint": {"cutShort": event["value"]["reason"]}}
+                self._message(event["value"]["messageId"], "assistant")["metadata"] = mark
             case "STATE_SNAPSHOT":
                 self.state = event["snapshot"]
             case "STATE_DELTA":

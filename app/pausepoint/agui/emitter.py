@@ -35,14 +35,20 @@ def frame(event: JsonObject) -> bytes:
 class Emitter:
     """Turns what happens in a run into the frames that one client accepts, none of them over its size limit."""
 
-    def __init__(self, request: RunRequest, sink: Sink) -> None:
+    def __init__(self, request: RunRequest, sink: Sink, earlier: "Emitter | None" = None) -> None:
+        """`earlier` wrote the run before this one in the same stream."""
+        self.failed = False
         self._request = request
         self._sink = sink
         self._ended = False
         # What the client holds, as far as the request and this stream tell.
-        self._held_messages = {message["id"] for message in request.messages}
+        self._held_messages: dict[str, None] = (
+            earlier._held_messages
+            if earlier
+            else dict.fromkeys(message["id"] for message in request.messages)
+        )
         self._held_calls = conversation.call_ids(request.messages)
-        self._held_state: Json = None
+        self._held_state: Json = earlier._held_state if earlier else None
         self._state_sent = False
         self._state_patched = False
         # By id, each with the function that writes one more delta of it.
@@ -69,7 +75,7 @@ class Emitter:
             return
         if message_id not in self._texts:
             self._end_reasoning()
-            self._held_messages.add(message_id)
+            self._held_messages[message_id] = None
             self._event("TEXT_MESSAGE_START", messageId=message_id, role="assistant")
             self._texts[message_id] = self._delta_writer("TEXT_MESSAGE_CONTENT", messageId=message_id)
         self._texts[message_id](delta)
@@ -78,7 +84,7 @@ class Emitter:
         if not delta:
             return
         if message_id not in self._reasonings:
-            self._held_messages.add(message_id)
+            self._held_messages[message_id] = None
             self._event("REASONING_START", messageId=message_id)
             self._event("REASONING_MESSAGE_START", messageId=message_id, role="reasoning")
             self._reasonings[message_id] = self._delta_writer(
@@ -92,7 +98,7 @@ class Emitter:
             return
         self._end_reasoning()
         self._held_calls.add(call_id)
-        self._held_messages.add(message_id)
+        self._held_messages[message_id] = None
         self._unanswered[call_id] = None
         self._event("TOOL_CALL_START", toolCallId=call_id, toolCallName=name, parentMessageId=message_id)
         self._calls[call_id] = self._delta_writer("TOOL_CALL_ARGS", toolCallId=call_id)
@@ -100,6 +106,14 @@ class Emitter:
     def call_arguments(self, call_id: str, delta: str) -> None:
         if delta and call_id in self._calls:
             self._calls[call_id](delta)
+
+    def cut_short(self, message_id: str, reason: str) -> None:
+        if message_id in self._texts and self._request.modern:
+            del self._texts[message_id]
+            self._event(
+                "TEXT_MESSAGE_END", messageId=message_id, metadata={"pausepoint": {"cutShort": reason}}
+            )
+        self.custom("pausepoint.cut_short", {"messageId": message_id, "reason": reason})
 
     def end_response(self) -> None:
         """Close the messages and calls that are open."""
@@ -113,7 +127,7 @@ class Emitter:
 
     def result(self, message: Message) -> None:
         self.end_response()
-        self._held_messages.add(message["id"])
+        self._held_messages[message["id"]] = None
         self._unanswered.pop(message["toolCallId"], None)
         fields = {"messageId": message["id"], "toolCallId": message["toolCallId"], "role": "tool"}
 
@@ -123,8 +137,14 @@ class Emitter:
         whole = self._with_media([message], lambda wire: event(wire[0]["content"]))
         self._write(whole if self._fits(whole, "result") else event(""))
 
-    def messages(self, messages: Sequence[Message], *, stored: bool = True) -> None:
-        """`stored` is false for messages that the thread may lack, whose media no link could lead to."""
+    def messages(
+        self, messages: Sequence[Message], *, stored: bool = True, exact_order: bool = False
+    ) -> None:
+        """Replace the client's messages.
+
+        `stored` is false for messages that the thread may lack, whose media no link could lead to. `exact_order`
+        also puts right the order of those that the client holds, such as results that came as their calls ended.
+        """
         self.end_response()
         snapshot = self._with_media(
             messages, lambda wire: frame({"type": "MESSAGES_SNAPSHOT", "messages": wire}), may_link=stored
@@ -132,20 +152,22 @@ class Emitter:
         if not self._fits(snapshot, "conversation"):
             return
         # Clients keep the messages they know in place and append the rest, so any other order needs a reset.
-        known = [message["id"] in self._held_messages for message in messages]
-        if known != sorted(known, reverse=True):
+        wanted = dict.fromkeys(message["id"] for message in messages)
+        kept = [message_id for message_id in self._held_messages if message_id in wanted]
+        first = list(wanted)[: len(kept)]
+        if first != kept and (exact_order or set(first) != set(kept)):
             # Their reasoning outlives any snapshot that has none, so the reset then needs a stand-in.
             reasons = any(message["role"] == "reasoning" for message in messages)
             stand_in = [{"id": "pausepoint_reset", "role": "reasoning", "content": ""}] if reasons else []
             self._write(frame({"type": "MESSAGES_SNAPSHOT", "messages": stand_in}))
         self._write(snapshot)
-        self._held_messages = {message["id"] for message in messages}
+        self._held_messages = wanted
         self._held_calls = conversation.call_ids(messages)
 
     def state(self, state: Json) -> None:
         """Announce the state that the run begins with."""
-        self._held_state = {} if state is None else state
-        if self._held_state != {}:
+        held, self._held_state = self._held_state, {} if state is None else state
+        if self._held_state != {} or held not in (None, {}):
             self._snapshot_state()
 
     def change_state(self, state: Json) -> None:
@@ -217,11 +239,29 @@ class Emitter:
             else:
                 self._close_member("SUBAGENT_ERROR", message=error[:_MOST_CHARACTERS])
 
-    def finish(self, interrupts: Sequence[JsonObject] = (), result: Json = None) -> None:
+    def close_all_but(self, delegations: Sequence[str]) -> None:
+        """Close every message, call and step, and every member who is not in this chain."""
+        self.end_response()
+        while self._members and self._members[-1][0] not in delegations:
+            self._close_member("SUBAGENT_FINISHED")
+        self._finish_steps()
+
+    def finish(
+        self, interrupts: Sequence[JsonObject] = (), result: Json = None, last_error: JsonObject | None = None
+    ) -> None:
+        """`last_error` is that of an earlier run, of which a restore tells."""
+        if last_error and last_error["code"] == "run_lost":
+            self.warn(last_error["message"])
         self._close_all(interrupts)
         outcome = self._outcome(interrupts)
         result = self._if_it_fits(result, beside=outcome)
-        self._run_event("RUN_FINISHED", outcome=outcome, result=result, usage=self._usage or None)
+        self._run_event(
+            "RUN_FINISHED",
+            outcome=outcome,
+            result=result,
+            usage=self._usage or None,
+            metadata=last_error and {"pausepoint": {"lastError": last_error}},
+        )
         self._end()
 
     def cancel(self) -> None:
@@ -233,6 +273,7 @@ class Emitter:
         self._end()
 
     def fail(self, code: str, message: str, interrupts: Sequence[JsonObject] = ()) -> None:
+        self.failed = True
         self._close_all(error=message)
         # Only RUN_FINISHED updates a client's pending interrupts. Without it, the card is lost for good.
         if self._request.resume:
@@ -260,11 +301,17 @@ class Emitter:
                 )
             else:
                 self.leave(delegation, error=error)
-        for name in list(self._steps):
-            self._steps[name] = 1
-            self.finish_step(name)
+        self._finish_steps()
         if self._state_patched:
             self._snapshot_state()
+
+    def _finish_steps(self) -> None:
+        """Older clients know members as steps, which end with the member."""
+        names = [name for _, name in self._members]
+        members = set() if self._request.modern else {"/".join(names[: n + 1]) for n in range(len(names))}
+        for name in reversed([name for name in self._steps if name not in members]):
+            self._steps[name] = 1
+            self.finish_step(name)
 
     def _close_member(self, event_type: str, **fields: Json) -> None:
         self.end_response()
