@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Annotated, Literal, TypeVar
 
 from fastapi import APIRouter, Depends, Path, Query, Request
+from pydantic import Field
 from starlette.responses import Response
 
 from pausepoint import jsonvalue
@@ -42,6 +43,14 @@ _Moment = Annotated[
 class Entries(Shape):
     entries: list[JsonObject]
     """In CHAP's own form: `seq`, `arrived`, `envelope` and `prev_hash`."""
+
+
+class ExportFile(Entries):
+    workspace: str
+    count: int
+    head: str
+    values: list[JsonObject] = Field(default_factory=list)
+    """In an erasable log, the salt and the value behind each commitment that has not been erased."""
 
 
 class Records(Shape):
@@ -196,7 +205,7 @@ async def read_record(audit: Audit, record_id: Annotated[str, Path(alias="id", m
     return json_response(record)
 
 
-@router.get("/export", response_model=Entries)
+@router.get("/export", response_model=ExportFile)
 async def export_log(audit: Audit) -> Response:
     """The whole log as a file, which `pausepoint audit verify FILE` checks with no database."""
     return await audit.send(export.chunks, suffix=".json")
