@@ -6,7 +6,7 @@ whenever anyone else got there first. That one check is the claim on a call and 
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import compress
+from itertools import compress, islice
 from typing import NamedTuple
 
 from pydantic_core import from_json
@@ -168,16 +168,21 @@ def remove(connection: Connection, thread: Thread) -> None:
         raise Stale
 
 
-def summaries(connection: Connection, agent: str, owner: str, limit: int, offset: int) -> list[Summary]:
-    """Most recently changed first."""
-    rows = connection.execute(
+def summaries(
+    connection: Connection, agent: str, owner: str, limit: int, offset: int, text: str | None = None
+) -> list[Summary]:
+    """Most recently changed first. With `text`, those whose title has it, in any letter case."""
+    newest = (
         select(threads.c.thread_id, threads.c.title, threads.c.created_at, threads.c.updated_at)
         .where(threads.c.agent == agent, threads.c.owner == owner)
         .order_by(threads.c.updated_at.desc(), threads.c.id)
-        .limit(limit)
-        .offset(offset)
     )
-    return [Summary(*row) for row in rows]
+    if text is None:
+        return [Summary(*row) for row in connection.execute(newest.limit(limit).offset(offset))]
+    # Compared here, since SQLite knows the cases of ASCII letters only.
+    with connection.execute(newest.where(threads.c.title.is_not(None))) as rows:
+        found = (Summary(*row) for row in rows if text.casefold() in row.title.casefold())
+        return list(islice(found, offset, offset + limit))
 
 
 def _title(conversation: Sequence[Message]) -> str | None:
