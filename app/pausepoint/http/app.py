@@ -6,7 +6,19 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.http import agui, audit, chap, console, discovery, errors, media, pauses, sign_in, threads
+from pausepoint.http import (
+    agui,
+    audit,
+    chap,
+    console,
+    discovery,
+    erasure,
+    errors,
+    media,
+    pauses,
+    sign_in,
+    threads,
+)
 from pausepoint.http.bodies import BodyBudget
 from pausepoint.http.guard import Guard, allowed_origins
 from pausepoint.http.identity.authenticator import Authenticate, Authenticator
@@ -46,7 +58,7 @@ def create_app(
     app.state.runtime = runtime
     app.state.lifecycle = lifecycle
     app.state.authenticator = authenticator
-    for routes in (agui, pauses, threads, media, audit, chap, console, sign_in, discovery):
+    for routes in (agui, pauses, threads, media, audit, chap, erasure, console, sign_in, discovery):
         app.include_router(routes.router)
     errors.add_handlers(app)
     app.add_middleware(BodyBudget, settings=settings)
