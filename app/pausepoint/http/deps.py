@@ -1,6 +1,8 @@
 """What routes are given."""
 
-from typing import Annotated, TypeVar
+import asyncio
+from collections.abc import Coroutine
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
@@ -18,6 +20,7 @@ from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import User
 from pausepoint.runs.runtime import Runtime
 
+T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -83,6 +86,24 @@ def _schema(model: type[BaseModel]) -> JsonObject:
         return {key: resolved(value) for key, value in (target | node).items() if key != "$ref"}
 
     return dict(resolved(schema))
+
+
+async def while_connected(request: Request, work: Coroutine[Any, Any, T]) -> T:
+    """Do `work`, and cancel it if the client leaves. For a request that waits, and has no body left to read."""
+
+    async def disconnect() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    working, leaving = asyncio.create_task(work), asyncio.create_task(disconnect())
+    try:
+        done, _ = await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        leaving.cancel()
+    if working not in done:
+        raise InvalidRequest("The connection closed before the answer was ready.")
+    return working.result()
 
 
 def json_response(value: Json, status: int = 200) -> Response:

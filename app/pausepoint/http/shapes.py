@@ -1,7 +1,13 @@
 """The base of the models that say what routes take and give, and the shapes that all routes share."""
 
+from typing import Annotated
+
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
+
+# Ids go into database keys, URLs and logs.
+ID_PATTERN = r"^[^\x00-\x1f\x7f]+$"
+Id = Annotated[str, Field(min_length=1, max_length=256, pattern=ID_PATTERN)]
 
 
 class Shape(BaseModel):
