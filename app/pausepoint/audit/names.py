@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import lru_cache
 from urllib.parse import quote, unquote
 
 SERVICE = "service:pausepoint"
@@ -41,6 +42,7 @@ def task(our_id: str) -> str:
     return f"tsk_{our_id.rpartition('_')[2]}"
 
 
+@lru_cache(maxsize=1024)
 def _escaped(name: str) -> str:
     escaped = quote(name, safe="@|+:/=", errors="surrogatepass")
     # A long name is cut and hashed. Percent-encoding never writes "%-", so this can equal no other name.
