@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvloop
 
-from tests.bench import chart, compare, decisions, load, long_log, streams
+from tests.bench import chart, compare, decisions, load, long_inbox, long_log, streams
 from tests.peers.servers import ModelServer
 from tests.support.process import ROOT
 
@@ -16,6 +16,7 @@ SECTIONS = {
     "streams": streams.many_streams,
     "delays": streams.token_delays,
     "log": long_log.growth,
+    "inbox": long_inbox.queries,
     "memory": streams.flat_memory,
 }
 

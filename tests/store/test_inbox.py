@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import delete, select
 
 from pausepoint import Agent, tool
-from pausepoint.pauses.call import User
+from pausepoint.pauses.call import Stage, User
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.store import inbox, listing, tables, threads
 from pausepoint.store.database import Database
@@ -33,6 +33,14 @@ def mail(note: str) -> str:
 @tool(requires_confirmation=True, approvers=["lead", "finance"], quorum=2)
 def wire(note: str) -> str:
     return "Wired."
+
+
+@tool(
+    requires_confirmation=True,
+    stages=[Stage(["lead"], escalate_after=3600, escalate_to=["chief"]), Stage(["finance"])],
+)
+def buy(note: str) -> str:
+    return "Bought."
 
 
 def respond(prompt):
@@ -70,7 +78,7 @@ class Office:
 
 @pytest.fixture
 def office(serve, database):
-    agent = Agent("office", model=ScriptedModel(then=respond), tools=[mail, wire])
+    agent = Agent("office", model=ScriptedModel(then=respond), tools=[mail, wire, buy])
     return Office(serve(agent, jwt_secret=SECRET), database)
 
 
@@ -96,6 +104,15 @@ def test_counts_and_lists_agree_on_whom_each_pause_waits_for(office):
     assert office.notes(User("eve"), everyone=True) == ["b1", "b2", "a1", "a2", "a3"]
     with office.database.reading() as connection:
         assert inbox.open_by_thread(connection, "office", "ada", ["a1", "b1"]) == {"a1": 3}
+
+
+def test_a_pause_moves_to_the_inbox_of_its_next_stage_and_stays_visible_to_the_last(office):
+    fay, chief = User("fay", frozenset({"finance"})), User("cy", frozenset({"chief"}))
+    office.ask("ada", ("buy", "a1"))
+    assert [office.counts(user) for user in (BOB, GRACE, fay, chief)] == [(1, 0, 0)] * 2 + [(0, 0, 0)] * 2
+    office.answer("a1", GRACE, YES)
+    assert [office.counts(user) for user in (BOB, GRACE, fay)] == [(0, 1, 0), (0, 1, 0), (1, 0, 0)]
+    assert [office.notes(user, waiting_for="me") for user in (BOB, GRACE, fay)] == [[], [], ["a1"]]
 
 
 def test_a_search_finds_text_as_it_was_typed(office):
@@ -152,8 +169,8 @@ def test_other_peoples_pauses_cost_an_inbox_nothing(office, database_url):
         return len(taken)
 
     alone = steps()
-    copy_pauses(office.database, office.page(User("eve"))[0].key, 2000)
-    assert office.counts(User("eve")) == (2001, 0, 0)
+    copy_pauses(office.database, office.page(User("eve"))[0].key, 20_000)
+    assert office.counts(User("eve")) == (20_001, 0, 0)
     assert steps() < alone * 1.2
 
 

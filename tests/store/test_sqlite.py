@@ -84,7 +84,7 @@ def test_compacting_leaves_no_byte_of_what_was_deleted(database):
 
 
 def test_the_clock_can_be_moved(database):
-    for days in (1, 2):
-        database.advance_clock(86400)
+    for days in (0, 1, 2):
         with database.reading() as connection:
             assert connection.scalar(select(Now())) - time.time() == pytest.approx(days * 86400, abs=600)
+        database.advance_clock(86400)

@@ -1,10 +1,6 @@
-from dataclasses import replace
+from sqlalchemy import Double, Text, cast, insert, literal, select, true
 
-from sqlalchemy import select
-
-from pausepoint.ids import new_id
-from pausepoint.pauses.thread import Thread
-from pausepoint.store import leases, tables, threads
+from pausepoint.store import leases, tables
 from pausepoint.store.database import Database
 
 
@@ -26,13 +22,21 @@ def stop_is_stored(url):
 
 def copy_pauses(database, key, count):
     """Store `count` more threads like this one, each with pauses of its own. The log is not told."""
-    with database.writing() as connection:
-        model = threads.load(connection, key)
-        for n in range(count):
-            copy = replace(model, key=key._replace(thread_id=new_id("copy")), revision=new_id("rev"))
-            calls = [
-                replace(each, id=new_id("call"), pause_id=new_id("pause"), created_at=model.now + n / 1e6)
-                for each in model.calls.values()
-            ]
-            copy.calls = {each.id: each for each in calls}
-            threads.save(connection, Thread(key=copy.key, now=model.now), copy, 0)
+    numbers = select(literal(0).label("n")).cte(recursive=True)
+    numbers = numbers.union_all(select(numbers.c.n + 1).where(numbers.c.n < count - 1))
+    n, its_calls = numbers.c.n, select(tables.calls.c.id).where(tables.calls.c.thread == key.id)
+
+    def copied(column):
+        if column.name in ("id", "thread", "thread_id", "call", "pause_id", "place"):
+            return column + "_" + cast(n, Text)
+        return column - cast(n, Double) if column.name in ("created_at", "closed_at") else column
+
+    with database.writing(600) as connection:
+        for table, its in [
+            (tables.threads, tables.threads.c.id == key.id),
+            (tables.calls, tables.calls.c.thread == key.id),
+            (tables.audiences, tables.audiences.c.call.in_(its_calls)),
+            (tables.search_texts, tables.search_texts.c.call.in_(its_calls)),
+        ]:
+            rows = select(*map(copied, table.c)).select_from(table.join(numbers, true())).where(its)
+            connection.execute(insert(table).from_select(table.c, rows))

@@ -126,6 +126,8 @@ class Database:
         if self._file is None:
             raise ConfigurationError("Only SQLite's clock can be moved; PostgreSQL keeps its own time.")
         self._file.clock_offset += seconds
+        # A connection takes its clock when it is opened.
+        self.close()
 
     def close(self) -> None:
         """Drop the connections, each in use when its transaction ends. The next transaction opens a new one."""

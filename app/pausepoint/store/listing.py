@@ -96,8 +96,8 @@ def _listing(key: ThreadKey, call: Call) -> _Listing:
     state = State.of(call.status)
     # A call that needed nobody is listed once its outcome is unknown, and has no closing time.
     closed_at = None if state is State.OPEN else call.closed_at or call.created_at
-    roles = call.rules.approvers
-    decides = {of_user(key.owner): not roles} | {of_role(role): True for role in roles}
+    roles = call.approvers
+    decides = {of_user(key.owner): not roles} | {of_role(role): role in roles for role in call.audience}
     return _Listing(state, closed_at, people(_involved(key, call)), decides)
 
 
@@ -108,4 +108,5 @@ def _involved(key: ThreadKey, call: Call) -> list[str]:
 def _words(key: ThreadKey, call: Call) -> list[Json]:
     """Only what everyone who sees the pause may read: a search would give the rest away."""
     ids = (call.pause_id, call.id, key.thread_id)
-    return [call.name, *ids, *_involved(key, call), call.arguments, call.edited or {}]
+    names = filter(None, dict.fromkeys([call.owner_name, *(decision.name for decision in call.decisions)]))
+    return [call.name, *ids, *_involved(key, call), *names, call.arguments, call.edited or {}]

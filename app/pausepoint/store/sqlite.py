@@ -71,6 +71,8 @@ class File:
             self._path, self._timeout, isolation_level=None, check_same_thread=False, factory=SqliteDriver
         )
         connection.file = self
+        if self.clock_offset:
+            connection.create_function("julianday", 1, self._moved_clock)
         try:
             self._enter_wal(connection)
             connection.executescript(
@@ -84,6 +86,9 @@ class File:
             connection.close()
             raise
         return connection
+
+    def _moved_clock(self, _: str) -> float:
+        return (time.time() + self.clock_offset) / 86400 + _UNIX_EPOCH_AS_JULIAN_DAY
 
     def _enter_wal(self, connection: sqlite3.Connection) -> None:
         """Changing the journal mode ignores the busy time-out, and workers that start together all try it."""
@@ -101,7 +106,6 @@ class File:
 class SqliteDriver(sqlite3.Connection):
     file: File
     _wait = 0.0
-    _clock_is_moved = False
 
     def is_alive(self) -> bool:
         return True
@@ -111,9 +115,6 @@ class SqliteDriver(sqlite3.Connection):
         if (wait := round(wait, 1)) != self._wait:
             self.execute(f"PRAGMA busy_timeout = {int(wait * 1000)}")
             self._wait = wait
-        if self.file.clock_offset and not self._clock_is_moved:
-            self.create_function("julianday", 1, self._moved_clock)
-            self._clock_is_moved = True
         self.execute("BEGIN IMMEDIATE" if write else "BEGIN")
         if write and self.file.needs_checkpoint():
             self.file.checkpoint()
@@ -129,6 +130,3 @@ class SqliteDriver(sqlite3.Connection):
 
     def fetch(self, statements: Sequence[tuple[str, Values]]) -> list[list[Any]]:
         return [self.execute(sql, values).fetchall() for sql, values in statements]
-
-    def _moved_clock(self, _: str) -> float:
-        return (time.time() + self.file.clock_offset) / 86400 + _UNIX_EPOCH_AS_JULIAN_DAY

@@ -62,8 +62,8 @@ calls = Table(
     Index("calls_expiring", "expires_at", sqlite_where=_EXPIRING, postgresql_where=_EXPIRING),
 )
 
-# Whose inbox lists a pause: "user:<owner>", and "role:<name>" for each approver role. What the inbox is
-# filtered by is repeated here, so that a filter which matches little costs one pass over one index.
+# Whose inbox lists a pause: "user:<owner>", and "role:<name>" for each role of its stages so far.
+# What the inbox is filtered by is repeated here, so that a filter which matches little reads one index.
 audiences = Table(
     "audiences",
     metadata,
@@ -108,7 +108,6 @@ grants = Table(
     Column("owner", Text, nullable=False),
     Column("giver", Text, nullable=False),
     Column("tool", Text, nullable=False),
-    Column("revision", Text, nullable=False),
     Column("expires_at", Double, nullable=False),
     Column("data", Text, nullable=False),
     Index("grants_by_owner", "agent", "owner", "tool"),

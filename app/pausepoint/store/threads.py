@@ -10,12 +10,11 @@ from itertools import compress, islice
 from typing import NamedTuple
 
 from pydantic_core import from_json
-from sqlalchemy import Connection, Double, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Double, bindparam, delete, exists, insert, select, update
 from sqlalchemy.dialects import postgresql
 
 from pausepoint import jsonvalue
 from pausepoint.pauses.answers import text_of
-from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import Message, Thread, ThreadKey
 from pausepoint.store import listing
 from pausepoint.store.database import Now
@@ -172,9 +171,11 @@ def summaries(
     connection: Connection, agent: str, owner: str, limit: int, offset: int, text: str | None = None
 ) -> list[Summary]:
     """Most recently changed first. With `text`, those whose title has it, in any letter case."""
+    # A toolbox's call has a thread with no messages, and so has a deleted thread that keeps an unknown call.
+    has_messages = exists().where(messages.c.thread == threads.c.id)
     newest = (
         select(threads.c.thread_id, threads.c.title, threads.c.created_at, threads.c.updated_at)
-        .where(threads.c.agent == agent, threads.c.owner == owner)
+        .where(threads.c.agent == agent, threads.c.owner == owner, has_messages)
         .order_by(threads.c.updated_at.desc(), threads.c.id)
     )
     if text is None:
@@ -212,7 +213,7 @@ def _call_changes(before: Thread, after: Thread) -> Iterator[Statement]:
         row = {
             "status": call.status.value,
             "pause_id": call.pause_id,
-            "expires_at": call.expires_at if call.status is Status.OPEN else None,
+            "expires_at": call.wake_at,
             "data": write_call(call),
         }
         if old is None:

@@ -23,7 +23,6 @@ def upgrade() -> None:
         Column("owner", Text, nullable=False),
         Column("giver", Text, nullable=False),
         Column("tool", Text, nullable=False),
-        Column("revision", Text, nullable=False),
         Column("expires_at", Double, nullable=False),
         Column("data", Text, nullable=False),
         Index("grants_by_owner", "agent", "owner", "tool"),

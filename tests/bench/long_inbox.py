@@ -1,0 +1,75 @@
+"""The inbox with 20,000 open pauses and 100,000 closed ones, on both databases."""
+
+import time
+from contextlib import closing
+from statistics import median
+
+from pausepoint import Agent, testing, tool
+from pausepoint.pauses.thread import ThreadKey
+from pausepoint.store.database import Database
+from tests.support.postgres import Postgres
+from tests.support.server import SECRET, Server
+from tests.support.storage import copy_pauses
+
+OPEN, CLOSED = 20_000, 100_000
+# Grace may decide them all. Bob has one pause of his own.
+REQUESTS = [
+    ("grace", "?waitingFor=me"),
+    ("grace", "/counts"),
+    ("grace", "?q=parcel"),
+    ("grace", "?q=nowhere"),
+    ("grace", "?waitingFor=others"),
+    ("grace", "?status=closed"),
+    ("grace", "?status=closed&q=nowhere"),
+    ("grace", "?status=all&tool=other"),
+    ("bob", ""),
+    ("bob", "/counts"),
+]
+
+
+@tool(requires_confirmation=True, approvers=["lead"])
+def refund(order: str, amount: int, reason: str) -> str:
+    return "Refunded."
+
+
+def respond(prompt):
+    if prompt.messages[-1]["role"] == "tool":
+        return "Done."
+    return testing.call("refund", order="A17", amount=25, reason="The parcel came late, and was damaged.")
+
+
+def measure(url):
+    agent = Agent("support", model=testing.ScriptedModel(then=respond), tools=[refund])
+    with (
+        testing.serve(agent, database_url=url, jwt_secret=SECRET) as client,
+        Server(client.url, "support", SECRET, None) as server,
+        closing(Database(url)) as database,
+    ):
+        people = {"grace": server.http_as("grace", "lead"), "bob": server.http_as("bob")}
+        server.page(user="bob").say("Refund.")
+        server.page("open").say("Refund.")
+        [pause] = server.page("closed").say("Refund.").interrupts
+        answer = {"status": "resolved", "payload": {"approved": False}}
+        people["grace"].post(f"/api/pauses/{pause['id']}/answer", json=answer).raise_for_status()
+        server.page("closed").run()
+        for thread, count in (("closed", CLOSED), ("open", OPEN)):
+            copy_pauses(database, ThreadKey("support", "ada", thread), count)
+        if not database.is_sqlite:
+            with database.writing(600) as connection:
+                connection.exec_driver_sql("ANALYZE")
+        assert people["grace"].get("/api/pauses/counts").json()["waitingForMe"] == OPEN + 2
+
+        def milliseconds(user, query):
+            began = time.perf_counter()
+            people[user].get(f"/api/pauses{query}").raise_for_status()
+            return (time.perf_counter() - began) * 1000
+
+        return [median(milliseconds(*request) for _ in range(15)) for request in REQUESTS]
+
+
+async def queries(model, folder, http):
+    with Postgres() as cluster:
+        columns = [measure(url) for url in (f"sqlite:///{folder}/inbox.db", cluster.url())]
+    print("| Who | `GET /api/pauses` | SQLite | PostgreSQL |")
+    for (user, query), *figures in zip(REQUESTS, *columns, strict=True):
+        print(f"| {user} | `{query}` | {' | '.join(f'{each:.0f} ms' for each in figures)} |")
