@@ -15,6 +15,7 @@ PACKAGE = ROOT / "app" / "pausepoint"
 LAYERS = [
     {"__init__", "__main__", "cli", "client", "testing", "demo", "config", "ag2"},
     {"http"},
+    {"agui"},
     {"notify"},
     {"runs"},
     {"engines"},
@@ -22,7 +23,6 @@ LAYERS = [
     {"store"},
     {"agents"},
     {"models"},
-    {"agui"},
     {"policy"},
     {"pauses"},
     {"settings", "telemetry"},
@@ -60,6 +60,7 @@ def test_sql_is_written_only_in_the_store():
 def test_the_public_names():
     assert {name for name in pausepoint.__all__ if getattr(pausepoint, name)} == {
         *("Agent", "BaseAgent", "AG2Agent", "RemoteAgent", "MCPServer", "OpenAIModel", "PredictState"),
+        *("Allow", "Ask", "Deny", "Stage", "Toolbox"),
         *(
             "tool",
             "ask_user",

@@ -12,13 +12,15 @@ if TYPE_CHECKING:
     from pausepoint.agents.providers import ContextProvider
     from pausepoint.agents.results import Media
     from pausepoint.agents.stock_providers import FileProvider, TimeProvider
+    from pausepoint.agents.toolbox import Toolbox
     from pausepoint.client import AsyncClient, Client, ClientError
     from pausepoint.engines.ag2 import AG2Agent
     from pausepoint.engines.remote import RemoteAgent
     from pausepoint.errors import ConfigurationError, ModelError, OutcomeUnknown, PausepointError, ToolError
     from pausepoint.http.app import create_app
     from pausepoint.models.openai import OpenAIModel
-    from pausepoint.pauses.call import User
+    from pausepoint.pauses.call import Stage, User
+    from pausepoint.policy.results import Allow, Ask, Deny
     from pausepoint.settings import Settings
 
 # Imported on first use, so that a client or a command does not pay for the server, nor anyone for an extra.
@@ -31,25 +33,30 @@ _EXPORTS = {
     "agents.providers": ["ContextProvider"],
     "agents.results": ["Media"],
     "agents.stock_providers": ["FileProvider", "TimeProvider"],
+    "agents.toolbox": ["Toolbox"],
     "client": ["AsyncClient", "Client", "ClientError"],
     "engines.ag2": ["AG2Agent"],
     "engines.remote": ["RemoteAgent"],
     "errors": ["ConfigurationError", "ModelError", "OutcomeUnknown", "PausepointError", "ToolError"],
     "http.app": ["create_app"],
     "models.openai": ["OpenAIModel"],
-    "pauses.call": ["User"],
+    "pauses.call": ["Stage", "User"],
+    "policy.results": ["Allow", "Ask", "Deny"],
     "settings": ["Settings"],
 }
 
 __all__ = [
     "AG2Agent",
     "Agent",
+    "Allow",
+    "Ask",
     "AsyncClient",
     "BaseAgent",
     "Client",
     "ClientError",
     "ConfigurationError",
     "ContextProvider",
+    "Deny",
     "FileProvider",
     "MCPServer",
     "Media",
@@ -61,8 +68,10 @@ __all__ = [
     "RemoteAgent",
     "RunContext",
     "Settings",
+    "Stage",
     "TimeProvider",
     "ToolError",
+    "Toolbox",
     "User",
     "ask_user",
     "create_app",

@@ -17,14 +17,13 @@ from pausepoint.engines.ag2.seat import Asked, Conversable, Seat
 from pausepoint.errors import ConfigurationError, InvalidAnswer, InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses import outcomes, resolver
+from pausepoint.pauses import halts, outcomes, resolver
 from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.call import Call, Rules, User
 from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.thread import Thread, ThreadKey
-from pausepoint.runs import decide
+from pausepoint.runs import repository
 from pausepoint.settings import Settings, load_settings
-from pausepoint.store import threads
 from pausepoint.store.database import Database
 from pausepoint.store.migrate import migrate
 
@@ -51,32 +50,32 @@ def record_turns(
         raise ConfigurationError(f"The name {name!r} must be 1 to 64 letters, digits, _ or -.")
     if not user or not user.isprintable():
         raise ConfigurationError("user must be the name of the person who decides.")
-    book = _Book(ThreadKey(name, user, new_id("script")), settings or load_settings())
-    hook = _Hook(Seat(agent), book, ask)
+    thread = _ScriptThread(ThreadKey(name, user, new_id("script")), settings or load_settings())
+    hook = _Hook(Seat(agent), thread, ask)
     agent.generate_reply, agent.a_generate_reply = hook.generate_reply, hook.a_generate_reply
 
 
-class _Book:
+class _ScriptThread:
     """A script's turns, as one thread. None is ever stored open, so no inbox offers it and no server runs it."""
 
     def __init__(self, key: ThreadKey, settings: Settings) -> None:
         self._database = Database(settings.database_url)
         weakref.finalize(self, self._database.close)
-        self._ledger = Ledger(settings.signing_key)
+        self._repository = repository.Repository(self._database, Ledger(settings.signing_key), None, 0)
         self._key = key
         self._lock = threading.Lock()
         migrate(self._database)
         with self._database.writing() as connection:
-            self._ledger.check(connection, [key.agent])
+            self._repository.ledger.check(connection, [key.agent])
 
     def claim(self, turn: Call, answer: Answer, tools: turns.Tools) -> Call:
         """Raises `InvalidAnswer`, and then has stored nothing."""
         with self._changing() as thread:
+            if halt := halts.in_force(thread.halts, self._key.agent, turn):
+                raise halt.error()
             thread.add(replace(turn, shown=True))
             person, signature = User(self._key.owner), turns.TurnSignature(tools)
-            decide.decide(
-                thread, resolver.resolve_one(thread, thread.calls[turn.id], answer, signature, person)
-            )
+            thread.decide(resolver.resolve_one(thread, thread.calls[turn.id], answer, signature, person))
             return thread.apply(turn.id, Event.START, attempts=1)
 
     def end(self, turn: Call, event: Event, result: str) -> None:
@@ -87,13 +86,11 @@ class _Book:
     def _changing(self) -> Iterator[Thread]:
         with self._lock:
             with self._database.reading() as connection:
-                before = threads.load(connection, self._key)
+                before = repository.read(connection, self._key)
             after = before.draft(before.now)
             yield after
-            after.revision = new_id("rev")
             with self._database.writing() as connection:
-                threads.save(connection, before, after, lease_seconds=0)
-                self._ledger.record(connection, after.key, after.transitions, after.now)
+                self._repository.write(connection, before, after)
 
 
 @dataclass(slots=True)
@@ -106,9 +103,9 @@ class _Ending:
 class _Hook:
     """Stands in for an agent's two ways to reply, and deals with the turns that its seat raises."""
 
-    def __init__(self, seat: Seat, book: _Book, ask: Ask | None) -> None:
+    def __init__(self, seat: Seat, thread: _ScriptThread, ask: Ask | None) -> None:
         self._seat = seat
-        self._book = book
+        self._thread = thread
         self._ask = ask
         self._generate, self._a_generate = seat.agent.generate_reply, seat.agent.a_generate_reply
 
@@ -132,7 +129,7 @@ class _Hook:
                 if again:
                     ending.reply = self._generate(**again)
         finally:
-            self._book.end(claimed, ending.event, ending.result)
+            self._thread.end(claimed, ending.event, ending.result)
         return ending.reply
 
     async def a_generate_reply(
@@ -159,7 +156,7 @@ class _Hook:
                 if again:
                     ending.reply = await self._a_generate(**again)
         finally:
-            await asyncio.to_thread(self._book.end, claimed, ending.event, ending.result)
+            await asyncio.to_thread(self._thread.end, claimed, ending.event, ending.result)
         return ending.reply
 
     def _history(self, given: list[JsonObject] | None, sender: Conversable) -> list[JsonObject]:
@@ -177,7 +174,7 @@ class _Hook:
         """None if a person must be asked again. A function would only give the same answer, so that raises."""
         answer = Answer(content=said) if isinstance(said, str) else Answer(payload=said)
         try:
-            return self._book.claim(turn, answer, self._seat.tools)
+            return self._thread.claim(turn, answer, self._seat.tools)
         except InvalidAnswer as error:
             if self._ask:
                 raise

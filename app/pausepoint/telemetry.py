@@ -5,9 +5,10 @@ import logging
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from datetime import UTC, datetime
 
+from opentelemetry import context as otel_context
 from opentelemetry import trace
 
 # The agent, thread and run that the current task works for.
@@ -50,6 +51,16 @@ def configure_logging(style: str | None, level: str) -> None:
     handler.setFormatter(TextFormatter() if as_text else JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("pausepoint").setLevel(level.upper())
+
+
+def trace_only_context(*, traced: bool = True) -> Context:
+    """An empty context for a new task, in which spans and log lines still belong to the current request."""
+    context = Context()
+    if traced:
+        context.run(log_fields.set, log_fields.get())
+        if (current := trace.get_current_span()).get_span_context().is_valid:
+            context.run(otel_context.attach, trace.set_span_in_context(current, otel_context.Context()))
+    return context
 
 
 @contextmanager

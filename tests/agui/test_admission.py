@@ -2,10 +2,10 @@
 
 import pytest
 
+from pausepoint.agui.admission import admit
 from pausepoint.errors import InvalidAnswer
 from pausepoint.pauses import resolver
 from pausepoint.pauses.answers import Answer
-from pausepoint.runs.admission import admit
 from tests.support import build
 from tests.support.build import OWNER, assistant, holder, ids, pause, request, thread, tool, user
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pausepoint.runs import history
+from pausepoint.agui import history
 from tests.support.build import assistant, call, holder, ids, messages, thread, tool, user
 
 U1, U2, U3 = user("u1"), user("u2"), user("u3")

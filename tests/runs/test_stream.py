@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 
 from pausepoint import Agent, Media, ModelError
+from pausepoint.agui import listener
 from pausepoint.models import CallArguments, CallStart, Notice, Reasoning, Text, Usage
-from pausepoint.runs import listener
 from pausepoint.testing import ScriptedModel, call
 from tests.support.page import reply, user
 from tests.support.shop import LOCATE, REFUND, YES, Shop

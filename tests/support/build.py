@@ -10,7 +10,7 @@ from pausepoint.agui.request import read_request
 from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.call import Call, Kind, Pause, Rules, Style, User
 from pausepoint.pauses.conversation import wire_call
-from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.lifecycle import Phase, Status
 from pausepoint.pauses.thread import Inputs, Progress, Thread, ThreadKey
 
 NOW = 1000.0
@@ -55,8 +55,7 @@ def thread(*items, now=NOW, unseen=(), owes=None, state=None, inputs=None):
     calls = {item.id: item for item in items if isinstance(item, Call)}
     progress = Progress(
         unseen=tuple(unseen),
-        due=owes is not None,
-        fresh=owes == "reply",
+        phase={None: Phase.IDLE, "reply": Phase.NEW_TURN, "step": Phase.WORKING}[owes],
         state=state,
         inputs=Inputs(**inputs or {}),
     )

@@ -12,13 +12,13 @@ from pydantic import PydanticUserError, TypeAdapter
 
 from pausepoint import jsonvalue
 from pausepoint.agents.function import tool as declare_tool
+from pausepoint.agents.options import Declaration
 from pausepoint.agents.providers import Providers, TokenCounter, estimate_tokens
 from pausepoint.agents.tool import Tool, Toolset
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
 from pausepoint.models.protocol import Model, PydanticAIModel, is_model
 from pausepoint.pauses.call import Call, Kind, User, role_names
-from pausepoint.pauses.resolver import Signature
 
 Lifespan: TypeAlias = Callable[[], AbstractAsyncContextManager[Any]]
 
@@ -73,8 +73,8 @@ class BaseAgent(ABC):
         return self.access is None or not self.access.isdisjoint(user.roles)
 
     @abstractmethod
-    async def signature(self, call: Call) -> Signature | None:
-        """What checks an answer to this pause; None if its tool is gone or changed."""
+    async def signature(self, call: Call) -> Declaration | None:
+        """This call's tool, wherever it runs; None if it is gone or changed."""
 
     async def find_tool(self, call: Call) -> Tool | None:
         """The server's tool for this call; None if it is gone or changed."""
@@ -114,6 +114,8 @@ class ToolHolder(BaseAgent):
         self.toolsets = [item for item in given if isinstance(item, Toolset)]
         self.tools = [self._as_tool(item) for item in given if not isinstance(item, Toolset)]
         self._reserved = reserved
+        # Every tool that has been seen, for a question that must not wait for an MCP server.
+        self.known_names: set[str] = set()
         self._by_name = self._index(self.tools)
 
     async def current_tools(self) -> dict[str, Tool]:
@@ -129,7 +131,7 @@ class ToolHolder(BaseAgent):
         tool = tool and await tool.latest()
         return tool if tool is not None and tool.accepts(call) else None
 
-    async def signature(self, call: Call) -> Signature | None:
+    async def signature(self, call: Call) -> Declaration | None:
         return await self.find_tool(call)
 
     async def start(self) -> None:
@@ -145,6 +147,7 @@ class ToolHolder(BaseAgent):
 
     def _index(self, tools: Sequence[Tool]) -> dict[str, Tool]:
         self._require_distinct("tools", [*(tool.name for tool in tools), *self._reserved])
+        self.known_names.update(tool.name for tool in tools)
         return {tool.name: tool for tool in tools}
 
     def _require_distinct(self, what: str, names: list[str]) -> None:

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
 from pausepoint.agents.function import FunctionTool
-from pausepoint.agents.tool import Policy
+from pausepoint.agents.options import ToolOptions
 from pausepoint.errors import ToolError
 from pausepoint.pauses.call import Kind
 
@@ -43,4 +43,4 @@ def _ask_user(
     raise ToolError("ask_user is answered by a person, and has no function to call.")
 
 
-ask_user = FunctionTool(_ask_user, Policy(kind=Kind.USER_FEEDBACK), name="ask_user")
+ask_user = FunctionTool(_ask_user, ToolOptions(kind=Kind.USER_FEEDBACK), name="ask_user")

@@ -1,7 +1,7 @@
 """What a tool, a predicate or a context provider is told about its run."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import Json
@@ -18,15 +18,26 @@ class Channel(Protocol):
 
 @dataclass(kw_only=True)
 class RunContext:
-    """`state` and `forwarded_props` come from the client, and must not be trusted."""
+    """What a tool, a policy, a predicate or a context provider is told about its run.
 
-    # The thread's owner, who need not be the person who approved.
+    Attributes:
+        user: The thread's owner, who need not be the person who approved.
+        state: The JSON that is shared with the page. It comes from the client, so do not trust it.
+        forwarded_props: The request's `forwardedProps`. Do not trust these either.
+        deps: What the agent's `lifespan` yielded.
+        approved_by: In a tool, the ids of those who approved the call, in order; under a grant, its giver's.
+        basis: In a tool, the `basis` of the policy's `Ask`, with which to make a write conditional.
+    """
+
     user: User
     thread_id: str
     tool_call_id: str | None = None
     state: Json = field(default_factory=dict)
     forwarded_props: Json = field(default_factory=dict)
     channel: Channel | None = field(default=None, repr=False)
+    deps: Any = field(default=None, repr=False)
+    approved_by: list[str] = field(default_factory=list)
+    basis: Json = None
 
     @property
     def idempotency_key(self) -> str | None:
@@ -54,4 +65,5 @@ class RunContext:
             state=jsonvalue.copy(self.state),
             forwarded_props=jsonvalue.copy(self.forwarded_props),
             channel=channel,
+            deps=self.deps,
         )

@@ -15,9 +15,9 @@ from pausepoint.agents.parameters import Parameters
 from pausepoint.agents.tool import Tool
 from pausepoint.errors import ConfigurationError, InvalidValue, ToolError
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.answers import MASK
+from pausepoint.pauses.answers import MASK, Secrets
 from pausepoint.pauses.call import Call, Kind, Rules, Stage
-from pausepoint.pauses.resolver import Filled, Secrets
+from pausepoint.pauses.kinds import Filled
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -47,7 +47,7 @@ class FunctionTool(Tool, Generic[P, R]):
         self._arguments = Parameters([p for p in parameters.values() if p.name not in user_input_fields])
         self._form = Parameters(asked, self.secret_fields)
         self.takes_context = bool(self._context_names)
-        self.blocks = not inspect.iscoroutinefunction(function)
+        self.blocks = calling.blocks(function)
         self.form_schema = self._form.schema if asked else None
         self._check_fields(parameters, options)
         inner = _inner(function)

@@ -1,13 +1,14 @@
 """A tool's options. Python tools, MCP tools, AG2 calls and remote agents all have their rules read here."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, Protocol, TypeAlias, TypedDict
 
 from pausepoint.agents.context import RunContext
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.call import Gate, Kind, Rules, Stage, is_seconds
+from pausepoint.pauses.kinds import Signature
 from pausepoint.policy.results import Result
 
 Predicate: TypeAlias = Callable[[RunContext, JsonObject], bool | Awaitable[bool]]
@@ -66,7 +67,8 @@ class ToolOptions:
             raise ConfigurationError(
                 "a policy alone says whether to ask, and whom: give approvers, quorum, stages and grantable to its Ask"
             )
-        if self.kind is not Kind.CONFIRMATION and (rules.quorum > 1 or rules.stages or rules.grantable):
+        counted = rules.quorum > 1 or rules.stages or rules.grantable
+        if counted and self.kind not in (Kind.CONFIRMATION, Kind.TURN):
             raise ConfigurationError("only a confirmation can have a quorum, stages or grants")
         if self.kind is Kind.EXTERNAL and (rules.approvers or self.idempotent or self.timeout):
             raise ConfigurationError(
@@ -84,6 +86,13 @@ class ToolOptions:
         return Gate.POLICY if self.policy else Gate.PREDICATE if self.predicate else Gate.ALWAYS
 
 
+class Declaration(Signature, Protocol):
+    """A call's tool as this release declares it: what it accepts, and its options."""
+
+    @property
+    def options(self) -> ToolOptions: ...
+
+
 def rule_for(rules: Mapping[str, Rule], name: str) -> Rule:
     """A tool's own rule overrides the one for every tool key by key, so that a message drops no approvers."""
     own = rules.get(name, {})
@@ -95,6 +104,25 @@ def rule_for(rules: Mapping[str, Rule], name: str) -> Rule:
         shared = {key: value for key, value in shared.items() if key not in replaced}
     merged: Rule = {**shared, **own}  # type: ignore[typeddict-item]
     return merged
+
+
+def read_rules(rules: Mapping[str, Rule] | None, keys: Collection[str]) -> dict[str, ToolOptions]:
+    """Each named tool's options, with those for every tool under "*". A rule may have only `keys`."""
+    given = rules or {}
+    if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
+        raise ConfigurationError("rules must map names to values")
+    for name, rule in given.items():
+        if not isinstance(rule, Mapping):
+            raise ConfigurationError(f"the rules of {name} must map names to values")
+        for key in rule.keys() - keys:
+            raise ConfigurationError(f"the rules of {name} have {key!r}, but take only {', '.join(keys)}")
+    options = {}
+    for name in given:
+        try:
+            options[name] = confirmation(rule_for(given, name))
+        except ConfigurationError as error:
+            raise ConfigurationError(f"in the rules of {name}, {error}") from None
+    return options
 
 
 def confirmation(rule: Rule) -> ToolOptions:

@@ -1,7 +1,5 @@
 """What the server needs of any tool, wherever its code is."""
 
-import asyncio
-import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,27 +7,18 @@ from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 from pausepoint import jsonvalue
-from pausepoint.agents import calling
 from pausepoint.agents.context import RunContext
-from pausepoint.agents.options import Predicate as Predicate
 from pausepoint.agents.options import ToolOptions
 from pausepoint.errors import ConfigurationError, InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses import answers
-from pausepoint.pauses.call import Call, Kind, Rules
-from pausepoint.pauses.resolver import Filled, Secrets
-
-log = logging.getLogger(__name__)
+from pausepoint.pauses.answers import Secrets
+from pausepoint.pauses.call import Call, Kind, ToolTraits
+from pausepoint.pauses.kinds import Filled
 
 # What every provider accepts as a function's name.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _PROSE = ("description", "title", "examples")
 _SCHEMAS_BY_NAME = ("properties", "$defs")
-
-
-# Until every user of the old names has moved.
-Policy = ToolOptions
-make_rules = Rules.of
 
 
 class Tool(ABC):
@@ -53,14 +42,6 @@ class Tool(ABC):
         self.options = options
         # What the tool's source says of it, such as a title. The card shows this as that source's claim.
         self.hints: JsonObject = {}
-
-    @property
-    def policy(self) -> ToolOptions:
-        return self.options
-
-    @policy.setter
-    def policy(self, options: ToolOptions) -> None:
-        self.options = options
 
     @property
     def edit_schema(self) -> JsonObject:
@@ -95,28 +76,15 @@ class Tool(ABC):
         external = self.options.kind is Kind.EXTERNAL
         return jsonvalue.fingerprint([_shape(self.parameters), _shape(self.form_schema), external])
 
-    def response_schema(self, arguments: JsonObject) -> JsonObject | None:
-        match self.options.kind:
-            case Kind.CONFIRMATION:
-                return answers.confirmation_schema(self.edit_schema, self.options.rules)
-            case Kind.USER_FEEDBACK:
-                return answers.choice_schema(arguments["questions"])
-            case _:
-                return self.form_schema
-
-    async def pause_kind(self, ctx: RunContext, call_id: str, arguments: JsonObject) -> Kind | None:
-        if self.options.predicate is None:
-            return self.options.kind
-        try:
-            asks = await calling.call(
-                self.options.predicate, ctx.isolated(call_id), jsonvalue.copy(arguments)
-            )
-        except (Exception, asyncio.CancelledError):
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise
-            log.exception("the predicate of %s raised, so a person is asked", self.name)
-            asks = True
-        return None if asks is False else self.options.kind
+    @property
+    def traits(self) -> ToolTraits:
+        return ToolTraits(
+            fingerprint=self.fingerprint,
+            takes_context=self.takes_context,
+            concurrent=self.options.concurrent,
+            server=self.server,
+            read_only=self.read_only,
+        )
 
 
 @runtime_checkable

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from pausepoint.agents.agent import Agent, BaseAgent
+from pausepoint.agents.toolbox import Toolbox
 from pausepoint.engines.loop import ServedModel
 from pausepoint.engines.protocol import Engine, EngineAgent
 from pausepoint.engines.shortening import ContextWindow
@@ -19,15 +20,18 @@ log = logging.getLogger(__name__)
 
 
 class Catalog:
+    """The agents and toolboxes by name. It starts and closes them, and makes each run's engine."""
+
     def __init__(self, agents: Iterable[BaseAgent], settings: Settings) -> None:
         given = list(agents)
-        if not given or not all(isinstance(agent, Agent | EngineAgent) for agent in given):
+        if not given or not all(isinstance(agent, Agent | EngineAgent | Toolbox) for agent in given):
             raise ConfigurationError("Give a list of one or more agents to serve.")
         for name, count in Counter(agent.name for agent in given).items():
             if count > 1:
                 raise ConfigurationError(f"Two agents are named {name!r}.")
         self.agents = {agent.name: agent for agent in given}
-        self.first = given[0]
+        # The one that `/agui` runs.
+        self.first = next((agent for agent in given if not isinstance(agent, Toolbox)), given[0])
         self._settings = settings
         # By a model's name, or the identity of its object: agents that declare the same model share it.
         self._served: dict[str | int, ServedModel] = {}

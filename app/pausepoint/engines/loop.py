@@ -109,7 +109,7 @@ class ModelLoop:
             yield out.Done(result)
             return
         calls = [
-            await propose(d, response.message_id, tools.get(d.name), step.ctx, declared=d.name in declared)
+            await propose(d, response.message_id, tools.get(d.name), declared=d.name in declared)
             for d in response.drafts.values()
         ]
         yield out.Calls(calls, {"version": 1, "steps": taken + 1})

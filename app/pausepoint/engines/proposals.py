@@ -1,24 +1,59 @@
-"""From a call as the model wrote it to a call fit for the record."""
+"""What an engine proposes: a call with validated arguments, and what the gate needs to know of its tool."""
 
+import asyncio
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from pausepoint import jsonvalue
-from pausepoint.agents.context import RunContext
+from pausepoint.agents.options import ToolOptions
 from pausepoint.agents.tool import Tool
 from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses import outcomes
-from pausepoint.pauses.call import Call, Executor, Kind, Pause, ToolTraits
+from pausepoint.pauses.call import Call, Executor, Kind, Pause, Rules, Style
 from pausepoint.pauses.kinds import KINDS
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.recordable import MAX_DEPTH, check_recordable
+from pausepoint.pauses.recordable import MAX_DEPTH
+
+# Larger arguments are validated off the event loop.
+_LARGE_BYTES = 50_000
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """A call that has not passed the gate. `runs/gate.py` alone says whether it runs, pauses or is refused."""
+
+    call: Call
+    options: ToolOptions = field(default_factory=ToolOptions)
+    # What a person may send: the schema of an edit, or of a form's fields.
+    schema: JsonObject | None = None
+    secret_fields: tuple[str, ...] = ()
+    hints: JsonObject = field(default_factory=dict)
+    # Seconds after which whoever proposed it stops waiting.
+    lifetime: float | None = None
+    # Why it cannot be used, for the model to read.
+    problem: str | None = None
+
+    def paused(self, call: Call, rules: Rules, message: str | None, style: Style = Style.INTERRUPT) -> Call:
+        """`call` as an open pause. Every pause is built here."""
+        assert self.options.kind is not None
+        kind = KINDS[self.options.kind]
+        if self.lifetime is not None:
+            rules = replace(rules, expires_in=min(self.lifetime, rules.expires_in or self.lifetime))
+        pause = Pause(
+            kind=self.options.kind,
+            style=style,
+            message=jsonvalue.well_formed(message) if message else kind.default_message(call),
+            response_schema=kind.response_schema(call, self.schema, rules),
+            secret_fields=self.secret_fields,
+            hints=self.hints,
+            rules=rules,
+        )
+        return replace(call, status=Status.OPEN, pause=pause, pause_id=new_id("pause"))
 
 
 @dataclass(slots=True)
 class Draft:
-    """A call that is still arriving. Its id is ours: providers repeat theirs, or send none."""
+    """A call that is still arriving from a model. Its id is ours: providers repeat theirs, or send none."""
 
     name: str
     live: bool
@@ -27,9 +62,7 @@ class Draft:
     provider_fields: JsonObject = field(default_factory=dict)
 
 
-async def propose(
-    draft: Draft, message_id: str, tool: Tool | None, ctx: RunContext, *, declared: bool
-) -> Call:
+async def propose(draft: Draft, message_id: str, tool: Tool | None, *, declared: bool) -> Proposal:
     """`declared`: the client has a tool of this name, which counts only if the server has none."""
     text = "".join(draft.pieces)
     call = Call(
@@ -37,7 +70,6 @@ async def propose(
         message_id=message_id,
         name=draft.name,
         arguments={},
-        status=Status.CLAIMED,
         streamed=text if draft.live else None,
         shown=draft.live,
         provider_fields=draft.provider_fields,
@@ -45,12 +77,32 @@ async def propose(
     try:
         if tool is None and not declared:
             raise InvalidValue(f"There is no tool named {draft.name!r}")
-        arguments = parse_arguments(text)
-        if tool is None:
-            return _paused(replace(call, arguments=arguments), Kind.EXTERNAL)
-        return await _for_tool(replace(call, arguments=tool.validate(arguments)), tool, ctx)
+        call = replace(call, arguments=parse_arguments(text))
     except InvalidValue as error:
-        return replace(call, status=Status.INVALID, streamed=text, result=outcomes.invalid(f"{error}."))
+        return Proposal(replace(call, streamed=text), problem=str(error))
+    if tool is None:
+        return Proposal(replace(call, executor=Executor.CLIENT), ToolOptions(kind=Kind.EXTERNAL))
+    return await propose_call(call, tool)
+
+
+async def propose_call(call: Call, tool: Tool) -> Proposal:
+    """Validate a call's arguments for one of the server's tools."""
+    try:
+        if len(jsonvalue.encode(call.arguments)) > _LARGE_BYTES:
+            arguments = await asyncio.to_thread(tool.validate, call.arguments)
+        else:
+            arguments = tool.validate(call.arguments)
+    except InvalidValue as error:
+        return Proposal(call, problem=str(error))
+    kind = tool.options.kind
+    executor = Executor.CLIENT if kind is Kind.EXTERNAL else Executor.SERVER
+    return Proposal(
+        replace(call, arguments=arguments, validated=kind is not None, tool=tool.traits, executor=executor),
+        tool.options,
+        schema=tool.edit_schema if kind is Kind.CONFIRMATION else tool.form_schema,
+        secret_fields=tool.secret_fields,
+        hints=tool.hints,
+    )
 
 
 def parse_arguments(text: str) -> JsonObject:
@@ -63,36 +115,3 @@ def parse_arguments(text: str) -> JsonObject:
     if jsonvalue.deeper_than(arguments, MAX_DEPTH):
         raise InvalidValue(f"The arguments are more than {MAX_DEPTH} levels deep")
     return arguments
-
-
-async def _for_tool(call: Call, tool: Tool, ctx: RunContext) -> Call:
-    call = replace(
-        call,
-        tool=ToolTraits(fingerprint=tool.fingerprint, takes_context=tool.takes_context),
-        validated=tool.options.kind is not None,
-    )
-    kind = await tool.pause_kind(ctx, call.id, call.arguments)
-    if kind is None:
-        return call
-    if kind is not Kind.EXTERNAL:
-        check_recordable(call.arguments, "The arguments")
-    return _paused(
-        call,
-        kind,
-        hints=tool.hints,
-        message=tool.options.message or KINDS[kind].default_message(call),
-        response_schema=tool.response_schema(call.arguments),
-        secret_fields=tool.secret_fields,
-        rules=tool.options.rules,
-    )
-
-
-def _paused(call: Call, kind: Kind, **fields: Any) -> Call:
-    executor = Executor.CLIENT if kind is Kind.EXTERNAL else Executor.SERVER
-    return replace(
-        call,
-        status=Status.OPEN,
-        pause=Pause(kind=kind, **fields),
-        executor=executor,
-        pause_id=new_id("pause"),
-    )

@@ -1,6 +1,6 @@
 """What a run asks of an engine.
 
-    step(Step) -> deltas…, then Calls(calls, checkpoint) or Done(result, checkpoint)
+    step(Step) -> deltas…, then Calls(proposals, checkpoint) or Done(result, checkpoint)
 
 The checkpoint commits with the calls, and the next step may happen days later in another process. An engine
 object lives for one run, so it may cache what holds for a run but must keep nothing that a pause needs.
@@ -18,9 +18,11 @@ from typing import Protocol, TypeAlias
 
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agents.context import RunContext
+from pausepoint.engines.proposals import Proposal
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.protocol import Notice, Usage
 from pausepoint.pauses.call import Call, Content
+from pausepoint.pauses.halts import Halt
 from pausepoint.pauses.thread import Inputs, Message
 
 
@@ -39,7 +41,9 @@ class Step:
     # The person has spoken, or asked to regenerate, since that checkpoint.
     fresh: bool
     # And had stopped the work that the checkpoint describes.
-    halted: bool = False
+    new_turn: bool = False
+    # A halted member of a team takes no step.
+    halts: Sequence[Halt] = ()
     ctx: RunContext
     inputs: Inputs
 
@@ -141,9 +145,9 @@ class Leave:
 
 @dataclass(slots=True)
 class Calls:
-    """Each is OPEN (a pause), CLAIMED (needs nobody) or INVALID. With none, the next step follows at once."""
+    """What the engine proposes, for the gate to judge. With no calls, the next step follows at once."""
 
-    calls: Sequence[Call]
+    calls: Sequence[Proposal]
     checkpoint: Json
 
 

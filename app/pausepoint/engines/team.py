@@ -23,7 +23,7 @@ from pausepoint.engines.shortening import excerpt
 from pausepoint.errors import StepLimit
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json
-from pausepoint.pauses import conversation, outcomes
+from pausepoint.pauses import conversation, halts, outcomes
 from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.call import Call, CancelReason, Executor
 from pausepoint.pauses.lifecycle import Status
@@ -84,8 +84,8 @@ class Team:
         async with aclosing(self._leader.step(own)) as outputs:
             async for output in outputs:
                 if isinstance(output, out.Calls):
-                    waiting = [c for c in output.calls if c.name == DELEGATE and c.status is Status.CLAIMED]
-                    others = [call for call in output.calls if call not in waiting]
+                    waiting = [p.call for p in output.calls if p.call.name == DELEGATE and not p.problem]
+                    others = [proposal for proposal in output.calls if proposal.call not in waiting]
                     output = out.Calls(others, _dump(_Checkpoint(leader=output.checkpoint, waiting=waiting)))
                 yield output
 
@@ -96,12 +96,14 @@ class Team:
             {"id": new_id("msg"), "role": "user", "content": order.arguments["task"]}
         ]
         prompt = conversation.for_model(messages, step.calls)
-        own = replace(step, messages=prompt, checkpoint=saved.member, fresh=False, halted=False)
+        own = replace(step, messages=prompt, checkpoint=saved.member, fresh=False, new_turn=False)
         said = _Said()
         yield out.Enter((order.id,), (name,))
         try:
             if name not in self._members:
                 raise StepLimit(f"{name} is no longer a member of the team.")
+            if halts.in_force(step.halts, name):
+                raise StepLimit(f"An operator has halted {name}.")
             async with aclosing(self._members[name].step(own)) as outputs:
                 async for output in outputs:
                     said.note(output)
@@ -109,7 +111,9 @@ class Team:
                         ending = output.result
                     elif isinstance(output, out.Calls):
                         saved.member_messages, saved.member = [*messages, *said.messages()], output.checkpoint
-                        yield out.Calls([_under(order, call) for call in output.calls], _dump(saved))
+                        yield out.Calls(
+                            [replace(p, call=_under(order, p.call)) for p in output.calls], _dump(saved)
+                        )
                         return
                     else:
                         yield _attributed(order, output)
@@ -150,7 +154,7 @@ class _Said:
                 if "waiting" in output.checkpoint
                 else []
             )
-            for call in (*output.calls, *waiting):
+            for call in (*(proposal.call for proposal in output.calls), *waiting):
                 self._calls[call.id] = conversation.wire_call(
                     call.id, call.name, conversation.arguments_text(call)
                 )
@@ -180,7 +184,7 @@ class _Said:
 def _moved_on(step: Step, order: Call) -> bool:
     """The person stopped the member, spoke without answering it, or took the delegation out of the conversation."""
     unanswered = step.fresh and not any(call.decisions for call in step.outcomes)
-    return step.halted or unanswered or order.id not in conversation.call_ids(step.messages)
+    return step.new_turn or unanswered or order.id not in conversation.call_ids(step.messages)
 
 
 async def _abandon(saved: _Checkpoint, calls: Collection[Call]) -> AsyncGenerator[Output, None]:

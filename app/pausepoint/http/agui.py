@@ -7,10 +7,11 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from pausepoint.agui import handler
+from pausepoint.agui.listener import Listener
 from pausepoint.agui.request import read_request
 from pausepoint.http.deps import caller_of, documented_body, read_body, runtime_of
 from pausepoint.http.media import media_url
-from pausepoint.runs.listener import Listener
 
 router = APIRouter(tags=["runs"])
 
@@ -93,4 +94,5 @@ async def _run(request: Request, name: str | None) -> Response:
     body = await read_body(request, settings.max_body_bytes)
     run_request = read_request(body, max_depth=settings.max_json_depth, max_messages=settings.max_messages)
     run_request = replace(run_request, media_url=media_url(request, app, agent.name, run_request.thread_id))
-    return EventStream(await app.run(agent, user, run_request))
+    listener, _ = await handler.start(app.services, agent, user, run_request)
+    return EventStream(listener)

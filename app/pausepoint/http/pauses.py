@@ -20,7 +20,7 @@ from pausepoint.pauses import conversation, views
 from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.call import Call, User
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.thread import Message, Thread, ThreadKey
+from pausepoint.pauses.thread import Message, Thread
 from pausepoint.runs.runtime import Runtime
 from pausepoint.store import inbox
 
@@ -118,9 +118,10 @@ async def count_pauses(user: Caller, app: App, filters: OwnFilters) -> Response:
 async def get_pause(pause_id: str, user: Caller, app: App) -> Response:
     """One pause, with its result and the conversation that led to it."""
     await check_pause(app, user, pause_id)
-    thread, call = await app.desk.pause(pause_id, user)
+    thread, call = await app.commands.pause(pause_id, user)
     return json_response(
-        _view(thread.key, call, user) | views.present(result=call.result, messages=_lead_up(thread, call))
+        views.pause_for(thread.key, call, user)
+        | views.present(result=call.result, messages=_lead_up(thread, call))
     )
 
 
@@ -170,7 +171,9 @@ async def record_outcome(pause_id: str, request: Request, user: Caller, app: App
     """Record what really became of a call whose outcome is unknown."""
     body = await read_model(request, app, shapes.OutcomeBody)
     await check_pause(app, user, pause_id)
-    return json_response(_view(*await app.desk.settle(pause_id, body.outcome, body.note or "", user), user))
+    return json_response(
+        views.pause_for(*await app.commands.settle(pause_id, body.outcome, body.note or "", user), user)
+    )
 
 
 async def _page(app: Runtime, user: User, query: inbox.Query) -> Response:
@@ -181,7 +184,9 @@ async def _page(app: Runtime, user: User, query: inbox.Query) -> Response:
     shown = found[: query.limit]
     return json_response(
         {
-            "pauses": [_view(entry.key, entry.call, user) | {"position": entry.position} for entry in shown],
+            "pauses": [
+                views.pause_for(entry.key, entry.call, user) | {"position": entry.position} for entry in shown
+            ],
             "next": "{}~{}".format(*shown[-1].cursor) if len(found) > len(shown) else None,
         }
     )
@@ -192,11 +197,7 @@ async def _answer(app: Runtime, user: User, pause_id: str, body: shapes.AnswerBo
     await check_pause(app, user, pause_id)
     if not answer.cancelled:
         app.check_capacity(user)
-    return _view(*await app.desk.answer(pause_id, answer, user), user)
-
-
-def _view(key: ThreadKey, call: Call, user: User) -> JsonObject:
-    return views.pause(key, call) | {"mayDecide": call.may_decide(user, key.owner)}
+    return views.pause_for(*await app.commands.answer(pause_id, answer, user), user)
 
 
 def _lead_up(thread: Thread, call: Call) -> list[Message]:

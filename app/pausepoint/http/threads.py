@@ -42,17 +42,17 @@ async def list_threads(
 @router.post("/{thread_id:path}/cancel")
 async def cancel_thread(agent: str, thread_id: str, user: Caller, app: App) -> Response:
     """Stop the thread's run and cancel its open pauses. A function that has started still finishes."""
-    return json_response(views.thread(await app.desk.cancel(ThreadKey(agent, user.id, thread_id))))
+    return json_response(views.thread(await app.commands.cancel(ThreadKey(agent, user.id, thread_id))))
 
 
 @router.get("/{thread_id:path}")
 async def get_thread(agent: str, thread_id: str, user: Caller, app: App) -> Response:
     """Messages, state, open pauses and the last context report."""
-    return json_response(views.thread(await app.desk.thread(ThreadKey(agent, user.id, thread_id))))
+    return json_response(views.thread(await app.commands.thread(ThreadKey(agent, user.id, thread_id))))
 
 
 @router.delete("/{thread_id:path}", status_code=204)
 async def delete_thread(agent: str, thread_id: str, user: Caller, app: App) -> Response:
     """Cancel the thread's pauses and delete it. Its records stay in the audit log."""
-    await app.desk.delete(ThreadKey(agent, user.id, thread_id))
+    await app.commands.delete(ThreadKey(agent, user.id, thread_id))
     return Response(status_code=204)

@@ -136,9 +136,8 @@ def confirmation_schema(parameters: JsonObject | None, rules: Rules) -> JsonObje
         del schema["properties"]["editedArgs"]
         return schema
     edit = schema["properties"]["editedArgs"] = dict(parameters)
-    if "$defs" in edit:
-        schema["$defs"] = edit.pop("$defs")
-    return schema
+    # References point at the root of the schema, so what they name must move there.
+    return schema | {key: edit.pop(key) for key in ("$defs", "definitions") if key in edit}
 
 
 def turn_schema() -> JsonObject:

@@ -270,6 +270,8 @@ class ToolTraits:
     concurrent: bool = False
     server: str | None = None
     read_only: bool = False
+    # For an AG2 turn, the tools that approving it would run.
+    wraps: tuple[str, ...] = ()
     # This one is read again as each attempt starts.
     idempotent: bool = False
 
@@ -374,7 +376,8 @@ class Call:
     # Whether clients have been told of the call.
     shown: bool = False
 
-    status: Status
+    # A call is unusable until the gate has said otherwise.
+    status: Status = Status.INVALID
     policy: PolicyResult | None = None
     pause: Pause | None = None
     # Its id in the inbox, which also lists a call that needed nobody once its outcome is unknown.

@@ -5,12 +5,17 @@ Messages may come from a client. For a call on record, only the record is believ
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import outcomes
 from pausepoint.pauses.call import Call, Content, Style
-from pausepoint.pauses.thread import PROVIDER_DATA, Message
+
+# An AG-UI message in its wire form. Messages are replaced, never changed in place.
+Message: TypeAlias = JsonObject
+# The one key of a stored message that is not for clients: what the model's provider wants back with it.
+PROVIDER_DATA = "providerData"
 
 
 def arguments_text(call: Call) -> str:

@@ -149,7 +149,8 @@ class Turn(PauseKind):
     """The person's turn in an AG2 chat. Every reply goes to the engine, a rejection included."""
 
     def default_message(self, call: Call) -> str:
-        return "Approve this message, or reply to it."
+        names = ", ".join(call.tool.wraps)
+        return f"Approve {names}?" if names else "Approve this message, or reply to it."
 
     def response_schema(self, call: Call, schema: JsonObject | None, rules: Rules) -> JsonObject:
         return answers.turn_schema()

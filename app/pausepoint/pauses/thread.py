@@ -1,13 +1,15 @@
 """A thread as a value: loaded whole, changed in memory, and committed only if nobody else has changed it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import NamedTuple, Self, TypeAlias, TypedDict, Unpack
+from typing import NamedTuple, Self, TypedDict, Unpack
 
 from pausepoint import jsonvalue
+from pausepoint.errors import PausepointError
+from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses import lifecycle, outcomes
+from pausepoint.pauses import conversation, lifecycle, outcomes
 from pausepoint.pauses.answers import Secrets
 from pausepoint.pauses.call import (
     Call,
@@ -21,15 +23,15 @@ from pausepoint.pauses.call import (
     ToolTraits,
     User,
 )
-from pausepoint.pauses.lifecycle import CLOSING, Event, Status
-
-# An AG-UI message in its wire form. Messages are replaced, never changed in place.
-Message: TypeAlias = JsonObject
-# The one key of a stored message that is not for clients: what the model's provider wants back with it.
-PROVIDER_DATA = "providerData"
+from pausepoint.pauses.conversation import PROVIDER_DATA as PROVIDER_DATA
+from pausepoint.pauses.conversation import Message as Message
+from pausepoint.pauses.halts import Halt
+from pausepoint.pauses.lifecycle import CLOSING, OWES_STEP, PHASES, SPOKEN, Event, Move, Phase, Status
 
 
 class ThreadKey(NamedTuple):
+    """Another user who sends the same `thread_id` has a thread of their own."""
+
     agent: str
     owner: str
     thread_id: str
@@ -55,9 +57,6 @@ class Transition:
     by_name: str | None = None
     # The status that the call had before.
     source: Status = Status.OPEN
-
-    def __iter__(self):  # type: ignore[no-untyped-def]
-        return iter((self.event, self.call, self.by))
 
     @property
     def closes(self) -> bool:
@@ -101,6 +100,22 @@ def cancellation(call: Call, reason: CancelReason, by: User | None = None) -> Ru
     return Ruling(call.id, Event.CANCEL, by.id, changes | {"cancelled_by": by.id}, by_name=by.name)
 
 
+class NewState(NamedTuple):
+    """A wrapper, since null is a state too."""
+
+    value: Json
+
+
+@dataclass(frozen=True, slots=True)
+class CallEnd:
+    """How a running call ended: SUCCEED, FAIL or LOSE."""
+
+    event: Event
+    result: Content
+    state: NewState | None = None
+    structured: Json = None
+
+
 @dataclass(frozen=True, slots=True)
 class Inputs:
     """What a request brought besides its messages, kept for runs that have no request."""
@@ -125,17 +140,14 @@ class Progress:
     """The part of a thread that is stored as one JSON document."""
 
     owner_roles: frozenset[str] = frozenset()
+    owner_name: str | None = None
+    owner_claims: JsonObject = field(default_factory=dict)
     state: Json = None
     inputs: Inputs = field(default_factory=Inputs)
     checkpoint: Json = None
     # The calls of the engine's last step, until the engine has been given their outcomes.
     pending: tuple[str, ...] = ()
-    # The engine owes a step, as soon as no call is unfinished.
-    due: bool = False
-    # The person has spoken, or asked to regenerate, since the engine's last step.
-    fresh: bool = False
-    # And the work before that had ended or been stopped, so none of it is to be picked up.
-    halted: bool = False
+    phase: Phase = Phase.IDLE
     result: Json = None
     # The code and message with which the last run's step failed, for a client that was not there.
     error: JsonObject | None = None
@@ -144,10 +156,26 @@ class Progress:
     # The fingerprint of the state as clients last had it, once a tool has changed it with none attached.
     outdated_state: str | None = None
     context_report: JsonObject | None = None
+    # Takeovers since the thread last got any further.
+    recoveries: int = 0
+    commits: int = 0
+    # Its owner has deleted it. It is kept, with no conversation, while a call's outcome is unknown.
+    deleted: bool = False
+
+    @property
+    def failure(self) -> PausepointError | None:
+        """The stored error, as it would be raised."""
+        if self.error is None:
+            return None
+        error = PausepointError(self.error["message"])
+        error.code = self.error["code"]
+        return error
 
 
 @dataclass(slots=True, kw_only=True)
 class Thread:
+    """One user's conversation with one agent. The methods below are the only writers of its phase and lease."""
+
     key: ThreadKey
     # The database's clock.
     now: float
@@ -159,12 +187,34 @@ class Thread:
     progress: Progress = field(default_factory=Progress)
     messages: list[Message] = field(default_factory=list)
     calls: dict[str, Call] = field(default_factory=dict)
-    # Since the last commit.
+    # Every agent's, as they were at the load. A commit that lets work go on checks that they still are.
+    halts: tuple[Halt, ...] = ()
+    # Since the last commit: what happened to calls, and whether a client's messages took the stored ones' place.
     transitions: list[Transition] = field(default_factory=list)
+    replaced_messages: bool = False
 
     @property
     def owner(self) -> User:
-        return User(self.key.owner, self.progress.owner_roles)
+        progress = self.progress
+        return User(self.key.owner, progress.owner_roles, progress.owner_name, progress.owner_claims)
+
+    @property
+    def owes_step(self) -> bool:
+        return self.progress.phase in OWES_STEP
+
+    @property
+    def fresh(self) -> bool:
+        """Whether the person has spoken, or asked to regenerate, since the engine's last step."""
+        return self.progress.phase in SPOKEN
+
+    @property
+    def interrupts(self) -> list[Call]:
+        """The open pauses that have been presented as interrupts."""
+        return [call for call in self.having(Status.OPEN) if call.shown and call.style is Style.INTERRUPT]
+
+    @property
+    def holds_unknown(self) -> bool:
+        return bool(self.having(Status.UNKNOWN))
 
     @property
     def stop_requested(self) -> bool:
@@ -178,14 +228,17 @@ class Thread:
         return replace(
             self,
             now=max(now, self.now),
-            progress=replace(self.progress),
+            progress=replace(self.progress, commits=self.progress.commits + 1),
             messages=list(self.messages),
             calls=dict(self.calls),
             transitions=[],
+            replaced_messages=False,
         )
 
     def having(self, *statuses: Status) -> list[Call]:
         return [call for call in self.calls.values() if call.status in statuses]
+
+    # Changes to calls.
 
     def add(self, call: Call) -> None:
         """Put a call on the thread as it came through the gate."""
@@ -220,6 +273,183 @@ class Thread:
         """Every route closes a pause here. The commit that follows writes the records and the claim together."""
         for ruling in rulings:
             self.apply(ruling.call_id, ruling.event, by=ruling.by, by_name=ruling.by_name, **ruling.changes)
+
+    def show(self, calls: Iterable[Call]) -> None:
+        for call in calls:
+            if not call.shown:
+                self.calls[call.id] = replace(call, shown=True)
+
+    def cancel_pauses(self, reason: CancelReason, by: User | None = None) -> None:
+        self.decide(cancellation(call, reason, by) for call in self.having(Status.OPEN))
+
+    def cancel_unasked(self, by: User | None = None) -> None:
+        """Cancel the calls that wait their turn, except those that a person has approved."""
+        unasked = [call for call in self.having(Status.CLAIMED) if call.pause is None]
+        self.decide(cancellation(call, CancelReason.CANCELLED, by) for call in unasked)
+
+    def end_call(self, call_id: str, end: CallEnd, *, attended: bool) -> None:
+        call, progress = self.calls[call_id], self.progress
+        # A commit whose acknowledgement was lost may have stored it already.
+        if call.status is not Status.RUNNING:
+            return
+        if end.event is Event.LOSE:
+            self.lose(call)
+        else:
+            self.apply(call_id, end.event, result=end.result, structured=end.structured)
+        progress.recoveries = 0
+        if end.state:
+            if not attended and not jsonvalue.same(progress.state, end.state.value):
+                progress.outdated_state = progress.outdated_state or jsonvalue.fingerprint(progress.state)
+            progress.state = end.state.value
+
+    def lose(self, call: Call) -> None:
+        self.apply(call.id, Event.LOSE, result=outcomes.UNKNOWN, pause_id=call.pause_id or new_id("pause"))
+
+    def add_finding(self, call_id: str, finding: Finding) -> Call:
+        """A person's finding settles an unknown call. The function's own late result is only noted."""
+        findings = (*self.calls[call_id].findings, finding)
+        if finding.by is None:
+            return self.apply(call_id, Event.REPORT_LATE, findings=findings)
+        event = Event.SETTLE_SUCCEEDED if finding.outcome == "succeeded" else Event.SETTLE_FAILED
+        result = outcomes.settled(finding)
+        return self.apply(
+            call_id, event, by=finding.by, by_name=finding.name, findings=findings, result=result
+        )
+
+    # What people do.
+
+    def note_owner(self, user: User) -> None:
+        """Tools and policies see the owner as their last request showed them."""
+        progress = self.progress
+        progress.owner_roles, progress.owner_name, progress.owner_claims = user.roles, user.name, user.claims
+
+    def take_request(self, messages: list[Message], inputs: Inputs, state: Json, *, spoke: bool) -> None:
+        """Make a request's conversation, inputs and state the thread's."""
+        progress = self.progress
+        self._replace_messages(messages)
+        progress.inputs, progress.state, progress.result, progress.deleted = inputs, state, None, False
+        progress.recoveries = 0
+        self.mark_seen()
+        self._move(Move.SPEAK if spoke else Move.RESUME)
+
+    def queue_messages(self, messages: list[Message]) -> None:
+        """Keep a message that arrived during an interrupt, for the model to read after the answer."""
+        stored = {message["id"] for message in self.messages}
+        self.progress.unseen += tuple(
+            m["id"] for m in messages if m["role"] == "user" and m["id"] not in stored
+        )
+        self._replace_messages(messages)
+        self._move(Move.RESUME, Move.SPEAK)
+
+    def mark_seen(self) -> None:
+        self.progress.unseen, self.progress.outdated_state = (), None
+
+    def resume_work(self) -> None:
+        """After an answer from the inbox. A toolbox's call has no conversation, and so no step to take."""
+        if self.messages:
+            self._move(Move.RESUME)
+
+    def request_stop(self) -> None:
+        self.stop_lease = self.lease
+
+    def cancel(self, by: User) -> None:
+        self.cancel_pauses(CancelReason.CANCELLED, by)
+        self.cancel_unasked(by)
+        self.request_stop()
+        self.stop_work()
+
+    def delete(self) -> None:
+        """Cancel all that has not started, and drop everything but the calls that people must still settle."""
+        unstarted = self.having(Status.OPEN, Status.CLAIMED)
+        self.decide(cancellation(call, CancelReason.THREAD_DELETED, self.owner) for call in unstarted)
+        self.messages = []
+        self.progress = Progress(deleted=True, commits=self.progress.commits)
+        if self.holds_unknown:
+            self.calls = {call.id: call for call in self.having(Status.UNKNOWN)}
+
+    # What runs, and the sweeper, do.
+
+    def take_lease(self, lease: str) -> None:
+        self.lease, self.lease_expired = lease, False
+        self.stop_lease = None
+        if self.owes_step:
+            self.progress.error = None
+
+    def release(self) -> None:
+        self.lease = None
+
+    def end_step(self, checkpoint: Json, calls: Sequence[Call]) -> None:
+        """The engine has made these calls, and is to read their outcomes."""
+        progress = self.progress
+        progress.checkpoint, progress.pending, progress.recoveries = checkpoint, tuple(c.id for c in calls), 0
+        self._move(Move.STEP)
+
+    def finish(self, checkpoint: Json, result: Json) -> None:
+        """The engine has given its final answer."""
+        self.end_step(checkpoint, ())
+        self.progress.result = result
+        self._move(Move.FINISH)
+
+    def fail_step(self, error: PausepointError) -> None:
+        """A decision that the engine was carrying out may or may not have taken effect."""
+        for call in self.having(Status.RUNNING):
+            self.lose(call)
+        self._note(error)
+        self.release()
+
+    def stop_work(self, error: PausepointError | None = None) -> None:
+        """The engine owes nothing more. It hears what became of its calls with the next message."""
+        self._move(Move.STOP)
+        if error:
+            self._note(error)
+
+    def pass_time(self, rulings: Iterable[Ruling]) -> None:
+        """Nobody is waiting to hear of an expiry alone, so it calls no model."""
+        self.decide(rulings)
+        waited_for = any(
+            call.status is Status.OPEN or (call.decisions and call.status is not Status.EXPIRED)
+            for call in self.pending_calls
+        )
+        if self.lease is None and not waited_for:
+            self.stop_work()
+
+    def take_over(self, retries: Collection[str], max_recoveries: int) -> None:
+        """After a run has lost its process: its running calls are unknown, except those in `retries`."""
+        for call in self.having(Status.RUNNING):
+            self.apply(call.id, Event.RETRY) if call.id in retries else self.lose(call)
+        self.progress.recoveries += 1
+        if self.progress.recoveries > max_recoveries:
+            self.stop_work(
+                PausepointError(
+                    f"This step was lost {self.progress.recoveries} times in a row (PAUSEPOINT_MAX_RECOVERIES), "
+                    "and is not tried again. Send a new message to go on."
+                )
+            )
+        elif self.stop_requested or (self.fresh and not self.progress.pending):
+            # A run that had made no call yet is left for its client to send again.
+            self.stop_work()
+        if self.stop_requested:
+            self.cancel_unasked()
+        self.release()
+
+    def reconcile(self, before: "Thread", reply_ids: Mapping[str, str] | None = None) -> None:
+        """Before a commit: make the messages agree with the calls. What `before` had agreed already."""
+        changed = [call for call in self.calls.values() if call is not before.calls.get(call.id)]
+        start = 0 if self.replaced_messages else conversation.first_holder(self.messages, changed)
+        self.messages = self.messages[:start] + conversation.reconcile(
+            self.messages[start:], self.calls, reply_ids
+        )
+
+    def _replace_messages(self, messages: list[Message]) -> None:
+        self.messages = conversation.with_provider_data(messages, self.messages)
+        self.replaced_messages = True
+
+    def _move(self, *moves: Move) -> None:
+        for move in moves:
+            self.progress.phase = PHASES[self.progress.phase][move]
+
+    def _note(self, error: PausepointError) -> None:
+        self.progress.error = {"code": error.code, "message": jsonvalue.well_formed(str(error))}
 
 
 _ARRIVALS = {"allowed": Event.ALLOW, "granted": Event.GRANT, "denied": Event.DENY}

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import conversation
 from pausepoint.pauses.call import Call, Decision, Finding, Pause, User
+from pausepoint.pauses.halts import Halt
 from pausepoint.pauses.kinds import kind_of
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import Thread, ThreadKey
@@ -96,6 +97,17 @@ def thread(thread: Thread) -> JsonObject:
         "lastError": thread.progress.error,
         "lastContextReport": thread.progress.context_report,
     }
+
+
+def halt(halt: Halt) -> JsonObject:
+    return present(
+        agent=halt.agent,
+        tool=halt.tool,
+        reason=halt.reason,
+        by=halt.by,
+        byName=halt.name,
+        at=timestamp(halt.at),
+    )
 
 
 def present(**fields: object) -> JsonObject:

@@ -7,7 +7,9 @@ from typing import TypeAlias
 from pausepoint import jsonvalue
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
-from pausepoint.pauses.call import Rules, Stage
+from pausepoint.pauses.call import PolicyResult, Rules, Stage, User
+
+_MAX_REASON_CHARACTERS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +72,45 @@ class Ask:
 
 
 Result: TypeAlias = Allow | Deny | Ask
+
+
+def on_record(said: Result) -> PolicyResult:
+    if isinstance(said, Ask):
+        return PolicyResult(outcome="asked", details=said.details, basis=said.basis, rules=said.rules)
+    reason = jsonvalue.well_formed(said.reason[:_MAX_REASON_CHARACTERS])
+    return PolicyResult(outcome="allowed" if isinstance(said, Allow) else "denied", reason=reason)
+
+
+def still_holds(earlier: PolicyResult, said: Result) -> bool:
+    """Whether the authority that a call got after `earlier` covers it now that its policy says `said`."""
+    if isinstance(said, Allow):
+        return True
+    if isinstance(said, Deny) or earlier.outcome == "allowed":
+        return False
+    if earlier.outcome == "granted" and not said.rules.grantable:
+        return False
+    return jsonvalue.same(said.basis, earlier.basis) and _who(said.rules) == _who(earlier.rules)
+
+
+def objection_to_edit(shown: PolicyResult, said: Result, user: User, owner: str) -> str | None:
+    """Why `user` may not approve edited arguments of which the policy says `said`."""
+    if isinstance(said, Allow):
+        return None
+    if isinstance(said, Deny):
+        return f"the rules do not allow this edit ({said.reason.rstrip('.')})"
+    roles = said.rules.first_approvers
+    may_decide = user.id != owner and not user.roles.isdisjoint(roles) if roles else user.id == owner
+    if not (said.rules.single_approval and may_decide):
+        return "this edit needs other approvals than yours; decline with a note"
+    if not jsonvalue.same([said.basis, said.details], [shown.basis, shown.details]):
+        return "this edit rests on other facts than those shown; decline with a note"
+    return None
+
+
+def _who(rules: Rules) -> list[tuple[frozenset[str], int, frozenset[str]]]:
+    return [
+        (frozenset(stage.approvers), stage.quorum, frozenset(stage.escalate_to)) for stage in rules.sequence
+    ]
 
 
 def _check_text(name: str, value: object) -> None:

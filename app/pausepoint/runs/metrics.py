@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
-from pausepoint.pauses.lifecycle import CLOSING, Event
+from pausepoint.agents.agent import BaseAgent
+from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.thread import Thread
 
 log = logging.getLogger("pausepoint.pauses")
@@ -14,8 +15,11 @@ _DECISION_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 86400, 7 * 86400)
 
 
 class Metrics:
-    def __init__(self, agents: Iterable[str]) -> None:
-        self._agents = list(agents)
+    """One app's own registry, so that two apps in a process do not mix their counts."""
+
+    def __init__(self, agents: Iterable[BaseAgent]) -> None:
+        # The route needs no token, so the agents that are closed to some people share one label.
+        self.labels = {agent.name: agent.name if agent.access is None else "(closed)" for agent in agents}
         self._registry = registry = CollectorRegistry()
         by_agent = ["agent"]
         self.runs = Counter(
@@ -44,14 +48,15 @@ class Metrics:
             registry=registry,
         )
         # An alert on an increase misses the first event of a series that did not start at zero.
-        for agent in self._agents:
+        for agent in self.labels.values():
             self.model_errors.labels(agent)
             self._unknown.labels(agent)
 
-    def observe(self, thread: Thread) -> None:
+    def observe(self, before: Thread, thread: Thread) -> None:
         """Count a commit's transitions."""
         agent = thread.key.agent
-        for event, call, by, *_ in thread.transitions:
+        for transition in thread.transitions:
+            event, call, by = transition.event, transition.call, transition.by
             if call.pause_id is None or event is Event.START:
                 continue
             ids = {
@@ -68,16 +73,16 @@ class Metrics:
                 extra={"fields": ids | {"event": event} | ({"by": by} if by else {})},
             )
             if event is Event.LOSE:
-                self._unknown.labels(agent).inc()
-            elif event in CLOSING:
-                self._closed.labels(agent, event).inc()
+                self._unknown.labels(self.labels[agent]).inc()
+            elif transition.closes:
+                self._closed.labels(self.labels[agent], event).inc()
                 if event not in (Event.CANCEL, Event.EXPIRE) and call.pause and call.pause.response_schema:
-                    self._decision_seconds.labels(agent).observe(thread.now - call.created_at)
+                    self._decision_seconds.labels(self.labels[agent]).observe(thread.now - call.created_at)
 
     def render(self, open_pauses: Mapping[str, int] | None) -> bytes:
         """`open_pauses` is None while the database is away; the gauge is then left out, not left stale."""
         self._open_pauses.clear()
         if open_pauses is not None:
-            for agent in self._agents:
-                self._open_pauses.labels(agent).set(open_pauses.get(agent, 0))
+            for agent, label in self.labels.items():
+                self._open_pauses.labels(label).inc(open_pauses.get(agent, 0))
         return generate_latest(self._registry)

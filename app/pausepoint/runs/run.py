@@ -1,74 +1,69 @@
-"""A run that holds its thread: it alternates between running claimed calls and stepping the engine."""
+"""A run: it holds its thread's lease, and alternates between running claimed calls and stepping the engine."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing
-from functools import partial
+from functools import cached_property
 
-from pausepoint import jsonvalue, telemetry
+from pausepoint import telemetry
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.agui.emitter import Emitter
-from pausepoint.agui.request import RunRequest
-from pausepoint.engines.protocol import Calls, Done, Outcome, Step
-from pausepoint.errors import ModelError, PausepointError, ShuttingDown, Unavailable
+from pausepoint.engines.protocol import Calls, Done, Engine, Outcome, State, Step
+from pausepoint.errors import Halted, ModelError, PausepointError, ShuttingDown, Unavailable
 from pausepoint.ids import new_id
-from pausepoint.pauses import conversation
+from pausepoint.pauses import conversation, schedule
+from pausepoint.pauses.answers import Secrets
 from pausepoint.pauses.call import CancelReason
-from pausepoint.pauses.lifecycle import Event, Status
-from pausepoint.pauses.resolver import Secrets
-from pausepoint.pauses.thread import Thread
-from pausepoint.runs import decide, presenter
-from pausepoint.runs.execution import Ending
-from pausepoint.runs.listener import Listener
-from pausepoint.runs.performer import Performer, context_of
-from pausepoint.runs.presenter import Presenter
+from pausepoint.pauses.lifecycle import Event, Phase, Status
+from pausepoint.pauses.schedule import Cleared
+from pausepoint.pauses.thread import CallEnd, Thread, ThreadKey
+from pausepoint.runs.events import Committed, Ended, RunEvent, Subscriber
+from pausepoint.runs.gate import CallGate
 from pausepoint.runs.services import Services
+from pausepoint.runs.tool_runner import ToolRunner
 from pausepoint.runs.transcript import Transcript
 from pausepoint.store.threads import Stale
 
 log = logging.getLogger(__name__)
 
-Change = Callable[[Thread], None]
-
 INTERNAL = PausepointError(
     "The server hit an internal error; its log has the details. Nothing runs twice if you retry."
 )
 SHUTTING_DOWN = ShuttingDown("The server is shutting down. Send the same request again; nothing runs twice.")
-# How long a client is kept waiting while a result cannot be stored.
+# How long subscribers are kept waiting while a result cannot be stored.
 _PATIENCE_SECONDS = 5
 _RETRY_SECONDS = 0.25
 
 
 class LeaseLost(PausepointError):
+    """Another process has taken the thread over, so this run may write nothing more."""
+
     def __init__(self) -> None:
         super().__init__("Another process took over this run. Send empty messages to restore the thread.")
 
 
 class Run:
+    """One spell of work on a thread, from the commit that takes its lease to the one that gives it up."""
+
     def __init__(
         self,
         services: Services,
         agent: BaseAgent,
         thread: Thread,
         *,
-        client: tuple[Emitter, Listener] | None = None,
         reply_ids: Mapping[str, str] | None = None,
         secrets: Mapping[str, Secrets] | None = None,
     ) -> None:
-        if client is None:
-            nobody = Listener.nobody()
-            client = Emitter(RunRequest(thread_id=thread.key.thread_id, run_id=new_id("run")), nobody), nobody
+        """`reply_ids` has the ids that results are to be stored under, and `secrets` the forms', by call id."""
         self.thread = thread
+        self.subscribers: list[Subscriber] = []
         self._services = services
         self._agent = agent
-        self._out, self._listener = client
         self._reply_ids = reply_ids or {}
         self._lease = new_id("lease")
-        self._engine = services.catalog.engine(agent)
-        self._presenter = Presenter(self._out, thread, self._reply_ids)
-        self._performer = Performer(services, agent, thread.key, self._out, secrets or {})
+        self._gate = CallGate(services, agent)
+        self._tools = ToolRunner(services, agent, thread.key, self._publish, secrets or {})
         self._stopped = False
         # Expiring it interrupts the engine. None while there is no step that may be interrupted.
         self._interrupter: asyncio.Timeout | None = None
@@ -77,94 +72,118 @@ class Run:
     def holds_thread(self) -> bool:
         return self.thread.lease == self._lease
 
-    async def begin(self, change: Change) -> None:
-        """Take the thread and make `change`, in one commit. Raises `Stale` if anyone else got there first."""
-
-        def take(thread: Thread) -> None:
-            change(thread)
-            thread.progress.error = None
-            if not thread.stop_requested:
-                thread.stop_lease = None
-            thread.lease, thread.lease_expired = self._lease, False
-
-        await self._try(take)
+    async def begin(self, draft: Thread, cleared: Cleared | None = None) -> None:
+        """Commit `draft` and take the lease with it. Raises `Stale` if anyone else got there first."""
+        draft.take_lease(self._lease)
+        schedule.advance(draft, cleared or {})
+        await self._services.repository.commit(self.thread, draft, self._reply_ids)
+        self.thread = draft
         if self.holds_thread:
-            self._services.keeper.hold(self._lease, self.thread.key, self._stop)
+            self._services.heartbeat.hold(self._lease, draft.key, self._stop)
 
     async def drive(self) -> str:
-        """Go on until the thread is given up, end the stream, and return how the run ended."""
+        """Go on until the thread is given up, and return how the run ended."""
         try:
-            self._presenter.update(self.thread)
+            self._publish(Committed(self.thread))
             while self.holds_thread:
-                self._performer.launch(self.thread)
-                await (self._collect() if self._performer.busy else self._step())
-                self._presenter.update(self.thread)
-            return self._finish()
+                self._tools.launch(self.thread)
+                if schedule.next_calls(self.thread):
+                    await self._start_calls()
+                elif self._tools.busy:
+                    await self._collect()
+                else:
+                    await self._step()
+            return self._end(self._stopped_by)
         except PausepointError as error:
-            self._performer.abandon()
-            return presenter.fail(self._out, self.thread, error)
+            self._tools.abandon()
+            return self._end(error)
         except Exception:
             log.exception("run failed")
-            self._performer.abandon()
-            return presenter.fail(self._out, self.thread, INTERNAL)
+            self._tools.abandon()
+            return self._end(INTERNAL)
         except asyncio.CancelledError:
-            presenter.fail(self._out, self.thread, SHUTTING_DOWN)
+            self._end(SHUTTING_DOWN)
             raise
         finally:
-            self._services.keeper.drop(self._lease)
+            self._services.heartbeat.drop(self._lease)
 
-    def _finish(self) -> str:
-        paused = bool(self.thread.having(Status.OPEN))
-        if self.thread.stop_lease == self._lease and not presenter.interrupts(self.thread):
-            self._out.cancel()
-            return "cancelled"
-        self._out.finish(presenter.interrupts(self.thread), self.thread.progress.result)
-        return "paused" if paused else "success"
-
-    def _stop(self) -> None:
-        self._stopped = True
-        if self._interrupter and not self._interrupter.expired():
-            self._interrupter.reschedule(0)
+    async def _start_calls(self) -> None:
+        """Calls that had to wait their turn pass the gate again."""
+        try:
+            refused, cleared = await self._gate.clear(self.thread, schedule.next_calls(self.thread))
+        except Unavailable:
+            # They are left for a newer replica, once the results of what is running have been stored.
+            if not self._tools.busy:
+                raise
+            await self._collect()
+            return
+        draft = self._draft()
+        draft.decide(refused)
+        schedule.advance(draft, cleared)
+        await self._commit(draft)
 
     async def _collect(self) -> None:
-        endings = await self._performer.endings()
-        await self._store_results(endings)
-        self._performer.forget(endings)
-        self._presenter.update(self.thread)
+        ends = await self._tools.ends()
+        await self._store_results(ends, advance=True)
+        self._tools.forget(ends)
         # This also takes back what a tool published before it failed.
-        if any(self.thread.calls[call_id].tool.takes_context for call_id in endings):
-            self._out.change_state(self.thread.progress.state)
+        if any(self.thread.calls[call_id].tool.takes_context for call_id in ends):
+            self._publish(State(self.thread.progress.state))
 
-    async def _store_results(self, endings: Mapping[str, Ending], *, advance: bool = True) -> None:
+    async def _store_results(self, ends: Mapping[str, CallEnd], *, advance: bool) -> None:
         """A result exists nowhere else, so this keeps trying for as long as the database is away."""
         began = time.monotonic()
         while True:
+            draft = self._draft()
+            for call_id, end in ends.items():
+                draft.end_call(call_id, end, attended=self._attended)
+            if advance:
+                schedule.advance(draft, {})
             try:
-                change = partial(_record_endings, endings=endings, attended=self._listener.attached)
-                return await self._commit(change, advance=advance)
+                if await self._commit(draft):
+                    return
             except Unavailable as error:
                 if time.monotonic() - began > _PATIENCE_SECONDS:
-                    presenter.fail(self._out, self.thread, error)
-                    self._listener.attached = False
+                    self._end(error)
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def _step(self) -> None:
-        transcript = Transcript(self._out)
+        transcript = Transcript()
         try:
             with telemetry.span(f"chat {self._agent.name}", {"gen_ai.operation.name": "chat"}):
                 end = await self._consume(transcript)
+            judged, cleared = await self._gate.judge(self.thread, end.calls if isinstance(end, Calls) else ())
         except LeaseLost:
             raise
         except Exception as error:
-            if isinstance(error, ModelError):
-                self._services.metrics.model_errors.labels(self._agent.name).inc()
-                log.warning("model error: %s", error)
-            await self._commit(partial(self._give_up, transcript=transcript, error=error), advance=False)
-            self._presenter.skip(transcript.finished)
-            self._presenter.update(self.thread)
+            await self._fail_step(transcript, error)
             raise
-        await self._commit(partial(self._conclude, transcript=transcript, end=end))
-        self._presenter.skip(transcript.finished)
+        while True:
+            calls = await self._gate.use_grants(self.thread, judged)
+            draft = self._draft()
+            for call in draft.having(Status.RUNNING):
+                draft.apply(call.id, Event.SUCCEED, result="Delivered.")
+            transcript.write(draft, end, calls, attended=self._attended)
+            if draft.stop_requested:
+                draft.cancel_pauses(CancelReason.CANCELLED)
+            schedule.advance(draft, cleared)
+            if await self._commit(draft):
+                return
+
+    async def _fail_step(self, transcript: Transcript, error: Exception) -> None:
+        """The step stays owed, so that sending the request again repeats the step and nothing else."""
+        if isinstance(error, ModelError):
+            metrics = self._services.metrics
+            metrics.model_errors.labels(metrics.labels[self._agent.name]).inc()
+            log.warning("model error: %s", error)
+        while True:
+            draft = self._draft()
+            if transcript.finished:
+                transcript.write(draft, None, (), attended=self._attended)
+            transcript.write_report(draft)
+            draft.fail_step(error if isinstance(error, PausepointError) else INTERNAL)
+            if await self._commit(draft):
+                return
 
     async def _consume(self, transcript: Transcript) -> Calls | Done | None:
         """One engine step, or None if it was stopped."""
@@ -174,9 +193,10 @@ class Run:
             outcomes=thread.pending_calls,
             calls=thread.calls,
             checkpoint=thread.progress.checkpoint,
-            fresh=thread.progress.fresh,
-            halted=thread.progress.halted,
-            ctx=context_of(thread),
+            fresh=thread.fresh,
+            new_turn=thread.progress.phase is Phase.NEW_TURN,
+            halts=thread.halts,
+            ctx=self._services.context(thread),
             inputs=thread.progress.inputs,
         )
         interrupter = asyncio.timeout(None)
@@ -188,10 +208,13 @@ class Run:
                         self._interrupter = None
                         return output
                     if isinstance(output, Outcome):
-                        await self._store_outcome(output)
+                        end = CallEnd(Event.FAIL if output.failed else Event.SUCCEED, output.result)
+                        if self.thread.calls[output.call_id].status is Status.RUNNING:
+                            await self._store_results({output.call_id: end}, advance=False)
                         self._allow_stop(interrupter)
                     else:
                         transcript.take(output)
+                        self._publish(output)
         except TimeoutError:
             if interrupter.expired():
                 return None
@@ -207,61 +230,108 @@ class Run:
             if self._stopped or self.thread.stop_requested:
                 self._stop()
 
-    async def _store_outcome(self, outcome: Outcome) -> None:
-        if self.thread.calls[outcome.call_id].status is Status.RUNNING:
-            ending = Ending(Event.FAIL if outcome.failed else Event.SUCCEED, outcome.result)
-            await self._store_results({outcome.call_id: ending}, advance=False)
-            self._presenter.update(self.thread)
+    def _stop(self) -> None:
+        self._stopped = True
+        if self._interrupter and not self._interrupter.expired():
+            self._interrupter.reschedule(0)
 
-    def _conclude(self, thread: Thread, transcript: Transcript, end: Calls | Done | None) -> None:
-        for call in thread.having(Status.RUNNING):
-            thread.apply(call.id, Event.SUCCEED, result="Delivered.")
-        transcript.write(thread, end, attended=self._listener.attached)
-        if thread.stop_requested:
-            decide.cancel_pauses(thread, CancelReason.CANCELLED, None)
+    def _draft(self) -> Thread:
+        return self._services.repository.draft(self.thread)
 
-    def _give_up(self, thread: Thread, transcript: Transcript, error: Exception) -> None:
-        """The step stays due, so that sending the request again repeats the step and nothing else."""
-        for call in thread.having(Status.RUNNING):
-            decide.lose(thread, call)
-        if transcript.finished:
-            transcript.write(thread, None, attended=self._listener.attached)
-        transcript.write_report(thread)
-        told = error if isinstance(error, PausepointError) else INTERNAL
-        thread.progress.error = {"code": told.code, "message": jsonvalue.well_formed(str(told))}
-        thread.lease = None
-
-    async def _commit(self, change: Change, *, advance: bool = True) -> None:
-        while True:
-            try:
-                return await self._try(change, advance=advance)
-            except Stale:
-                self.thread = await self._services.journal.load(self.thread.key)
-                if not self.holds_thread:
-                    raise LeaseLost from None
-
-    async def _try(self, change: Change, *, advance: bool = True) -> None:
-        def advancing(thread: Thread) -> None:
-            change(thread)
-            decide.advance(thread)
-
-        draft = self._services.journal.draft(self.thread, advancing if advance else change, self._reply_ids)
-        await self._services.journal.commit(self.thread, draft)
+    async def _commit(self, draft: Thread) -> bool:
+        """False if someone else committed first. `self.thread` is then theirs, and the change must be redone."""
+        repository = self._services.repository
+        try:
+            await repository.commit(self.thread, draft, self._reply_ids)
+        except Stale:
+            self.thread = await repository.load(draft.key)
+            if not self.holds_thread:
+                raise LeaseLost from None
+            return False
         self.thread = draft
+        self._publish(Committed(draft))
+        return True
+
+    def _publish(self, event: RunEvent) -> None:
+        for subscriber in self.subscribers:
+            subscriber.receive(event)
+
+    def _end(self, error: PausepointError | None) -> str:
+        stopped = self.thread.stop_lease == self._lease and not self.thread.interrupts
+        self._publish(Ended(self.thread, stopped, error))
+        self.subscribers = []
+        if error:
+            return error.code
+        return "cancelled" if stopped else "paused" if self.thread.having(Status.OPEN) else "success"
+
+    @property
+    def _stopped_by(self) -> PausepointError | None:
+        """The error of a halt that has just ended this run."""
+        failure = self.thread.progress.failure
+        return failure if failure and failure.code == Halted.code else None
+
+    @property
+    def _attended(self) -> bool:
+        return any(subscriber.attended for subscriber in self.subscribers)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return self._services.catalog.engine(self._agent)
 
 
-def _record_endings(thread: Thread, endings: Mapping[str, Ending], attended: bool) -> None:
-    progress = thread.progress
-    for call_id, ending in endings.items():
-        call = thread.calls[call_id]
-        # A commit whose acknowledgement was lost may have stored it already.
-        if call.status is not Status.RUNNING:
-            continue
-        if ending.event is Event.LOSE:
-            decide.lose(thread, call)
-        else:
-            thread.apply(call_id, ending.event, result=ending.result)
-        if ending.state:
-            if not attended and not jsonvalue.same(progress.state, ending.state.value):
-                progress.outdated_state = progress.outdated_state or jsonvalue.fingerprint(progress.state)
-            progress.state = ending.state.value
+def spawn_run(
+    services: Services, key: ThreadKey, run_id: str, work: Callable[[], Awaitable[str]]
+) -> asyncio.Task[None]:
+    """Do `work`, which returns how the run ended, as a counted and traced task that outlives its request."""
+
+    async def observed() -> None:
+        telemetry.log_fields.set({"agent": key.agent, "thread_id": key.thread_id, "run_id": run_id})
+        ids = {
+            "gen_ai.agent.name": key.agent,
+            "gen_ai.conversation.id": key.thread_id,
+            "pausepoint.run.id": run_id,
+        }
+        began, outcome = time.monotonic(), "shutting_down"
+        try:
+            with telemetry.span(f"invoke_agent {key.agent}", ids):
+                outcome = await work()
+        finally:
+            services.limits.count_run(key.owner, -1)
+            services.metrics.runs.labels(services.metrics.labels[key.agent], outcome).inc()
+            seconds = round(time.monotonic() - began, 3)
+            log.info("run ended", extra={"fields": {"outcome": outcome, "seconds": seconds}})
+
+    services.limits.count_run(key.owner, 1)
+    # Detached, so that a tool never runs with the context variables of whoever's request approved it.
+    return services.tasks.spawn(observed(), detached=True)
+
+
+async def carry_on(
+    services: Services,
+    thread: Thread,
+    draft: Thread,
+    cleared: Cleared | None = None,
+    secrets: Mapping[str, Secrets] | None = None,
+) -> Thread:
+    """Commit a change that no client is streaming. The work that it leaves falls to the run that holds the
+    thread, which sees it at its next commit, or else to a new one.
+    """
+    if draft.lease is not None:
+        await services.repository.commit(thread, draft)
+        return draft
+    run = Run(services, services.catalog.agent(thread.key.agent), thread, secrets=secrets)
+
+    async def begin() -> Thread | Exception:
+        try:
+            await run.begin(draft, cleared)
+        except Exception as error:
+            return error
+        if run.holds_thread:
+            spawn_run(services, thread.key, new_id("run"), run.drive)
+        return run.thread
+
+    # In a task of its own: a commit that starts a call must reach its run, even if the caller is cancelled.
+    begun = await asyncio.shield(services.tasks.spawn(begin()))
+    if isinstance(begun, Exception):
+        raise begun
+    return begun

@@ -1,43 +1,89 @@
-"""One app's life: starting, admitting runs, and draining."""
+"""One app's life: building its parts, starting them, and draining."""
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.agui.request import RunRequest
-from pausepoint.errors import Overloaded, Unavailable
+from pausepoint.audit.ledger import Ledger
+from pausepoint.engines.catalog import Catalog
+from pausepoint.ids import new_id
 from pausepoint.pauses.call import User
-from pausepoint.pauses.thread import ThreadKey
-from pausepoint.runs.attendance import Attendance
-from pausepoint.runs.desk import Desk
-from pausepoint.runs.listener import Listener
-from pausepoint.runs.services import Services
-from pausepoint.runs.sweeper import sweep_forever
+from pausepoint.runs.commands import Commands
+from pausepoint.runs.controls import Controls
+from pausepoint.runs.heartbeat import Heartbeat
+from pausepoint.runs.lifespans import Lifespans
+from pausepoint.runs.limits import FunctionLimits, RunLimits
+from pausepoint.runs.metrics import Metrics
+from pausepoint.runs.repository import Outbox, Repository
+from pausepoint.runs.services import Replica, Services
+from pausepoint.runs.sweeper import Sweeper
+from pausepoint.runs.tasks import Supervisor
+from pausepoint.runs.toolbox_calls import ToolboxCalls
+from pausepoint.runs.webhooks import Webhooks
 from pausepoint.settings import Settings
+from pausepoint.store import chap
+from pausepoint.store.database import Database
 from pausepoint.store.migrate import at_start, migrate
 
 log = logging.getLogger(__name__)
 
-_RUNS_PER_AUTHENTICATED_USER = 100
+_SWEEPER = "the sweeper"
 
 
-class Runtime(Services):
-    def __init__(self, agents: Iterable[BaseAgent], settings: Settings) -> None:
-        super().__init__(agents, settings)
-        self.desk = Desk(self)
-        self._runs_per_user = settings.max_runs_per_user or (
-            _RUNS_PER_AUTHENTICATED_USER if settings.authenticates else settings.max_runs
+class Runtime:
+    """What the routes are given. They change things only through `commands`, `controls` and `calls`."""
+
+    def __init__(
+        self,
+        agents: Iterable[BaseAgent],
+        settings: Settings,
+        outbox: Callable[[Database, Settings], Outbox] = Webhooks,
+    ) -> None:
+        self.settings = settings
+        self.catalog = Catalog(agents, settings)
+        self.database = Database(settings.database_url, settings.database_timeout)
+        self.ledger = Ledger(settings.signing_key)
+        self.metrics = Metrics(self.catalog.agents.values())
+        self._outbox = outbox(self.database, settings)
+        self.services = services = Services(
+            settings=settings,
+            catalog=self.catalog,
+            database=self.database,
+            repository=Repository(self.database, self.ledger, self._outbox, settings.lease_seconds),
+            heartbeat=Heartbeat(self.database, settings.lease_seconds),
+            tasks=Supervisor(),
+            limits=RunLimits(settings),
+            functions=FunctionLimits(settings),
+            lifespans=Lifespans(self.catalog.agents.values()),
+            metrics=self.metrics,
+            replica=Replica(new_id("replica")),
         )
+        services.repository.after_commit += [self.metrics.observe, services.heartbeat.hear_stop]
+        self.metrics.active_runs.set_function(lambda: services.limits.active_runs)
+        self.commands = Commands(services)
+        self.controls = Controls(services)
+        self.calls = ToolboxCalls(services, self.commands)
+        self._sweeper = Sweeper(services)
         self._starting: asyncio.Task[None] | None = None
         self._draining: asyncio.Task[None] | None = None
         self._drain_until = 0.0
-        self._sweeper: asyncio.Task[None] | None = None
-        self._chores: list[asyncio.Task[None]] = []
+
+    @property
+    def desk(self) -> Commands:
+        return self.commands
 
     @property
     def draining(self) -> bool:
         return self._draining is not None
+
+    @property
+    def failing(self) -> str | None:
+        """The name of a background task that has died lately, if one has."""
+        return self.services.tasks.failing
+
+    def check_capacity(self, user: User) -> None:
+        self.services.limits.check_capacity(user.id)
 
     async def start(self) -> None:
         """Safe to call again: an app that is mounted in another gets no lifespan, so each request calls it."""
@@ -47,88 +93,63 @@ class Runtime(Services):
         if not starting.done():
             await asyncio.shield(starting)
 
-    async def run(self, agent: BaseAgent, user: User, request: RunRequest) -> Listener:
-        """Start a run as a task of its own. The caller only listens to it."""
-        key = ThreadKey(agent.name, user.id, request.thread_id)
-        self.check_capacity(user)
-        thread = await self.journal.load(key)
-        # Again, since others were admitted meanwhile; nothing is awaited between this and the count going up.
-        self.check_capacity(user)
-        listener = Listener(self.settings.max_unread_bytes)
-        self.start_run(key, request.run_id, Attendance(self, agent, thread, user, request, listener).serve)
-        return listener
+    async def prepare(self) -> None:
+        """All that can fail at start, and nothing that touches a thread."""
+        await asyncio.to_thread(self._prepare_database)
+        await self.catalog.start()
+        await self.services.lifespans.open()
 
-    def check_capacity(self, user: User) -> None:
-        if self.draining:
-            raise Unavailable("The server is shutting down. Send the request again.")
-        if self.active_runs >= self.settings.max_runs:
-            raise Unavailable(
-                f"The server is at its limit of {self.settings.max_runs} runs. Try again shortly."
-            )
-        if self.runs_by_owner[user.id] >= self._runs_per_user:
-            raise Overloaded(f"You have {self._runs_per_user} runs in progress. Wait for one to finish.")
+    async def sweep(self) -> None:
+        """Do now what the sweeper would do next."""
+        await self._sweeper.sweep()
 
     def begin_drain(self) -> asyncio.Task[None]:
         """Refuse new runs, and end those that have not finished in time."""
         if self._draining is None:
+            self.services.limits.draining = True
             self._drain_until = asyncio.get_running_loop().time() + self.settings.drain_seconds
             self._draining = asyncio.create_task(self._drain())
         return self._draining
 
     def cut_drain_short(self) -> None:
         self._drain_until = 0
-        for task in self.tasks:
-            task.cancel()
+        self.services.tasks.cancel_work()
 
     async def aclose(self) -> None:
         await self.begin_drain()
         # An answer that was on its way in when the drain began may have started a run since.
-        await self._finish_tasks()
-        await _cancel(self._chores)
+        await self._finish_work()
+        await self.services.tasks.stop()
+        await self.services.lifespans.close()
         await self.catalog.aclose()
         self.database.close()
         self._starting = self._draining = None
-
-    async def prepare(self) -> None:
-        """All that can fail at start, and nothing that touches a thread."""
-        await asyncio.to_thread(self._prepare_database)
-        await self.catalog.start()
+        self.services.limits.draining = False
 
     def _prepare_database(self) -> None:
         migrate(self.database)
         with at_start(self.database), self.database.writing() as connection:
             self.ledger.check(connection, self.catalog.agents)
+            self.services.replica.started_at = chap.now(connection)
 
     async def _start(self) -> None:
         await self.prepare()
-        self._sweeper = asyncio.create_task(sweep_forever(self))
-        self._chores = [
-            asyncio.create_task(work)
-            for work in (self.keeper.beat_forever(), self.webhooks.deliver_forever())
-        ]
+        tasks = self.services.tasks
+        tasks.keep_running(_SWEEPER, self._sweeper.sweep_forever)
+        tasks.keep_running("the heartbeat", self.services.heartbeat.beat_forever)
+        tasks.keep_running("the outbox", self._outbox.deliver_forever)
 
     async def _drain(self) -> None:
-        await _cancel([self._sweeper] if self._sweeper else [])
-        if self.tasks:
+        await self.services.tasks.stop(_SWEEPER)
+        if self.services.tasks.busy:
             log.info("draining for up to %s s", self.settings.drain_seconds)
-        await self._finish_tasks()
+        await self._finish_work()
 
-    async def _finish_tasks(self) -> None:
-        try:
-            async with asyncio.timeout_at(self._drain_until):
-                while self.tasks:
-                    await asyncio.wait(self.tasks)
-        except TimeoutError:
-            log.warning("the drain's time is up, with %d runs unfinished", self.active_runs)
-            # Their leases run out, and the sweeper of the next process settles what they leave.
-            await _cancel(self.tasks)
+    async def _finish_work(self) -> None:
+        """The leases of runs that are cut off run out, and the next process's sweeper settles what they leave."""
+        if not await self.services.tasks.finish(self._drain_until):
+            log.warning("the drain's time is up, and the runs that were unfinished have been cut off")
 
 
 def _failed(task: asyncio.Task[None]) -> bool:
     return task.done() and (task.cancelled() or task.exception() is not None)
-
-
-async def _cancel(tasks: Iterable[asyncio.Task[None]]) -> None:
-    cancelled = [task for task in tasks if task.cancel()]
-    if cancelled:
-        await asyncio.wait(cancelled, timeout=2)

@@ -2,40 +2,42 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
 from functools import partial
 
 from pausepoint.errors import Unavailable
-from pausepoint.pauses.thread import Thread, ThreadKey
-from pausepoint.runs.chores import repeat
+from pausepoint.pauses.thread import ThreadKey
+from pausepoint.runs.gate import OlderReplica
+from pausepoint.runs.recovery import load_in_order
 from pausepoint.runs.services import Services
-from pausepoint.runs.unattended import with_thread
-from pausepoint.store import leases
+from pausepoint.runs.tasks import repeat
+from pausepoint.store import call_keys, grants, leases
 
 log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 1.0
-_PRUNE_SECONDS = 3600
+_PRUNE_SECONDS = 600
 _AT_ONCE = 8
 _SET_ASIDE_SECONDS = 60
 
 
-async def sweep_forever(services: Services) -> None:
-    settings = services.settings
-    sweeper = _Sweeper(services)
-    chores = [repeat("sweeping", sweeper.sweep, min(_SWEEP_SECONDS, settings.lease_seconds / 4))]
-    if settings.thread_retention_days is not None:
-        retention = settings.thread_retention_days * 86400
-        chores.append(repeat("pruning", partial(_prune, services, retention), min(_PRUNE_SECONDS, retention)))
-    await asyncio.gather(*chores)
+class Sweeper:
+    """Takes over lost runs, applies pauses' timers, and prunes what is no longer needed."""
 
-
-class _Sweeper:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._after_outage = False
         self._set_aside_until: dict[ThreadKey, float] = {}
+
+    async def sweep_forever(self) -> None:
+        settings = self._services.settings
+        retention = (settings.thread_retention_days or math.inf) * 86400
+        await asyncio.gather(
+            repeat("sweeping", self.sweep, min(_SWEEP_SECONDS, settings.lease_seconds / 4)),
+            repeat("pruning", partial(self._prune, retention), min(_PRUNE_SECONDS, retention)),
+        )
 
     async def sweep(self) -> None:
         try:
@@ -60,14 +62,16 @@ class _Sweeper:
 
     async def _recover_all(self, keys: list[ThreadKey]) -> None:
         # Tasks of their own: a takeover that has committed must reach its run, even if a drain begins.
-        done, _ = await asyncio.wait([self._services.spawn(self._recover(key)) for key in keys])
+        done, _ = await asyncio.wait([self._services.tasks.spawn(self._recover(key)) for key in keys])
         for task in done:
             if error := task.result():
                 raise error
 
     async def _recover(self, key: ThreadKey) -> Unavailable | None:
         try:
-            await with_thread(self._services, key, _nothing_more)
+            await load_in_order(self._services, key)
+        except OlderReplica:
+            self._set_aside_until[key] = time.monotonic() + self._services.settings.lease_seconds
         except Unavailable as error:
             return error
         except Exception as error:
@@ -77,12 +81,11 @@ class _Sweeper:
             log.error("could not recover a thread", extra={"fields": fields})
         return None
 
-
-async def _nothing_more(thread: Thread) -> None:
-    """Putting the thread in order was the whole job."""
-
-
-async def _prune(services: Services, seconds: float) -> None:
-    prune = partial(leases.prune, agents=list(services.catalog.agents), seconds=seconds)
-    while await services.database.write(prune):
-        pass
+    async def _prune(self, retention: float) -> None:
+        database, agents = self._services.database, list(self._services.catalog.agents)
+        await database.write(grants.prune)
+        await database.write(call_keys.prune)
+        while retention < math.inf and await database.write(
+            partial(leases.prune, agents=agents, seconds=retention)
+        ):
+            pass

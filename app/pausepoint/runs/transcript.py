@@ -1,16 +1,15 @@
-"""One engine step's deltas: streamed as they come, and gathered for the commit that ends the step."""
+"""One engine step's deltas, gathered for the commit that ends the step. Tokens are never written one by one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from pausepoint.agui.emitter import Emitter
 from pausepoint.engines import protocol as deltas
 from pausepoint.engines.protocol import Calls, Delta, Done
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.models.protocol import Notice, Usage
 from pausepoint.pauses import conversation
 from pausepoint.pauses.call import Call
-from pausepoint.pauses.thread import PROVIDER_DATA, Message, Thread
-from pausepoint.runs.execution import NewState
+from pausepoint.pauses.conversation import PROVIDER_DATA, Message
+from pausepoint.pauses.thread import NewState, Thread
 
 
 @dataclass(slots=True)
@@ -24,8 +23,9 @@ class _Said:
 
 
 class Transcript:
-    def __init__(self, out: Emitter) -> None:
-        self._out = out
+    """The messages, finished calls and state of one step so far."""
+
+    def __init__(self) -> None:
         self._said: dict[str, _Said] = {}
         self._arguments: dict[str, list[str]] = {}
         self._delegation: str | None = None
@@ -34,54 +34,36 @@ class Transcript:
         self.finished: list[Call] = []
 
     def take(self, delta: Delta) -> None:
-        out = self._out
         match delta:
             case deltas.Text(message_id, text) if text:
                 self._message(message_id, "assistant").pieces.append(text)
-                out.text(message_id, text)
             case deltas.Reasoning(message_id, text) if text:
                 self._message(message_id, "reasoning").pieces.append(text)
-                out.reasoning(message_id, text)
             case deltas.CallStart(call_id, name, message_id):
                 self._message(message_id, "assistant").calls[call_id] = name
                 self._arguments[call_id] = []
-                out.start_call(call_id, name, message_id)
             case deltas.CallArguments(call_id, text):
                 self._arguments[call_id].append(text)
-                out.call_arguments(call_id, text)
             case deltas.ProviderData(message_id, data):
                 self._message(message_id, "assistant").extra[PROVIDER_DATA] = data
             case deltas.CutShort(message_id, reason):
                 self._message(message_id, "assistant").extra["metadata"] = {
                     "pausepoint": {"cutShort": reason}
                 }
-            case deltas.ResponseEnd():
-                out.end_response()
             case deltas.Finished(call):
                 self.finished.append(replace(call, shown=True))
-                if out.holds_call(call.id):
-                    out.result(conversation.result_message(call))
             case deltas.State(state):
                 self._state = NewState(state)
-                out.change_state(state)
-            case deltas.Custom(name, value):
-                out.custom(name, value)
             case deltas.ContextReport(providers):
                 self._report += providers
-            case deltas.Enter(delegations, names):
+            case deltas.Enter(delegations):
                 self._delegation = delegations[-1]
-                out.enter(delegations, names)
-            case deltas.Leave(delegation, result, error):
-                out.leave(delegation, result=result, error=error)
-            case Usage(tokens):
-                out.count(tokens)
-            case Notice(message):
-                out.warn(message)
 
-    def write(self, thread: Thread, end: Calls | Done | None, *, attended: bool) -> None:
+    def write(
+        self, thread: Thread, end: Calls | Done | None, calls: Sequence[Call], *, attended: bool
+    ) -> None:
         """`end` is None for a step that was cut short, whose half-streamed calls are then left out."""
         progress = thread.progress
-        calls = end.calls if isinstance(end, Calls) else ()
         for call in calls:
             self._message(call.message_id, "assistant")
         kept = self._arguments.keys() if end else {call.id for call in self.finished}
@@ -91,24 +73,14 @@ class Transcript:
         ]
         if not attended:
             progress.unseen += tuple(self._said)
-        for call in self.finished:
+        for call in (*self.finished, *calls):
             thread.add(call)
-        for call in calls:
-            thread.add(
-                replace(
-                    call,
-                    pause=replace(call.pause, style=progress.inputs.style_for(call.name, call.pause.kind)),
-                )
-                if call.pause
-                else call
-            )
         if self._state:
             progress.state = self._state.value
-        if end:
-            progress.checkpoint, progress.fresh, progress.halted = end.checkpoint, False, False
-            progress.pending = tuple(call.id for call in calls)
-        if isinstance(end, Done):
-            progress.due, progress.result = False, end.result
+        if isinstance(end, Calls):
+            thread.end_step(end.checkpoint, calls)
+        elif isinstance(end, Done):
+            thread.finish(end.checkpoint, end.result)
         self.write_report(thread)
 
     def write_report(self, thread: Thread) -> None:

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.call import Call, Gate, Pause
+from pausepoint.pauses.lifecycle import Phase
 from pausepoint.pauses.thread import Progress
 
 _CALL = TypeAdapter(tuple[Literal[2], Call])
@@ -26,7 +27,7 @@ def read_call(text: str) -> Call:
 
 
 def write_call(call: Call) -> str:
-    return _CALL.dump_json((2, call)).decode()[3:-1]
+    return _CALL.dump_json((2, call)).decode()
 
 
 def read_progress(text: str) -> Progress:
@@ -41,8 +42,6 @@ def write_progress(progress: Progress) -> str:
 
 def _call_from_format_1(old: JsonObject) -> JsonObject:
     """Its pause and its tool's traits were fields of the call. It does not say whether the tool was idempotent."""
-    if "tool" in old:
-        return old
     pause = {field.name: old[field.name] for field in fields(Pause) if field.name in old}
     gate = Gate.ALWAYS if old.get("kind") else Gate.PREDICATE if old.get("validated") else Gate.NONE
     traits = {"fingerprint": old.get("tool_fingerprint"), "takes_context": old.get("takes_context", False)}
@@ -50,4 +49,9 @@ def _call_from_format_1(old: JsonObject) -> JsonObject:
 
 
 def _progress_from_format_1(old: JsonObject) -> JsonObject:
-    return old
+    """Its phase was three flags."""
+    if not old.get("due"):
+        return old | {"phase": Phase.UNANSWERED if old.get("fresh") else Phase.IDLE}
+    if not old.get("fresh"):
+        return old | {"phase": Phase.WORKING}
+    return old | {"phase": Phase.NEW_TURN if old.get("halted") else Phase.INTERJECTED}

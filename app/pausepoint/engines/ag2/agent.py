@@ -1,23 +1,27 @@
 """`AG2Agent`, as users declare it."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 
 from pausepoint.agents import calling
+from pausepoint.agents.agent import Lifespan
+from pausepoint.agents.options import Declaration, Policy
 from pausepoint.engines.ag2.engine import AG2Engine, seat_of
 from pausepoint.engines.ag2.pair import Build, Pair
+from pausepoint.engines.ag2.policies import TurnPolicies
 from pausepoint.engines.ag2.turns import TurnSignature
 from pausepoint.engines.protocol import Engine, EngineAgent
 from pausepoint.errors import ConfigurationError
-from pausepoint.pauses.call import Call, Kind, Rules
-from pausepoint.pauses.resolver import Signature
+from pausepoint.pauses.call import Call, Rules, Stage
 
 
 class AG2Agent(EngineAgent):
     """Serves a chat between two AG2 agents. Each time that one asks for human input, the run pauses.
 
-    `build` returns new agents at each call: the user's proxy, then the assistant. docs/ag2.md has the rest.
+    `build` returns new agents at each call: the user's proxy, then the assistant.
+    `approvers`, `quorum`, `stages` and `expires_in` apply to every turn, as they do in `@tool`. `policies` has a
+    policy by tool name, for the turns that would run that tool. `max_steps` bounds the replies made with no person.
     """
 
     def __init__(
@@ -30,28 +34,42 @@ class AG2Agent(EngineAgent):
         quorum: int = 1,
         expires_in: float | None = None,
         max_steps: int = 100,
+        stages: Sequence[Stage] = (),
+        policies: Mapping[str, Policy] | None = None,
+        lifespan: Lifespan | None = None,
+        access: Iterable[str] | None = None,
+        auditors: Iterable[str] | None = None,
+        erasable: bool = False,
     ) -> None:
-        super().__init__(name, description)
+        super().__init__(
+            name, description, lifespan=lifespan, access=access, auditors=auditors, erasable=erasable
+        )
         if not callable(build) or inspect.iscoroutinefunction(build):
             raise ConfigurationError(
                 f"Agent {name}: build must be a plain function that returns two new AG2 agents."
             )
-        if isinstance(approvers, str):
-            raise ConfigurationError(f"Agent {name}: approvers must be a list of role names.")
+        self._require(
+            all(map(callable, (policies or {}).values())), "each policy must be a function (ctx, args)"
+        )
         if max_steps < 1:
             raise ConfigurationError(f"Agent {name}: max_steps must be 1 or more.")
-        self.rules = Rules(tuple(approvers), quorum, expires_in)
+        self.rules = Rules.of(approvers, quorum, expires_in, stages)
+        self._policies = TurnPolicies(self.rules, policies or {})
         self._build = build
         self._max_steps = max_steps
 
     def engine(self) -> Engine:
-        return AG2Engine(self._build, self.rules, self._max_steps)
+        return AG2Engine(self._build, self._policies, self._max_steps)
 
-    async def signature(self, call: Call) -> Signature | None:
-        if call.kind is not Kind.TURN or "side" not in call.engine_data:
+    async def signature(self, call: Call) -> Declaration | None:
+        if "side" not in call.engine_data:
             return None
         seat = seat_of(await calling.call(Pair, self._build), call)
-        return None if seat is None else TurnSignature(seat.tools)
+        return (
+            None
+            if seat is None
+            else TurnSignature(seat.tools, self._policies.options(call.arguments["message"]))
+        )
 
     async def start(self) -> None:
         if find_spec("autogen") is None:

@@ -8,14 +8,15 @@ from pausepoint.agents import calling
 from pausepoint.engines import protocol as out
 from pausepoint.engines.ag2 import messages, turns
 from pausepoint.engines.ag2.pair import ASSISTANT, PROXY, Build, CannotResume, Pair
+from pausepoint.engines.ag2.policies import TurnPolicies
 from pausepoint.engines.ag2.seat import Asked, Seat
 from pausepoint.engines.protocol import Output, Step
-from pausepoint.errors import InvalidValue, StepLimit
+from pausepoint.errors import ConfigurationError, InvalidValue, StepLimit
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import outcomes
 from pausepoint.pauses.answers import text_of
-from pausepoint.pauses.call import Call, CancelReason, Executor, Rules
+from pausepoint.pauses.call import Call, CancelReason, Executor
 from pausepoint.pauses.lifecycle import Status
 
 _VERSION = 1
@@ -52,13 +53,25 @@ def seat_of(pair: Pair, turn: Call) -> Seat | None:
     return seat if same_tools and seat.agent.name == turn.engine_data["agent"] else None
 
 
+def check_policies(pair: Pair, policies: TurnPolicies) -> None:
+    """A policy judges a turn, so it cannot guard a tool that its agent runs without asking."""
+    for name in policies.policies:
+        runners = [seat.agent for seat in pair.seats if name in seat.tools]
+        if not runners or any(agent.human_input_mode != "ALWAYS" for agent in runners):
+            raise ConfigurationError(
+                f'The policy for {name} needs an AG2 agent that runs this tool and has human_input_mode="ALWAYS".'
+            )
+
+
 class AG2Engine:
+    """Restores both agents from the checkpoint, acts on the last turn, and makes one more reply."""
+
     _pair: Pair
     _place: _Place
 
-    def __init__(self, build: Build, rules: Rules, max_steps: int) -> None:
+    def __init__(self, build: Build, policies: TurnPolicies, max_steps: int) -> None:
         self._build = build
-        self._rules = rules
+        self._policies = policies
         self._max_steps = max_steps
         self._id = new_id("run")
 
@@ -66,6 +79,7 @@ class AG2Engine:
         self._place = _place_in(step.checkpoint)
         if not hasattr(self, "_pair"):
             self._pair = await calling.call(Pair, self._build)
+            check_policies(self._pair, self._policies)
         self._pair.restore(self._place.sides)
 
         if self._place.acting not in (None, self._id):
@@ -105,6 +119,11 @@ class AG2Engine:
     async def _pass_on_ending(self, turn: Call) -> None:
         """The turn was never answered, or its step was lost. Either way nothing may run for it now."""
         result, side = text_of(turn.result or ""), turn.engine_data["side"]
+        by_policy = turn.cancel_reason in (CancelReason.STALE, CancelReason.UNCHECKED)
+        if by_policy or turn.status is Status.DENIED or not (turn.pause or turn.attempts):
+            # The gate stopped it, and the assistant may propose something else.
+            await self._report(result)
+            return
         if turn.status in (Status.CANCELLED, Status.EXPIRED):
             await self._end(result)
             return
@@ -160,11 +179,11 @@ class AG2Engine:
         self._place.acting = None
         if isinstance(reply, Asked):
             try:
-                turn = turns.open_turn(last, seat.tools, self._rules)
+                turn = turns.propose_turn(last, seat.tools, self._policies)
             except InvalidValue as error:
                 await self._report(outcomes.invalid(f"{error}."))
                 return [out.Calls([], self._checkpoint())]
-            turn.engine_data.update(side=side, agent=seat.agent.name)
+            turn.call.engine_data.update(side=side, agent=seat.agent.name)
             return [out.Calls([turn], self._checkpoint())]
         await self._say(reply)
         if reply is None:

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pausepoint import jsonvalue
+from pausepoint.agents.options import ToolOptions
 from pausepoint.engines.ag2 import messages, parameters
+from pausepoint.engines.ag2.policies import TurnPolicies
+from pausepoint.engines.proposals import Proposal
 from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses import answers, outcomes
-from pausepoint.pauses.call import Call, Executor, Kind, Pause, Rules, ToolTraits, Verdict
-from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses import outcomes
+from pausepoint.pauses.call import Call, Executor, Rules, ToolTraits, Verdict
+from pausepoint.pauses.kinds import Filled
 from pausepoint.pauses.recordable import check_recordable
-from pausepoint.pauses.resolver import Filled
 
 NAME = "human_turn"
 EXIT = "exit"
@@ -23,27 +25,26 @@ _FENCE = "```"
 Tools = Mapping[str, Callable[..., Any]]
 
 
-def open_turn(message: JsonObject, tools: Tools, rules: Rules) -> Call:
+def propose_turn(message: JsonObject, tools: Tools, policies: TurnPolicies) -> Proposal:
     """Raises `InvalidValue` for a message that is not fit to show."""
     artefact = messages.artefact_of(message)
     check_recordable({"message": artefact}, "The message")
-    names = [call["tool"] for call in messages.calls_in(artefact)]
-    return Call(
+    names = tuple(call["tool"] for call in messages.calls_in(artefact))
+    call = Call(
         id=new_id("call"),
         message_id=new_id("msg"),
         name=NAME,
         arguments={"message": artefact},
-        status=Status.OPEN,
         executor=Executor.ENGINE,
-        pause_id=new_id("pause"),
-        pause=Pause(
-            kind=Kind.TURN,
-            message=f"Approve {', '.join(names)}?" if names else "Approve this message, or reply to it.",
-            response_schema=answers.turn_schema(),
-            rules=rules,
-        ),
-        tool=ToolTraits(fingerprint=fingerprint(artefact, tools)),
+        tool=ToolTraits(fingerprint=fingerprint(artefact, tools), wraps=names),
     )
+    return Proposal(call, policies.options(artefact))
+
+
+def open_turn(message: JsonObject, tools: Tools, rules: Rules) -> Call:
+    """For a script, whose person is always asked."""
+    proposal = propose_turn(message, tools, TurnPolicies(rules, {}))
+    return proposal.paused(proposal.call, rules, None)
 
 
 def fingerprint(artefact: Json, tools: Tools) -> str:
@@ -53,7 +54,10 @@ def fingerprint(artefact: Json, tools: Tools) -> str:
 
 @dataclass(frozen=True, slots=True)
 class TurnSignature:
+    """Checks an edit against the parameters of the tools that the turn would run."""
+
     tools: Tools
+    options: ToolOptions = field(default_factory=ToolOptions)
 
     def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
         revised = _revised(shown["message"], edited["message"])
@@ -74,7 +78,9 @@ def words_for(call: Call, *, runs_code: bool) -> str | None:
     AG2 itself goes ahead on an empty reply and on no other. Here only the verdict counts.
     """
     decision = call.decision
-    assert decision is not None
+    if decision is None:
+        # Its policy allowed it.
+        return None
     artefact = call.final_arguments["message"]
     match decision.verdict:
         case Verdict.APPROVE:
@@ -106,7 +112,8 @@ def annotated(call: Call, reply: Json) -> Json:
 
 def _remarks(call: Call) -> str:
     decision = call.decision
-    assert decision is not None
+    if decision is None:
+        return ""
     words = decision.values.strip()
     # The reply of an edit, even of one that changed nothing, is the artefact and no remark.
     with suppress(InvalidValue):

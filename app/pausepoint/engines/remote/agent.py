@@ -4,23 +4,34 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pausepoint import jsonvalue
-from pausepoint.agents.tool import make_rules
+from pausepoint.agents.agent import Lifespan
+from pausepoint.agents.options import Declaration, Rule, read_rules
 from pausepoint.engines.protocol import Engine, EngineAgent
 from pausepoint.engines.remote.engine import RemoteEngine
 from pausepoint.engines.remote.link import Link
-from pausepoint.engines.remote.policy import Policy
+from pausepoint.engines.remote.options import RemoteOptions
 from pausepoint.engines.remote.proposals import RemoteSignature
 from pausepoint.errors import ConfigurationError
-from pausepoint.pauses.call import Call, Rules
-from pausepoint.pauses.resolver import Signature
+from pausepoint.pauses.call import Call
 
-_RULES = ("approvers", "quorum", "expires_in")
+_RULES = ("approvers", "quorum", "expires_in", "stages", "grantable", "policy")
 # LangGraph resumes with the first and skips a node with the second, in either spelling. The last is ours to set.
 _RESERVED_PROPS = ("command", "nodename", "userid")
 
 
 class RemoteAgent(EngineAgent):
-    """Another AG-UI server, whose pauses are decided and recorded here. docs/remote.md describes each argument."""
+    """Another AG-UI server, whose pauses are decided and recorded here.
+
+    Args:
+        url: Where it takes runs. `headers` go with each, and `timeout` bounds its silences.
+        confirm: Tools for which it pauses in message style, and waits for an approval.
+        rules: By tool, or under "*" for all: `approvers`, `quorum`, `stages`, `grantable`, `expires_in`, `policy`.
+        external: Tools that it leaves for the client to run.
+        forward_props: The keys of a client's `forwardedProps` that it may see.
+        forward_state: Whether it gets the thread's state.
+
+    The other arguments are those of `Agent`.
+    """
 
     def __init__(
         self,
@@ -29,43 +40,49 @@ class RemoteAgent(EngineAgent):
         *,
         headers: Mapping[str, str] | None = None,
         confirm: Iterable[str] = (),
-        rules: Mapping[str, Mapping[str, Any]] | None = None,
+        rules: Mapping[str, Rule] | None = None,
         description: str = "",
         timeout: float = 300,
         external: Iterable[str] = (),
         forward_props: Iterable[str] = (),
         forward_state: bool = True,
+        lifespan: Lifespan | None = None,
         access: Iterable[str] | None = None,
         auditors: Iterable[str] | None = None,
         erasable: bool = False,
     ) -> None:
-        super().__init__(name, description, access=access, auditors=auditors, erasable=erasable)
+        super().__init__(
+            name, description, lifespan=lifespan, access=access, auditors=auditors, erasable=erasable
+        )
         self.url = url
         self.forward_state = forward_state
         try:
             self.confirm = _names("confirm", confirm)
             self.external = _names("external", external)
             self.forward_props = _names("forward_props", forward_props)
-            self.rules = {tool: _rules(tool, given) for tool, given in _table("rules", rules).items()}
+            self.tool_options = read_rules(rules, _RULES)
+            self.rules = {tool: options.rules for tool, options in self.tool_options.items()}
             self._check(timeout, _table("headers", headers))
             self._link = Link(url, headers or {}, timeout)
         except ConfigurationError as error:
             raise ConfigurationError(f"Agent {name}: {error}.") from None
         self.address = self._link.address
-        self._policy = Policy(
+        self._options = RemoteOptions(
             confirm=self.confirm,
             external=self.external,
-            rules=self.rules,
+            rules=self.tool_options,
             forward_props=self.forward_props,
             forward_state=forward_state,
             fingerprint=jsonvalue.fingerprint(self.address),
         )
 
-    async def signature(self, call: Call) -> Signature | None:
-        return RemoteSignature(call) if call.tool.fingerprint == self._policy.fingerprint else None
+    async def signature(self, call: Call) -> Declaration | None:
+        if call.tool.fingerprint != self._options.fingerprint:
+            return None
+        return RemoteSignature(call, self._options.for_tool(call.name))
 
     def engine(self) -> Engine:
-        return RemoteEngine(self._link, self._policy)
+        return RemoteEngine(self._link, self._options)
 
     def _check(self, timeout: float, headers: Mapping[str, Any]) -> None:
         _require(isinstance(self.url, str), "url must be a string")
@@ -96,23 +113,6 @@ def _table(option: str, given: Mapping[str, Any] | None) -> Mapping[str, Any]:
     valid = given is None or (isinstance(given, Mapping) and all(isinstance(key, str) for key in given))
     _require(valid, f"{option} must map names to values")
     return given or {}
-
-
-def _rules(tool: str, given: Mapping[str, Any]) -> Rules:
-    given = _table(f"the rules of {tool}", given)
-    for key in given:
-        _require(key in _RULES, f"the rules of {tool} have {key!r}, but take only {', '.join(_RULES)}")
-    try:
-        _require(
-            isinstance(given.get("approvers", ()), str | list | tuple), "approvers must be a list of roles"
-        )
-        _require(
-            given.get("expires_in") is None or _is_number(given["expires_in"]),
-            "expires_in must be a positive number of seconds",
-        )
-        return make_rules(**given)
-    except ConfigurationError as error:
-        raise ConfigurationError(f"in the rules of {tool}, {error}") from None
 
 
 def _is_number(value: object) -> bool:

@@ -9,7 +9,7 @@ from pausepoint.engines.protocol import Delta
 from pausepoint.engines.remote import questions
 from pausepoint.engines.remote.errors import Malformed, RemoteError
 from pausepoint.engines.remote.memory import Draft, Origin, Shape
-from pausepoint.engines.remote.policy import Policy
+from pausepoint.engines.remote.options import RemoteOptions
 from pausepoint.engines.remote.questions import Question
 from pausepoint.engines.remote.reading import field, maybe, shallow
 from pausepoint.engines.remote.relay import Relay
@@ -23,10 +23,10 @@ FORWARDED = "Forwarded: the remote agent has the answer, and has reported no res
 
 class Ending:
     def __init__(
-        self, event: JsonObject, relay: Relay, policy: Policy, tools: Mapping[str, JsonObject]
+        self, event: JsonObject, relay: Relay, options: RemoteOptions, tools: Mapping[str, JsonObject]
     ) -> None:
         self._relay = relay
-        self._policy = policy
+        self._options = options
         self._tools = tools
         outcome = maybe(event, "outcome", dict) or {"type": "success"}
         self.kind = field(outcome, "type", str)
@@ -78,10 +78,10 @@ class Ending:
 
     def _left_open(self) -> list[Question]:
         """Pauses in message style."""
-        policy, drafts = self._policy, self._relay.drafts
+        options, drafts = self._options, self._relay.drafts
         asked = []
         for draft in list(drafts.values()):
-            if draft.name in policy.confirm and not self.interrupted:
+            if draft.name in options.confirm and not self.interrupted:
                 asked.append(questions.about(drafts.pop(draft.id), Origin(shape=Shape.ACCEPTED)))
             elif name := self._client_name(draft.name):
                 origin = Origin(shape=Shape.RESULT, name=draft.name)
@@ -89,10 +89,10 @@ class Ending:
         return asked
 
     def _client_name(self, name: str) -> str | None:
-        if name in self._policy.external:
+        if name in self._options.external:
             return name
         # Without `confirm` the names were not kept apart, so this could be a gated tool of agno's own.
-        ambiguous = self._relay.is_agno and not self._policy.confirm
+        ambiguous = self._relay.is_agno and not self._options.confirm
         return None if ambiguous or name not in self._tools else str(self._tools[name]["name"])
 
     def _unclaimed(self) -> Iterator[Delta]:

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 from pausepoint.engines import protocol as out
+from pausepoint.engines.proposals import Proposal
 from pausepoint.engines.protocol import Output, Step
 from pausepoint.engines.remote import forwarding, proposals, reading
 from pausepoint.engines.remote.ending import Ending
@@ -12,7 +13,7 @@ from pausepoint.engines.remote.errors import NotSent, Refused, RemoteError
 from pausepoint.engines.remote.history import History
 from pausepoint.engines.remote.link import TERMINAL, Link
 from pausepoint.engines.remote.memory import Memory, Origin, Shape
-from pausepoint.engines.remote.policy import Policy
+from pausepoint.engines.remote.options import RemoteOptions
 from pausepoint.engines.remote.relay import Relay
 from pausepoint.errors import StepLimit
 from pausepoint.ids import new_id
@@ -36,9 +37,9 @@ _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
 class RemoteEngine:
-    def __init__(self, link: Link, policy: Policy) -> None:
+    def __init__(self, link: Link, options: RemoteOptions) -> None:
         self._link = link
-        self._policy = policy
+        self._options = options
         self._steps = 0
 
     def step(self, step: Step) -> AsyncGenerator[Output, None]:
@@ -47,17 +48,17 @@ class RemoteEngine:
             raise StepLimit(
                 f"The remote agent got nowhere in {_MOST_STEPS} requests. Send a new message to go on."
             )
-        return _Exchange(self._link, self._policy, step).run()
+        return _Exchange(self._link, self._options, step).run()
 
 
 class _Exchange:
-    def __init__(self, link: Link, policy: Policy, step: Step) -> None:
+    def __init__(self, link: Link, options: RemoteOptions, step: Step) -> None:
         self._link = link
-        self._policy = policy
+        self._options = options
         self._step = step
         self._memory = Memory.load(step.checkpoint)
         self._history = History(step, self._memory)
-        self._tools = policy.client_tools(step.inputs)
+        self._tools = options.client_tools(step.inputs)
         self._approved = [call for call in step.outcomes if call.status is Status.RUNNING]
         self._answered = step.outcomes if self._can_resume() else ()
         self._relay: Relay | None = None
@@ -87,7 +88,7 @@ class _Exchange:
     def _can_resume(self) -> bool:
         pauses = self._step.outcomes
         # A server that only wants the client's results takes them in a turn, along with any new message.
-        if not self._policy.confirm and all(Origin.of(call).shape is Shape.RESULT for call in pauses):
+        if not self._options.confirm and all(Origin.of(call).shape is Shape.RESULT for call in pauses):
             return False
         return bool(pauses) and all(map(forwarding.can_answer, pauses)) and self._history.holds(pauses)
 
@@ -152,18 +153,18 @@ class _Exchange:
         return self._request(messages)
 
     def _request(self, messages: list[Message]) -> JsonObject:
-        step, policy = self._step, self._policy
+        step, options = self._step, self._options
         return {
             "threadId": self._memory.thread_id,
             "runId": new_id("run"),
             "protocolVersion": "1.0",
             "messages": messages,
-            "state": policy.state(step.ctx.state),
+            "state": options.state(step.ctx.state),
             "tools": [
                 {"parameters": _NO_PARAMETERS, **tool, "name": name} for name, tool in self._tools.items()
             ],
             "context": step.inputs.context,
-            "forwardedProps": policy.props(step.inputs, step.ctx.user.id),
+            "forwardedProps": options.props(step.inputs, step.ctx.user.id),
         }
 
     async def _relayed(self, request: JsonObject) -> AsyncGenerator[Output, None]:
@@ -174,13 +175,13 @@ class _Exchange:
                     break
                 for delta in relay.take(event):
                     yield delta
-                    if isinstance(delta, out.Finished) and delta.call.name in self._policy.confirm:
+                    if isinstance(delta, out.Finished) and delta.call.name in self._options.confirm:
                         yield _ungated(delta.call)
         for tokens in reading.usage(event):
             yield Usage(tokens)
         if event["type"] == "RUN_ERROR":
             raise self._refusal(event)
-        ending = Ending(event, relay, self._policy, self._tools)
+        ending = Ending(event, relay, self._options, self._tools)
         pauses = self._pauses(ending, relay)
         for delta in ending.deltas():
             yield delta
@@ -192,18 +193,18 @@ class _Exchange:
             f"The remote agent failed{f' ({code})' if code else ''}: {said or 'no reason given'}.", code
         )
 
-    def _pauses(self, ending: Ending, relay: Relay) -> list[Call]:
+    def _pauses(self, ending: Ending, relay: Relay) -> list[Proposal]:
         if ending.kind == "cancelled" and not self._answered:
             raise RemoteError("The remote agent cancelled its run.")
         unbound = new_id("msg")
         return [
-            proposals.pause(
-                question, relay.speech.holder(question.origin.message_id or unbound), self._policy
+            proposals.propose(
+                question, relay.speech.holder(question.origin.message_id or unbound), self._options
             )
             for question in ending.questions
         ]
 
-    def _conclusion(self, ending: Ending, relay: Relay, pauses: Sequence[Call]) -> out.Calls | out.Done:
+    def _conclusion(self, ending: Ending, relay: Relay, pauses: Sequence[Proposal]) -> out.Calls | out.Done:
         memory = self._memory
         memory.unheard &= not (relay.called or relay.speech.said_anything or ending.kind == "cancelled")
         memory.is_graph |= relay.state.is_a_graphs

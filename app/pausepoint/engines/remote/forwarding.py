@@ -69,7 +69,7 @@ def _entry(interrupt_id: str, call: Call) -> JsonObject:
     origin = Origin.of(call)
     entry = present(interruptId=interrupt_id, metadata=origin.metadata)
     refused = call.status is Status.INVALID and origin.shape in (Shape.APPROVED, Shape.BOOLEAN)
-    if refused or call.status in (Status.RUNNING, Status.DECLINED):
+    if refused or call.status in (Status.RUNNING, Status.DECLINED, Status.DENIED):
         return entry | {"status": "resolved", "payload": _payload(call)}
     return entry | {"status": "cancelled"}
 

@@ -1,22 +1,21 @@
-"""From a remote's question to a pause fit for the record, and what an answer to that pause must satisfy."""
+"""From a remote's question to a proposal, and what an answer to that pause must satisfy."""
 
 from dataclasses import replace
 
 from pausepoint import jsonvalue
-from pausepoint.engines.proposals import parse_arguments
+from pausepoint.agents.options import ToolOptions
+from pausepoint.engines.proposals import Proposal, parse_arguments
 from pausepoint.engines.remote import schemas
 from pausepoint.engines.remote.errors import Malformed, RemoteError
 from pausepoint.engines.remote.memory import Origin, Shape
-from pausepoint.engines.remote.policy import Policy
+from pausepoint.engines.remote.options import RemoteOptions
 from pausepoint.engines.remote.questions import Question
 from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses import answers, outcomes
-from pausepoint.pauses.call import Call, Executor, Kind, Pause, Rules, ToolTraits
+from pausepoint.pauses.call import Call, Executor, Kind, Rules, ToolTraits
+from pausepoint.pauses.kinds import Filled
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.recordable import check_recordable
-from pausepoint.pauses.resolver import Filled
 
 # A form is an object, so an answer that is not one goes in this field.
 ANSWER = "answer"
@@ -35,32 +34,31 @@ def finished(name: str, text: str, message_id: str, origin: Origin, status: Stat
     return replace(_call(name, message_id, origin, status), arguments=arguments, streamed=text, result=result)
 
 
-def pause(question: Question, message_id: str, policy: Policy) -> Call:
-    """OPEN, or INVALID if nobody can be asked about it."""
+def propose(question: Question, message_id: str, options: RemoteOptions) -> Proposal:
+    """The pause that a question would be."""
     origin = question.origin
-    call = _call(question.name, message_id, origin, Status.OPEN)
+    call = _call(question.name, message_id, origin, Status.INVALID)
     try:
-        call = replace(call, arguments=parse_arguments(question.arguments.strip() or "{}"))
-        if origin.shape is not Shape.RESULT:
-            check_recordable(call.arguments, "The arguments")
+        arguments = parse_arguments(question.arguments.strip() or "{}")
     except InvalidValue as error:
-        return replace(call, status=Status.INVALID, arguments={}, result=outcomes.invalid(f"{error}."))
-    call = replace(call, pause_id=new_id("pause"), tool=ToolTraits(fingerprint=policy.fingerprint))
+        return Proposal(call, problem=str(error))
+    call = replace(call, arguments=arguments, tool=ToolTraits(fingerprint=options.fingerprint))
     if origin.shape is Shape.RESULT:
-        return replace(call, pause=Pause(kind=Kind.EXTERNAL), executor=Executor.CLIENT)
-    call = replace(
-        call,
-        pause=Pause(
-            kind=Kind.CONFIRMATION,
-            rules=_rules(question, policy),
-            message=(question.message or "")[:_LONGEST_MESSAGE],
-        ),
-    )
-    return _form(call, origin) if origin.shape in (Shape.FIELDS, Shape.VALUE) else _confirmation(call, origin)
+        return Proposal(replace(call, executor=Executor.CLIENT), ToolOptions(kind=Kind.EXTERNAL))
+    declared = replace(options.for_tool(question.name), message=(question.message or "")[:_LONGEST_MESSAGE])
+    # A pause ends no later than the remote stops waiting for it.
+    lifetime = question.lifetime and min(question.lifetime, _LONGEST_LIFE_SECONDS)
+    lifetime = None if lifetime is None else max(lifetime, _SHORTEST_LIFE_SECONDS)
+    if origin.shape in (Shape.FIELDS, Shape.VALUE):
+        return Proposal(call, _form_options(call, declared), _form_schema(origin), lifetime=lifetime)
+    return Proposal(call, declared, _edit_schema(origin), lifetime=lifetime)
 
 
 class RemoteSignature:
-    def __init__(self, call: Call) -> None:
+    """Checks an answer against what the remote said that it takes."""
+
+    def __init__(self, call: Call, options: ToolOptions) -> None:
+        self.options = options
         self._origin = Origin.of(call)
 
     def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
@@ -98,47 +96,31 @@ def _call(name: str, message_id: str, origin: Origin, status: Status) -> Call:
     )
 
 
-def _rules(question: Question, policy: Policy) -> Rules:
-    """A pause ends no later than the remote stops waiting for it."""
-    rules = policy.rules_for(question.name)
-    if question.lifetime is None:
-        return rules
-    seconds = min(question.lifetime, rules.expires_in or _LONGEST_LIFE_SECONDS)
-    return replace(rules, expires_in=max(seconds, _SHORTEST_LIFE_SECONDS))
+def _edit_schema(origin: Origin) -> JsonObject | None:
+    if not origin.editable:
+        return None
+    given = schemas.fields(origin.schema).get("editedArgs")
+    return (given if isinstance(given, dict) else {"type": "object"}) | schemas.definitions(origin.schema)
 
 
-def _confirmation(call: Call, origin: Origin) -> Call:
-    edit = None
-    if origin.editable:
-        given = schemas.fields(origin.schema).get("editedArgs")
-        edit = given if isinstance(given, dict) else {"type": "object"}
-    schema = answers.confirmation_schema(edit, call.rules) | schemas.definitions(origin.schema)
-    return replace(
-        call,
-        pause=replace(
-            call.pause, message=call.pause.message or f"Approve {call.name}?", response_schema=schema
-        ),
-    )
-
-
-def _form(call: Call, origin: Origin) -> Call:
-    if call.rules.quorum > 1:
+def _form_options(call: Call, declared: ToolOptions) -> ToolOptions:
+    """One person fills in a form, and nothing can do so in their place."""
+    if declared.policy or not declared.rules.single_approval:
         raise RemoteError(
-            f"The remote agent asks a form for {call.name}, and a form cannot have a quorum. "
+            f"The remote agent asks a form for {call.name}, and a form cannot have a quorum, stages or a policy. "
             f"Give {call.name} rules of its own, with a quorum of 1."
         )
-    schema = jsonvalue.copy(origin.schema or {})
-    if origin.shape is Shape.VALUE:
-        shared = schemas.definitions(schema)
-        value = {key: part for key, part in schema.items() if key not in shared}
-        schema = {"type": "object", "properties": {ANSWER: value}, "required": [ANSWER]}
-        schema |= {"additionalProperties": False, **shared}
-    return replace(
-        call,
-        pause=replace(
-            call.pause,
-            kind=Kind.USER_INPUT,
-            message=call.pause.message or "The agent needs your input.",
-            response_schema=schema,
-        ),
+    rules = Rules(declared.rules.first_approvers, expires_in=declared.rules.expires_in)
+    return ToolOptions(
+        kind=Kind.USER_INPUT, message=declared.message or "The agent needs your input.", rules=rules
     )
+
+
+def _form_schema(origin: Origin) -> JsonObject:
+    schema: JsonObject = jsonvalue.copy(origin.schema or {})
+    if origin.shape is not Shape.VALUE:
+        return schema
+    shared = schemas.definitions(schema)
+    value = {key: part for key, part in schema.items() if key not in shared}
+    form = {"type": "object", "properties": {ANSWER: value}, "required": [ANSWER]}
+    return form | {"additionalProperties": False, **shared}

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from pausepoint.agui import history
 from pausepoint.agui.request import RunRequest
 from pausepoint.jsonvalue import Json, fingerprint
 from pausepoint.pauses import conversation, resolver
@@ -11,10 +12,11 @@ from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.call import Kind, User
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import Inputs, Message, Progress, Ruling, Thread
-from pausepoint.runs import history
 
 
 class Intent(Enum):
+    """What a request leads to."""
+
     # Close pauses, or begin a turn: take the thread and go on.
     PROCEED = auto()
     # A repeated answer whose model call failed: only that call is made again.
@@ -25,6 +27,8 @@ class Intent(Enum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Admission:
+    """A request, read against its thread."""
+
     request: RunRequest
     user: User
     # By call id. ToolMessages that are mere history are left out.
@@ -49,29 +53,25 @@ class Admission:
             repeated = any(
                 not answer.cancels(thread.calls[call_id]) for call_id, answer in self.answers.items()
             )
-            return Intent.RETRY if repeated and thread.progress.due else Intent.REPORT
+            return Intent.RETRY if repeated and thread.owes_step else Intent.REPORT
         if self.request.resume or not _has_conversation(self.request):
             return Intent.REPORT
         # Nothing new: a regeneration, unless the client has yet to see the answer that it would replace.
         behind = waited or self.stands_in or self._ends_in_missed_turn()
-        # A run that died in its first step left no answer to be behind.
-        unanswered = thread.progress.due or (thread.progress.fresh and thread.stop_lease is None)
+        # If the engine never answered, there is no answer for the client to have missed.
+        unanswered = thread.owes_step or (thread.fresh and thread.stop_lease is None)
         return Intent.REPORT if behind and not unanswered else Intent.PROCEED
 
     def take(self, thread: Thread, initial_state: Json) -> None:
         """Make the request's conversation, inputs and state the thread's."""
         progress, request = thread.progress, self.request
-        continues = progress.due and conversation.call_ids(self.messages).issuperset(
+        continues = thread.owes_step and conversation.call_ids(self.messages).issuperset(
             call.id for call in thread.pending_calls if call.visible
         )
-        progress.fresh |= self.spoke or not (continues or self.answers)
-        progress.halted |= not progress.due
-        progress.state = self._state(progress, initial_state)
-        progress.outdated_state = None
-        progress.inputs = self._inputs(progress.inputs) if self.stands_in else request.inputs
-        progress.owner_roles = self.user.roles
-        progress.due, progress.result, progress.unseen = True, None, ()
-        thread.messages = conversation.with_provider_data(self.messages, thread.messages)
+        inputs = self._inputs(progress.inputs) if self.stands_in else request.inputs
+        spoke = self.spoke or not (continues or self.answers)
+        thread.note_owner(self.user)
+        thread.take_request(self.messages, inputs, self._state(progress, initial_state), spoke=spoke)
 
     def _ends_in_missed_turn(self) -> bool:
         sent = {message["id"] for message in self.request.messages}

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from pausepoint.agents.options import EVERY_TOOL, ToolOptions, confirmation
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Rules
 from pausepoint.pauses.thread import Inputs
 
-OTHER_TOOLS = "*"
 CLIENT_PREFIX = "client_"
 # State through which LangChain and AG2 steer a run, or remember what was approved.
 _CONTROL_KEYS = ("jump_to", "hitl_edited_tool_calls", "ag-ui", "copilotkit")
@@ -15,17 +14,19 @@ _CONTROL_PREFIXES = ("ag:", "a2a:")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Policy:
+class RemoteOptions:
+    """A `RemoteAgent`'s arguments, checked."""
+
     confirm: tuple[str, ...]
     external: tuple[str, ...]
-    rules: Mapping[str, Rules]
+    rules: Mapping[str, ToolOptions]
     forward_props: tuple[str, ...]
     forward_state: bool
     # Of the remote's address. An approval is for the server that asked.
     fingerprint: str
 
-    def rules_for(self, tool: str) -> Rules:
-        return self.rules.get(tool) or self.rules.get(OTHER_TOOLS) or Rules()
+    def for_tool(self, tool: str) -> ToolOptions:
+        return self.rules.get(tool) or self.rules.get(EVERY_TOOL) or confirmation({})
 
     def client_tools(self, inputs: Inputs) -> dict[str, JsonObject]:
         """The request's tools, by the names that they have upstream.

@@ -1,23 +1,19 @@
 """Running one claimed call's function, and making sense of however it ends."""
 
-import asyncio
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from pausepoint import jsonvalue, telemetry
+from pausepoint.agents import calling
 from pausepoint.agents.context import RunContext
-from pausepoint.agents.results import to_content
+from pausepoint.agents.results import structured, to_content
 from pausepoint.agents.tool import Tool
-from pausepoint.agui.emitter import Emitter
 from pausepoint.errors import OutcomeUnknown, ToolError
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import outcomes
-from pausepoint.pauses.answers import MASK
-from pausepoint.pauses.call import Call, Content
+from pausepoint.pauses.answers import MASK, Secrets
+from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Event
-from pausepoint.pauses.resolver import Secrets
+from pausepoint.pauses.thread import CallEnd, NewState
 
 log = logging.getLogger(__name__)
 
@@ -25,20 +21,7 @@ log = logging.getLogger(__name__)
 _MAX_STATE_DEPTH = 190
 
 
-class NewState(NamedTuple):
-    """A wrapper, since null is a state too."""
-
-    value: Json
-
-
-@dataclass(frozen=True, slots=True)
-class Ending:
-    event: Event
-    result: Content
-    state: NewState | None = None
-
-
-LOST = Ending(Event.LOSE, outcomes.UNKNOWN)
+LOST = CallEnd(Event.LOSE, outcomes.UNKNOWN)
 
 
 class Redactor:
@@ -78,32 +61,9 @@ class Redactor:
         return part
 
 
-class ToolChannel:
-    """Carries a tool's events from its thread to the stream, until its call has ended."""
-
-    def __init__(self, out: Emitter, redact: Redactor) -> None:
-        self._open = True
-        self._out = out
-        self._redact = redact
-        self._loop = asyncio.get_running_loop()
-
-    def state(self, state: Json) -> None:
-        self._post(lambda: self._out.change_state(self._redact(state)))
-
-    def custom(self, name: str, value: Json) -> None:
-        self._post(lambda: self._out.custom(self._redact(name), self._redact(value)))
-
-    def close(self) -> None:
-        self._open = False
-
-    def _post(self, write: Callable[[], None]) -> None:
-        if self._open:
-            self._loop.call_soon_threadsafe(lambda: write() if self._open else None)
-
-
 async def invoke(
     tool: Tool, call: Call, ctx: RunContext, secrets: Secrets, redact: Redactor, limit: int
-) -> Ending:
+) -> CallEnd:
     """Never raises for the function's sake, and never passes on an exception's text, which may hold anything."""
     try:
         with telemetry.span(
@@ -113,33 +73,43 @@ async def invoke(
     except OutcomeUnknown:
         return LOST
     except ToolError as error:
-        return Ending(Event.FAIL, outcomes.failed(redact(jsonvalue.well_formed(str(error)))[:limit]))
-    except (Exception, SystemExit) as error:
+        return CallEnd(Event.FAIL, outcomes.failed(redact(jsonvalue.well_formed(str(error)))[:limit]))
+    except Exception as error:
         log.error("tool %s raised %s", call.name, type(error).__name__, exc_info=not redact)
-        return Ending(Event.FAIL, outcomes.failed(f"It raised {type(error).__name__}."))
-    # The function returned, so its action took effect: whatever is wrong from here on, the record says so.
+        return CallEnd(Event.FAIL, outcomes.failed(f"It raised {type(error).__name__}."))
+    if isinstance(returned, str | int | float | None) and not call.tool.takes_context:
+        return _success(returned, call, ctx, redact, limit)
+    # A result may be large, or a generator that is slow to consume, so it is read off the event loop.
+    end: CallEnd = await calling.call(_success, returned, call, ctx, redact, limit)
+    return end
+
+
+def _success(returned: object, call: Call, ctx: RunContext, redact: Redactor, limit: int) -> CallEnd:
+    """The function returned, so its action took effect: whatever is wrong from here on, the record says so."""
     try:
         state = NewState(redact(jsonvalue.plain(ctx.state))) if call.tool.takes_context else None
         if state and jsonvalue.deeper_than(state.value, _MAX_STATE_DEPTH):
             raise ValueError(f"it is more than {_MAX_STATE_DEPTH} levels deep")
     except ValueError as error:
-        return Ending(
+        return CallEnd(
             Event.SUCCEED,
             f"Error: the tool ran, but its change to the state was dropped: {redact(str(error))}.",
         )
     try:
         result = to_content(returned)
+        data = redact(structured(returned)) if call.caller else None
     except Exception:
-        return Ending(
+        return CallEnd(
             Event.SUCCEED,
             f"Error: the tool ran, but its {type(returned).__name__} result is not JSON.",
             state,
         )
-    if (size := len(jsonvalue.encode(result))) > limit:
+    if (size := max(len(jsonvalue.encode(result)), len(jsonvalue.encode(data)))) > limit:
+        data = None
         result = f"Error (too_large): the tool ran, but its result of {size:,} bytes is over the limit of {limit:,}."
     if isinstance(result, list):
-        return Ending(Event.SUCCEED, [redact.part(part) for part in result], state)
-    return Ending(Event.SUCCEED, redact(result), state)
+        return CallEnd(Event.SUCCEED, [redact.part(part) for part in result], state, data)
+    return CallEnd(Event.SUCCEED, redact(result), state, data)
 
 
 def _strings(value: Json) -> list[str]:

@@ -16,7 +16,7 @@ class Listener:
     """Holds the frames that a connection has yet to send, and cuts off a client that stays too far behind."""
 
     def __init__(self, max_unread_bytes: int) -> None:
-        self.attached = True
+        self.detached = asyncio.Event()
         self._limit = max_unread_bytes
         self._frames: list[bytes] = []
         self._unread = 0
@@ -25,11 +25,9 @@ class Listener:
         self._timer: asyncio.TimerHandle | None = None
         self._burst_ends: asyncio.TimerHandle | None = None
 
-    @classmethod
-    def nobody(cls) -> "Listener":
-        listener = cls(0)
-        listener.detach()
-        return listener
+    @property
+    def attached(self) -> bool:
+        return not self.detached.is_set()
 
     @property
     def exhausted(self) -> bool:
@@ -56,7 +54,7 @@ class Listener:
 
     def detach(self) -> None:
         """The client has gone. What it had not read is dropped."""
-        self.attached = False
+        self.detached.set()
         self._clear()
         self.close()
 

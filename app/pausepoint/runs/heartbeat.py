@@ -5,15 +5,17 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from pausepoint.pauses.thread import ThreadKey
-from pausepoint.runs.chores import repeat
+from pausepoint.pauses.thread import Thread, ThreadKey
+from pausepoint.runs.tasks import repeat
 from pausepoint.store import leases
 from pausepoint.store.database import Database
 
 _BEAT_SECONDS = 0.25
 
 
-class Keeper:
+class Heartbeat:
+    """Renews the leases of this process's runs, and passes on requests to stop them."""
+
     def __init__(self, database: Database, lease_seconds: float) -> None:
         self._database = database
         self._lease_seconds = lease_seconds
@@ -32,7 +34,12 @@ class Keeper:
     def holds(self, lease: str | None) -> bool:
         return lease in self._held
 
-    def stop(self, lease: str | None) -> None:
+    def hear_stop(self, before: Thread, after: Thread) -> None:
+        """A stop that this process commits needs no poll."""
+        if after.stop_requested:
+            self._stop(after.lease)
+
+    def _stop(self, lease: str | None) -> None:
         if lease is not None and lease in self._held:
             self._held[lease][1]()
 
@@ -59,4 +66,4 @@ class Keeper:
 
     async def _hear_stops(self) -> None:
         for lease in await self._database.read(leases.asked_to_stop) if self._held else ():
-            self.stop(lease)
+            self._stop(lease)

@@ -1,0 +1,214 @@
+"""Serving one run request: wait for the thread, read the answers, then begin a run or report how things stand."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from pausepoint.agents.agent import BaseAgent
+from pausepoint.agents.toolbox import Toolbox
+from pausepoint.agui import history, media, presenter
+from pausepoint.agui.admission import Admission, Intent, admit
+from pausepoint.agui.emitter import Emitter
+from pausepoint.agui.listener import Listener
+from pausepoint.agui.presenter import Presenter
+from pausepoint.agui.request import RunRequest
+from pausepoint.errors import AnswerRefused, NotFound, PausepointError, StaleFacts, Unavailable
+from pausepoint.pauses import resolver
+from pausepoint.pauses.call import CancelReason, Kind, User
+from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.schedule import Cleared
+from pausepoint.pauses.thread import Message, Ruling, Thread, ThreadKey
+from pausepoint.runs.gate import CallGate, OlderReplica
+from pausepoint.runs.recovery import load_in_order
+from pausepoint.runs.run import INTERNAL, SHUTTING_DOWN, Run, spawn_run
+from pausepoint.runs.services import Services
+from pausepoint.store.threads import Stale
+
+log = logging.getLogger(__name__)
+
+_UNKNOWN_IDS_NAMED = 10
+
+
+async def start(
+    services: Services, agent: BaseAgent, user: User, request: RunRequest
+) -> tuple[Listener, asyncio.Task[None]]:
+    """Serve a request in a task of its own, and give what its response reads. Raises before any stream begins."""
+    if isinstance(agent, Toolbox):
+        raise NotFound(
+            f"{agent.name} is a toolbox, and has no conversation. POST /api/agents/{agent.name}/calls."
+        )
+    limits = services.limits
+    thread = await services.repository.load(ThreadKey(agent.name, user.id, request.thread_id))
+    request = replace(request, messages=media.without_links(request.messages, thread.messages))
+    if request.resume:
+        request = replace(request, messages=history.with_stored_id(thread, request.messages))
+    handler = RequestHandler(services, agent, thread, user, request)
+    await handler.check()
+    # Nothing is awaited between this check and the count going up.
+    limits.check_capacity(user.id)
+    return handler.open(), spawn_run(services, thread.key, request.run_id, handler.serve)
+
+
+class RequestHandler:
+    """Turns one AG-UI request into a commit and a run, or into a report that changes nothing."""
+
+    def __init__(
+        self, services: Services, agent: BaseAgent, thread: Thread, user: User, request: RunRequest
+    ) -> None:
+        self._services = services
+        self._repository = services.repository
+        self._agent = agent
+        self._gate = CallGate(services, agent)
+        self._thread = thread
+        self._user = user
+        self._request = request
+        self._listener = Listener(services.settings.max_unread_bytes)
+        self._waited = False
+
+    async def check(self) -> None:
+        """Refuse what can be refused with an HTTP status, which a proxy or a client may retry elsewhere."""
+        thread, limits, user = self._thread, self._services.limits, self._user
+        if thread.lease is not None:
+            limits.check_waiters(user.id)
+        elif not thread.having(Status.OPEN):
+            if history.has_new_user_message(thread, self._request.messages):
+                limits.check_rate(user.id)
+        elif any(self._gate.may_be_newer(call) for call in thread.having(Status.OPEN)):
+            try:
+                await self._gate.declarations(thread, admit(thread, self._request, user, {}).answers, user)
+            except OlderReplica:
+                raise
+            except PausepointError:
+                # It comes again in the stream, together with the pauses that are still open.
+                pass
+
+    def open(self) -> Listener:
+        self._out = Emitter(self._request, self._listener)
+        return self._listener
+
+    async def serve(self) -> str:
+        """Write one whole stream, whatever happens, and return how the run ended."""
+        try:
+            loaded: Thread | None = self._thread
+            while True:
+                self._thread, loaded = await load_in_order(self._services, self._thread.key, loaded), None
+                with suppress(Stale):
+                    if self._thread.lease is None:
+                        return await self._handle(self._thread)
+                    if not await self._wait(self._thread):
+                        return "abandoned"
+        except PausepointError as error:
+            return presenter.fail(self._out, self._thread, error)
+        except Exception:
+            log.exception("request failed")
+            return presenter.fail(self._out, self._thread, INTERNAL)
+        except asyncio.CancelledError:
+            presenter.fail(self._out, self._thread, SHUTTING_DOWN)
+            raise
+
+    async def _wait(self, thread: Thread) -> bool:
+        """Wait for the run that holds the thread, which a new message stops. False if the client has left."""
+        self._waited = True
+        if not thread.stop_requested and history.has_new_user_message(thread, self._request.messages):
+            draft = self._repository.draft(thread)
+            draft.request_stop()
+            await self._repository.commit(thread, draft)
+            thread = draft
+        with self._services.limits.waiting(self._user.id, in_run=True):
+            changed = asyncio.ensure_future(self._repository.wait_for_change(thread))
+            left = asyncio.ensure_future(self._listener.detached.wait())
+            try:
+                await asyncio.wait([changed, left], return_when=asyncio.FIRST_COMPLETED)
+                if changed.done():
+                    changed.result()
+            finally:
+                changed.cancel()
+                left.cancel()
+        return self._listener.attached
+
+    async def _handle(self, thread: Thread) -> str:
+        """Streams nothing until its commit, if it needs one, has succeeded."""
+        admission = admit(thread, self._request, self._user, self._agent.answer_keys())
+        try:
+            rulings, cleared = await self._gate.rule(
+                thread, admission.answers, self._user, spoke=admission.spoke
+            )
+        except (AnswerRefused, StaleFacts, Unavailable) as refusal:
+            self._warn(admission)
+            view = presenter.client_view(admission.messages, thread.calls, admission.reply_ids)
+            self._out.messages(view, stored=False)
+            presenter.fail(self._out, thread, refusal, refusal.code)
+            return refusal.code
+        intent = admission.intent(thread, rulings, waited=self._waited)
+        if intent is Intent.REPORT:
+            return await self._report(thread, admission)
+        if intent is Intent.PROCEED and not rulings:
+            self._services.limits.count_new_work(self._user.id)
+        return await self._run(thread, admission, rulings, cleared, intent)
+
+    async def _report(self, thread: Thread, admission: Admission) -> str:
+        messages = admission.messages
+        if self._waited and not admission.spoke:
+            messages = history.onto_stored(thread, self._request.messages)
+        paused = bool(thread.having(Status.OPEN))
+        if admission.spoke or (thread.progress.unseen and self._request.messages and not paused):
+            draft = self._repository.draft(thread)
+            draft.queue_messages(messages) if admission.spoke else draft.mark_seen()
+            await self._repository.commit(thread, draft)
+            thread = draft
+        self._out.state(self._agent.state if thread.progress.state is None else thread.progress.state)
+        self._warn(admission)
+        self._out.messages(presenter.client_view(messages, thread.calls, admission.reply_ids))
+        self._out.finish(presenter.interrupts(thread), thread.progress.result)
+        return "paused" if paused else "replayed"
+
+    async def _run(
+        self,
+        thread: Thread,
+        admission: Admission,
+        rulings: Sequence[Ruling],
+        cleared: Cleared,
+        intent: Intent,
+    ) -> str:
+        draft = self._repository.draft(thread)
+        if intent is Intent.PROCEED:
+            admission.take(draft, self._agent.state)
+            draft.decide(rulings)
+        secrets = {ruling.call_id: ruling.secrets for ruling in rulings}
+        run = Run(self._services, self._agent, thread, reply_ids=admission.reply_ids, secrets=secrets)
+        await run.begin(draft, cleared)
+        self._out.state(run.thread.progress.state)
+        self._warn(admission)
+        self._catch_up(thread, run.thread, admission, intent, resumed=set(secrets))
+        stale = (draft.calls[call_id] for call_id in secrets)
+        refusal = next(
+            (resolver.stale(call) for call in stale if call.cancel_reason is CancelReason.STALE), None
+        )
+        run.subscribers.append(Presenter(self._out, self._listener, thread, admission.reply_ids, refusal))
+        return await run.drive()
+
+    def _catch_up(
+        self, before: Thread, after: Thread, admission: Admission, intent: Intent, resumed: set[str]
+    ) -> None:
+        """Send a snapshot if the client lacks anything besides the results that are about to be streamed."""
+
+        def is_news(messages: list[Message]) -> bool:
+            return any(message.get("toolCallId") not in resumed for message in self._out.lacking(messages))
+
+        if intent is Intent.RETRY or is_news(after.messages):
+            # An external call's result is never streamed, so it is in the snapshot already.
+            external = {c.id: c for c in after.calls.values() if c.kind is Kind.EXTERNAL and c.finished}
+            messages = admission.messages if intent is Intent.PROCEED else before.messages
+            view = presenter.client_view(messages, before.calls | external, admission.reply_ids)
+            if intent is Intent.RETRY or is_news(view):
+                self._out.messages(view)
+
+    def _warn(self, admission: Admission) -> None:
+        for warning in self._request.warnings:
+            self._out.warn(warning)
+        for unknown in admission.unknown_ids[:_UNKNOWN_IDS_NAMED]:
+            self._out.warn(
+                f"This thread has no pause or call with the id {unknown[:80]!r}, so that answers nothing."
+            )

@@ -1,0 +1,132 @@
+"""A run's events as AG-UI events, for the client that asked for the run."""
+
+from collections.abc import Mapping
+
+from pausepoint.agui.emitter import Emitter
+from pausepoint.agui.listener import Listener
+from pausepoint.engines import protocol as deltas
+from pausepoint.errors import PausepointError, Unavailable
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.models.protocol import Notice, Usage
+from pausepoint.pauses import conversation, views
+from pausepoint.pauses.call import Call, Executor, Kind
+from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.thread import Message, Thread
+from pausepoint.runs.events import Committed, Ended, RunEvent
+from pausepoint.runs.gate import OlderReplica
+
+
+def interrupts(thread: Thread) -> list[JsonObject]:
+    return [views.interrupt(call) for call in thread.interrupts]
+
+
+def client_view(
+    messages: list[Message], calls: Mapping[str, Call], reply_ids: Mapping[str, str]
+) -> list[Message]:
+    return conversation.for_client(conversation.reconcile(messages, calls, reply_ids), calls)
+
+
+def fail(out: Emitter, thread: Thread, error: PausepointError, code: str | None = None) -> str:
+    """End the stream with an error, and return its code."""
+    outage = isinstance(error, Unavailable) and not isinstance(error, OlderReplica)
+    code = code or ("internal" if outage else error.code)
+    out.fail(code, str(error), interrupts(thread))
+    return code
+
+
+class Presenter:
+    """Subscribes to a run. It streams deltas as they come, and calls and results once they are committed."""
+
+    def __init__(
+        self,
+        out: Emitter,
+        listener: Listener,
+        thread: Thread,
+        reply_ids: Mapping[str, str],
+        refusal: PausepointError | None = None,
+    ) -> None:
+        """`thread` is as it was before the run. `refusal` is what the request's answer gets once the run is over."""
+        self._out = out
+        self._listener = listener
+        self._reply_ids = reply_ids
+        self._refusal = refusal
+        self._told = {call.id for call in thread.calls.values() if call.finished}
+        self._owes_snapshot = False
+
+    @property
+    def attended(self) -> bool:
+        return self._listener.attached
+
+    def receive(self, event: RunEvent) -> None:
+        out = self._out
+        match event:
+            case deltas.Text(message_id, text):
+                out.text(message_id, text)
+            case deltas.Reasoning(message_id, text):
+                out.reasoning(message_id, text)
+            case deltas.CallStart(call_id, name, message_id):
+                out.start_call(call_id, name, message_id)
+            case deltas.CallArguments(call_id, text):
+                out.call_arguments(call_id, text)
+            case deltas.ResponseEnd():
+                out.end_response()
+            case deltas.Finished(call):
+                self._told.add(call.id)
+                if out.holds_call(call.id):
+                    out.result(conversation.result_message(call))
+            case deltas.State(state):
+                out.change_state(state)
+            case deltas.Custom(name, value):
+                out.custom(name, value)
+            case deltas.Enter(delegations, names):
+                out.enter(delegations, names)
+            case deltas.Leave(delegation, result, error):
+                out.leave(delegation, result=result, error=error)
+            case Usage(tokens):
+                out.count(tokens)
+            case Notice(message):
+                out.warn(message)
+            case Committed(thread):
+                self._update(thread)
+            case Ended():
+                self._end(event)
+
+    def _end(self, ended: Ended) -> None:
+        if error := ended.error or self._refusal:
+            fail(self._out, ended.thread, error)
+        elif ended.stopped:
+            self._out.cancel()
+        else:
+            self._out.finish(interrupts(ended.thread), ended.thread.progress.result)
+
+    def _update(self, thread: Thread) -> None:
+        news = [call for call in thread.calls.values() if call.id not in self._told and call.visible]
+        sequels = conversation.sequel_ids(thread.calls) if news else {}
+        for call in sorted(news, key=lambda call: not call.finished):
+            self._stream(call, sequels.get(call.id, call.message_id))
+            if call.finished:
+                self._told.add(call.id)
+                self._report(call)
+        self._out.end_response()
+        if self._owes_snapshot and not any(
+            call.executor is Executor.SERVER for call in thread.having(Status.RUNNING)
+        ):
+            self._owes_snapshot = False
+            self._out.messages(conversation.for_client(thread.messages, thread.calls))
+
+    def _stream(self, call: Call, message_id: str) -> None:
+        out = self._out
+        if not out.holds_call(call.id):
+            out.enter(call.delegations, call.member_path)
+            out.start_call(call.id, call.name, message_id)
+            out.call_arguments(call.id, conversation.arguments_text(call))
+            out.end_response()
+
+    def _report(self, call: Call) -> None:
+        if call.kind is Kind.EXTERNAL:
+            return
+        self._out.enter(call.delegations, call.member_path)
+        # Under the server's id: older clients would keep two messages under the client's, and a snapshot
+        # could not remove just one.
+        self._out.result(conversation.result_message(call))
+        self._owes_snapshot |= call.edited is not None or call.id in self._reply_ids

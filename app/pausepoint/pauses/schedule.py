@@ -1,0 +1,84 @@
+"""What a thread does next: which claimed calls start, which pauses are shown, and when its run ends."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeAlias
+
+from pausepoint.pauses import halts
+from pausepoint.pauses.call import Call, CancelReason, Executor, Gate, Style
+from pausepoint.pauses.lifecycle import Event, Status
+from pausepoint.pauses.thread import Thread, cancellation
+
+# The calls that were checked against their tool and its policy just now, and whether each tool is idempotent.
+# A check holds for one commit. A call that cannot start in that commit is checked again when its turn comes.
+Cleared: TypeAlias = Mapping[str, bool]
+
+
+def advance(thread: Thread, cleared: Cleared) -> None:
+    """Start what can start, show what can be shown, and give up the lease if nothing is left to do."""
+    _cancel_stopped(thread)
+    turn = next_calls(thread)
+    # An engine is handed all of a step's decisions together.
+    handing_over = all(call.id in cleared or call.tool.gate is not Gate.POLICY for call in turn)
+    for call in turn:
+        if call.id in cleared if call.executor is Executor.SERVER else handing_over:
+            traits = replace(call.tool, idempotent=cleared.get(call.id, False))
+            thread.apply(call.id, Event.START, attempts=call.attempts + 1, shown=True, tool=traits)
+    if turn or thread.having(Status.RUNNING):
+        return
+    if pauses := thread.having(Status.OPEN):
+        # One run presents one style, and interrupts come first.
+        thread.show([call for call in pauses if call.style is Style.INTERRUPT] or pauses)
+        thread.release()
+        return
+    if thread.stop_requested:
+        thread.stop_work()
+    elif thread.owes_step and (halt := halts.in_force(thread.halts, thread.key.agent)):
+        # Someone who has only said no to a halted agent got what they asked for.
+        refused = thread.pending_calls and all(c.pause and not c.authorised for c in thread.pending_calls)
+        thread.stop_work(None if refused and not thread.fresh else halt.error())
+    if not thread.owes_step:
+        thread.release()
+
+
+def next_calls(thread: Thread) -> list[Call]:
+    """The claimed calls whose turn it is, in the model's order."""
+    unfinished = [call for call in thread.calls.values() if not call.finished]
+    if all(call.status is Status.CLAIMED and call.executor is Executor.ENGINE for call in unfinished):
+        return unfinished
+    busy = {queue for call in unfinished if call.status is Status.RUNNING for queue in _queues(call)}
+    turn = []
+    for position, call in enumerate(unfinished):
+        if call.status is not Status.CLAIMED or call.executor is not Executor.SERVER:
+            continue
+        if any(_must_follow(call, earlier) for earlier in unfinished[:position]):
+            continue
+        if busy.isdisjoint(_queues(call)):
+            turn.append(call)
+        busy |= _queues(call)
+    return turn
+
+
+def _queues(call: Call) -> set[str]:
+    """Calls in one queue run one at a time."""
+    queues = {"authorised": call.authorised and not call.tool.concurrent, "state": call.tool.takes_context}
+    return {name for name, member in queues.items() if member}
+
+
+def _must_follow(call: Call, earlier: Call) -> bool:
+    """Calls to one MCP server keep their order, but a person's approval does not wait for another's."""
+    if call.tool.server is None or call.tool.server != earlier.tool.server:
+        return False
+    overtakes = earlier.status is Status.OPEN and call.pause is not None
+    return not (overtakes or (call.tool.read_only and earlier.tool.read_only))
+
+
+def _cancel_stopped(thread: Thread) -> None:
+    if thread.stop_requested:
+        thread.cancel_unasked()
+        if not any(call.shown for call in thread.having(Status.OPEN)):
+            thread.cancel_pauses(CancelReason.SUPERSEDED)
+    if thread.halts:
+        claimed = thread.having(Status.CLAIMED)
+        stopped = [call for call in claimed if halts.has_stopped(thread.halts, thread.key.agent, call)]
+        thread.decide(cancellation(call, CancelReason.HALTED) for call in stopped)

@@ -1,0 +1,300 @@
+"""The one gate between a proposed call and its function: allow, deny or ask.
+
+A call is judged when it is proposed, confirmed just before its last approval, and cleared once more if it had to
+wait its turn. Users' predicates and policies run here, and never inside a transaction.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from pausepoint import jsonvalue
+from pausepoint.agents import calling
+from pausepoint.agents.agent import BaseAgent
+from pausepoint.agents.options import Declaration, Policy, Predicate
+from pausepoint.engines.proposals import Proposal
+from pausepoint.errors import (
+    InvalidAnswer,
+    InvalidValue,
+    ModelError,
+    Overloaded,
+    PausepointError,
+    Unavailable,
+)
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.pauses import halts, outcomes, resolver
+from pausepoint.pauses.answers import Answer
+from pausepoint.pauses.call import Call, CancelReason, Executor, Gate, User
+from pausepoint.pauses.kinds import KINDS
+from pausepoint.pauses.lifecycle import Event, Status
+from pausepoint.pauses.recordable import check_recordable
+from pausepoint.pauses.schedule import Cleared
+from pausepoint.pauses.thread import Ruling, Thread, cancellation
+from pausepoint.policy import grants, results
+from pausepoint.policy.results import Allow, Ask, Deny, Result
+from pausepoint.runs.services import Services
+from pausepoint.store import grants as stored_grants
+
+log = logging.getLogger(__name__)
+
+
+class OlderReplica(Unavailable):
+    """This process lacks a call's tool as it was declared, and may be the old side of a rolling upgrade."""
+
+
+class CallGate:
+    """The gate for one agent's calls."""
+
+    def __init__(self, services: Services, agent: BaseAgent) -> None:
+        self._services = services
+        self._agent = agent
+
+    async def judge(self, thread: Thread, proposals: Sequence[Proposal]) -> tuple[list[Call], Cleared]:
+        """Turn one response's proposals into calls that are CLAIMED, OPEN, DENIED or INVALID."""
+        settings = self._services.settings
+        if len(proposals) > settings.max_calls_per_response:
+            raise ModelError(
+                f"The response has more than {settings.max_calls_per_response} calls "
+                "(PAUSEPOINT_MAX_CALLS_PER_RESPONSE), so none of them was made."
+            )
+        calls, room = [], settings.max_argument_bytes
+        for proposal in proposals:
+            call = replace(
+                proposal.call,
+                tool=replace(proposal.call.tool, gate=proposal.options.gate),
+                owner_name=thread.owner.name,
+                replica=self._services.replica.id,
+                salt=secrets.token_hex(16) if self._agent.erasable else None,
+            )
+            if (size := len(call.streamed or jsonvalue.encode(call.arguments))) > room:
+                problem = (
+                    f"The arguments of one response's calls may have {settings.max_argument_bytes:,} bytes in all "
+                    "(PAUSEPOINT_MAX_ARGUMENT_BYTES); send less at a time"
+                )
+                calls.append(_invalid(replace(call, arguments={}, streamed=None), problem))
+                continue
+            room -= size
+            try:
+                calls.append(await self._judge(thread, call, proposal))
+            except (InvalidValue, Overloaded) as error:
+                calls.append(_invalid(call, str(error)))
+        return calls, {proposal.call.id: proposal.options.idempotent for proposal in proposals}
+
+    async def use_grants(self, thread: Thread, calls: Sequence[Call]) -> list[Call]:
+        """Let grants answer the pauses that they cover. The commit raises `Stale` if one was spent meanwhile."""
+        key = thread.key
+        tools = {
+            c.name for c in calls if grants.is_grantable(c) and not halts.in_force(thread.halts, key.agent, c)
+        }
+        if not tools or thread.stop_requested:
+            return list(calls)
+        held = await self._services.database.read(partial(stored_grants.for_thread, key=key, tools=tools))
+        return grants.use(held, calls, self._services.repository.draft(thread).now)
+
+    async def rule(
+        self, thread: Thread, answers: Mapping[str, Answer], user: User, *, spoke: bool | None = None
+    ) -> tuple[list[Ruling], Cleared]:
+        """What these answers, by call id, do. Raises, and consumes nothing, if they cannot be taken.
+
+        `spoke` is for a run request, which must answer all that it was shown, and may bring a new message.
+        """
+        declared = await self.declarations(thread, answers, user)
+        if spoke is None:
+            [(call_id, answer)] = answers.items()
+            rulings = resolver.resolve_one(thread, thread.calls[call_id], answer, declared.get(call_id), user)
+        else:
+            rulings = resolver.resolve_run(thread, answers, declared, user, spoke=spoke)
+        confirmed = [await self._confirm(thread, r, declared.get(r.call_id), user) for r in rulings]
+        return confirmed, {call_id: d.options.idempotent for call_id, d in declared.items() if d}
+
+    async def clear(self, thread: Thread, calls: Sequence[Call]) -> tuple[list[Ruling], Cleared]:
+        """Check claimed calls whose turn has come. Gives the cancellations, and the calls that may start."""
+        refused, cleared = [], {}
+        for call in calls:
+            outcome = await self._clear(thread, call)
+            if isinstance(outcome, CancelReason):
+                refused.append(cancellation(call, outcome))
+            else:
+                cleared[call.id] = outcome
+        return refused, cleared
+
+    async def declarations(
+        self, thread: Thread, answers: Mapping[str, Answer], user: User
+    ) -> dict[str, Declaration | None]:
+        """By call id, for the answers that could let something run."""
+        return {
+            call_id: await self.declaration(thread.calls[call_id])
+            for call_id, answer in answers.items()
+            if resolver.needs_signature(thread.calls[call_id], answer, user, thread.key.owner)
+        }
+
+    def may_be_newer(self, call: Call) -> bool:
+        """Whether another process made the call after this one had started."""
+        replica = self._services.replica
+        return call.replica != replica.id and replica.started_at < call.created_at
+
+    async def declaration(self, call: Call) -> Declaration | None:
+        """The call's tool as it is declared now; None if it can no longer be given the call as it was made.
+
+        Raises `OlderReplica` instead if the call may be from a newer release, whose replicas do have the tool.
+        """
+        declared = await self._agent.signature(call)
+        if declared is not None and _same_gate(call, declared.options.gate):
+            return declared
+        if self.may_be_newer(call):
+            raise OlderReplica(
+                f"This replica does not have {call.name} as it was when the call was made; an upgrade may be under "
+                "way. Send the same request again; nothing was consumed."
+            )
+        return None
+
+    async def _judge(self, thread: Thread, call: Call, proposal: Proposal) -> Call:
+        options = proposal.options
+        if proposal.problem:
+            raise InvalidValue(proposal.problem)
+        if call.executor is Executor.SERVER:
+            self._services.functions.check(thread.key.owner)
+        if options.kind is None or (
+            options.predicate and not await self._asks(thread, call, options.predicate)
+        ):
+            return replace(call, status=Status.CLAIMED)
+        if KINDS[options.kind].asks_person:
+            check_recordable(call.arguments, "The arguments")
+        rules, message = options.rules, options.message
+        if options.policy:
+            said = await self._consult(thread, call, options.policy, call.arguments)
+            if said is None:
+                return replace(call, status=Status.FAILED, result=outcomes.UNCHECKED)
+            recorded = results.on_record(said)
+            call = replace(call, policy=recorded)
+            if isinstance(said, Allow):
+                return replace(call, status=Status.CLAIMED)
+            if isinstance(said, Deny):
+                return replace(call, status=Status.DENIED, result=outcomes.denied(recorded.reason))
+            rules = replace(said.rules, expires_in=said.rules.expires_in or rules.expires_in)
+            message = said.message or message
+        return proposal.paused(
+            call, rules, message, thread.progress.inputs.style_for(call.name, options.kind)
+        )
+
+    async def _confirm(
+        self, thread: Thread, ruling: Ruling, declared: Declaration | None, user: User
+    ) -> Ruling:
+        """An approval stands only if nothing is halted and, if it is the last, the policy still says the same."""
+        call, pause = thread.calls[ruling.call_id], ruling.changes.get("pause")
+        if declared is None or pause is None or not (pause.approved or ruling.event is not Event.APPROVE):
+            return ruling
+        if halt := halts.in_force(thread.halts, thread.key.agent, call):
+            raise halt.error()
+        if ruling.event is not Event.APPROVE:
+            return ruling
+        self._services.functions.check(thread.key.owner)
+        approved = replace(call, pause=pause)
+        if approved.decision and approved.decision.grant:
+            try:
+                grants.check_terms(
+                    approved.decision.grant, approved, self._services.settings.max_grant_seconds
+                )
+            except InvalidValue as error:
+                raise InvalidAnswer(f"Invalid answer for {call.name}: {error}.") from None
+        policy = declared.options.policy
+        if call.policy is None or policy is None:
+            return ruling
+        if not results.still_holds(
+            call.policy, await self._must_consult(thread, call, policy, call.arguments)
+        ):
+            return cancellation(call, CancelReason.STALE)
+        if approved.edited is None:
+            return ruling
+        said = await self._must_consult(thread, call, policy, approved.edited)
+        if objection := results.objection_to_edit(call.policy, said, user, thread.key.owner):
+            raise InvalidAnswer(f"Invalid answer for {call.name}: editedArgs: {objection}.")
+        # A later check is of the edited arguments, so it is compared with what the policy said of those.
+        rules = said.rules if isinstance(said, Ask) else call.policy.rules
+        return replace(ruling, changes=ruling.changes | {"policy": replace(call.policy, rules=rules)})
+
+    async def _clear(self, thread: Thread, call: Call) -> bool | CancelReason:
+        """Whether the tool is idempotent, or why the call must not start."""
+        checks_facts = call.tool.gate is Gate.POLICY and call.authorised
+        if call.executor is Executor.ENGINE and not checks_facts:
+            return False
+        try:
+            declared = await self.declaration(call)
+        except OlderReplica:
+            raise
+        except PausepointError:
+            # Its source is out of reach. The runner tries once more, and otherwise fails the call, saying why.
+            return CancelReason.UNCHECKED if checks_facts else False
+        if declared is None:
+            return CancelReason.TOOL_CHANGED
+        if checks_facts and call.policy and declared.options.policy:
+            said = await self._consult(thread, call, declared.options.policy, call.final_arguments)
+            if said is None:
+                return CancelReason.UNCHECKED
+            if not results.still_holds(call.policy, said):
+                return CancelReason.STALE
+        return declared.options.idempotent
+
+    async def _asks(self, thread: Thread, call: Call, predicate: Predicate) -> bool:
+        ctx = self._services.context(thread, call.member_path).isolated(call.id)
+        try:
+            return await calling.call(predicate, ctx, jsonvalue.copy(call.arguments)) is not False
+        except (Exception, asyncio.CancelledError):
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            log.exception("the predicate of %s raised, so a person is asked", call.name)
+            return True
+
+    async def _must_consult(
+        self, thread: Thread, call: Call, policy: Policy, arguments: JsonObject
+    ) -> Result:
+        if (said := await self._consult(thread, call, policy, arguments)) is None:
+            raise Unavailable(
+                f"The facts behind {call.name} could not be checked. Send the same answer again; nothing was consumed."
+            )
+        return said
+
+    async def _consult(
+        self, thread: Thread, call: Call, policy: Policy, arguments: JsonObject
+    ) -> Result | None:
+        """None if the policy fails. It runs apart from the request, and so knows nothing of who is answering."""
+        services, owner = self._services, thread.key.owner
+        ctx = services.context(thread, call.member_path).isolated(call.id)
+
+        async def consult() -> Result | None:
+            try:
+                said = await calling.call(policy, ctx, jsonvalue.copy(arguments))
+                if not isinstance(said, Allow | Deny | Ask):
+                    raise TypeError(f"a policy must return Allow, Deny or Ask, not {type(said).__name__}")
+                if isinstance(said, Ask):
+                    check_recordable([arguments, said.details, said.basis], "its details")
+                return said
+            except Exception:
+                log.exception("the policy of %s failed", call.name)
+                return None
+
+        task = services.tasks.spawn(consult(), detached=True)
+        await asyncio.wait([task], timeout=services.settings.policy_timeout)
+        if task.done():
+            return None if task.cancelled() else task.result()
+        log.error("the policy of %s passed its time limit (PAUSEPOINT_POLICY_TIMEOUT)", call.name)
+        # An async policy can be interrupted. A sync one holds its thread until it returns.
+        if calling.blocks(policy):
+            services.functions.count_overdue(owner, task)
+        else:
+            task.cancel()
+        return None
+
+
+def _same_gate(call: Call, now: Gate) -> bool:
+    """A call that was judged by a policy needs one still. One that nobody was asked about needs no new gate."""
+    if call.tool.gate is Gate.POLICY:
+        return now is Gate.POLICY
+    return call.pause is not None or call.authorised or now in (call.tool.gate, Gate.NONE)
+
+
+def _invalid(call: Call, problem: str) -> Call:
+    return replace(call, status=Status.INVALID, result=outcomes.invalid(f"{problem.rstrip('.')}."))

@@ -1,0 +1,127 @@
+"""How much of a process one user may take: runs, waiting requests, and threads for their functions."""
+
+import asyncio
+import time
+from collections import Counter, OrderedDict
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+from weakref import WeakValueDictionary
+
+from pausepoint.errors import Overloaded, Unavailable
+from pausepoint.settings import Settings
+
+_RUNS_PER_AUTHENTICATED_USER = 100
+
+
+class RunLimits:
+    """Counts this process's runs and waiters. Each check raises `Overloaded`, naming its setting."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._runs_per_user = settings.max_runs_per_user or (
+            _RUNS_PER_AUTHENTICATED_USER if settings.authenticates else settings.max_runs
+        )
+        self.draining = False
+        self.active_runs = 0
+        self._runs: Counter[str] = Counter()
+        self._waiters: Counter[str] = Counter()
+        # For each user, when the runs that they have begun would all be paid off at the allowed rate.
+        self._paid_at: OrderedDict[str, float] = OrderedDict()
+
+    def check_capacity(self, user_id: str) -> None:
+        if self.draining:
+            raise Unavailable("The server is shutting down. Send the request again.")
+        if self.active_runs >= self._settings.max_runs:
+            raise Unavailable(
+                f"The server is at its limit of {self._settings.max_runs} runs (PAUSEPOINT_MAX_RUNS). "
+                "Try again shortly."
+            )
+        if self._runs[user_id] >= self._runs_per_user:
+            raise Overloaded(
+                f"You have {self._runs_per_user} runs in progress (PAUSEPOINT_MAX_RUNS_PER_USER). "
+                "Wait for one to finish."
+            )
+
+    def count_run(self, user_id: str, change: int) -> None:
+        self.active_runs += change
+        _count(self._runs, user_id, change)
+
+    def check_rate(self, user_id: str) -> None:
+        """A user may begin a minute's runs at once, and further ones at the steady rate."""
+        per_minute = self._settings.runs_per_minute
+        if per_minute and self._paid_at.get(user_id, 0) - time.monotonic() > 60 - 60 / per_minute:
+            raise Overloaded(
+                f"You have begun {per_minute:,} runs within a minute (PAUSEPOINT_RUNS_PER_MINUTE). "
+                "Try again shortly."
+            )
+
+    def count_new_work(self, user_id: str) -> None:
+        """For a new turn or a new toolbox call. Answers and restores are never held to the rate."""
+        if not (self._settings.authenticates and self._settings.runs_per_minute):
+            return
+        self.check_rate(user_id)
+        now = time.monotonic()
+        self._paid_at[user_id] = (
+            max(self._paid_at.pop(user_id, now), now) + 60 / self._settings.runs_per_minute
+        )
+        while next(iter(self._paid_at.values())) < now:
+            self._paid_at.popitem(last=False)
+
+    def check_waiters(self, user_id: str) -> None:
+        settings = self._settings
+        most = settings.max_waiters_per_user if settings.authenticates else settings.max_runs
+        if self._waiters[user_id] >= most:
+            raise Overloaded(
+                f"You have {most} requests waiting already (PAUSEPOINT_MAX_WAITERS_PER_USER). "
+                "Close some, or wait for them."
+            )
+
+    @contextmanager
+    def waiting(self, user_id: str, *, in_run: bool = False) -> Iterator[None]:
+        """Count a request that only waits. If it was counted as a run, it is not meanwhile."""
+        self.check_waiters(user_id)
+        _count(self._waiters, user_id, 1)
+        self.count_run(user_id, -in_run)
+        try:
+            yield
+        finally:
+            _count(self._waiters, user_id, -1)
+            self.count_run(user_id, in_run)
+
+
+class FunctionLimits:
+    """Bounds users' functions: the threads that sync ones hold, and those that outlive their time limit."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._most = settings.max_tool_threads
+        self._share = max(self._most // 4, 1) if settings.authenticates else self._most
+        self._threads = asyncio.Semaphore(self._most)
+        self._own_threads: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._overdue: Counter[str] = Counter()
+
+    @asynccontextmanager
+    async def thread(self, owner: str) -> AsyncIterator[None]:
+        """Wait for a free thread. One owner's calls can hold only a share of them."""
+        own = self._own_threads.setdefault(owner, asyncio.Semaphore(self._share))
+        async with own, self._threads:
+            yield
+
+    def count_overdue(self, owner: str, task: asyncio.Task[Any]) -> None:
+        """A function is never interrupted, so one that has passed its time limit is counted until it ends."""
+        _count(self._overdue, owner, 1)
+        task.add_done_callback(lambda _: _count(self._overdue, owner, -1))
+
+    def check(self, owner: str) -> None:
+        """Refuse to claim more calls while overdue functions hold half of the threads that they could use."""
+        if 2 * self._overdue[owner] >= self._share or self._overdue.total() >= self._most:
+            raise Overloaded(
+                "Too many tools are still running past their time limit (PAUSEPOINT_MAX_TOOL_THREADS). "
+                "Try again once they have ended."
+            )
+
+
+def _count(counter: Counter[str], key: str, change: int) -> None:
+    counter[key] += change
+    if not counter[key]:
+        del counter[key]

@@ -1,0 +1,201 @@
+"""Calls to a toolbox. Each has a thread of its own with no conversation, and is otherwise an ordinary call."""
+
+import asyncio
+import hashlib
+import hmac
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from pausepoint import jsonvalue
+from pausepoint.agents.toolbox import Toolbox
+from pausepoint.engines.proposals import propose_call
+from pausepoint.errors import InvalidRequest, KeyReused, NotFound, Unavailable
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses import halts, outcomes
+from pausepoint.pauses.call import Call, Caller, Content, User
+from pausepoint.pauses.lifecycle import UNFINISHED, Status
+from pausepoint.pauses.thread import Thread, ThreadKey
+from pausepoint.pauses.views import present
+from pausepoint.runs.commands import Commands
+from pausepoint.runs.gate import CallGate
+from pausepoint.runs.run import carry_on
+from pausepoint.runs.services import Services
+from pausepoint.store import call_keys
+from pausepoint.store.call_keys import Receipt
+from pausepoint.store.threads import Stale
+
+# A waiting request looks this often for a drain, which would otherwise wait for it.
+_DRAIN_POLL_SECONDS = 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CallState:
+    """A toolbox call as its caller sees it. Once its thread is gone, only its id and status are left."""
+
+    id: str
+    status: Status
+    created_at: float
+    pause_id: str | None = None
+    result: Content | None = None
+    structured: Json = None
+    # An earlier request made it.
+    joined: bool = False
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+    def view(self) -> JsonObject:
+        return present(
+            id=self.id,
+            status=self.status,
+            pauseId=self.pause_id,
+            result=self.result,
+            structured=self.structured,
+        )
+
+
+class ToolboxCalls:
+    """Starts, reads and cancels calls for the calls routes and the MCP endpoint."""
+
+    def __init__(self, services: Services, commands: Commands) -> None:
+        self._services = services
+        self._commands = commands
+
+    async def start(
+        self,
+        name: str,
+        tool: str,
+        arguments: JsonObject,
+        user: User,
+        *,
+        key: str | None,
+        client: str | None = None,
+    ) -> CallState:
+        """The call that `key` names, made now if need be. With no key, a gated tool's identical call is joined."""
+        toolbox, database = self._toolbox(name), self._services.database
+        request = jsonvalue.fingerprint([tool, _canonical(arguments)])
+        # The request's hash is keyed, so that what outlives an erasure gives no way to guess the arguments.
+        caller = Caller(
+            client=client,
+            key_hash=hashlib.sha256(
+                jsonvalue.encode([name, user.id, key, None if key else request])
+            ).hexdigest(),
+            request_hash=hmac.new((key or "").encode(), request.encode(), "sha256").hexdigest(),
+            joinable=key is None,
+        )
+        while True:
+            if receipt := await database.read(partial(call_keys.by_key, key_hash=caller.key_hash)):
+                # An erasure empties the hash, and any request with the key then gets the call.
+                if receipt.request_hash not in (caller.request_hash, ""):
+                    raise KeyReused(
+                        "This key names a call with another tool or other arguments. Use a new key."
+                    )
+                return replace(await self._state(name, user, receipt), joined=True)
+            with suppress(Stale):
+                return await self._make(toolbox, tool, arguments, user, caller)
+
+    async def get(self, name: str, call_id: str, user: User, *, wait: float = 0) -> CallState:
+        """The call once it has ended, or as it stands after `wait` seconds."""
+        receipt = await self._receipt(name, call_id, user)
+        if not wait or receipt.thread_id is None:
+            return await self._state(name, user, receipt)
+        services, key = self._services, ThreadKey(name, user.id, receipt.thread_id)
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + wait
+        with services.limits.waiting(user.id):
+            while True:
+                thread = await services.repository.load(key)
+                state = _state_in(thread, receipt)
+                if state.finished or loop.time() >= deadline or services.limits.draining:
+                    return state
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(min(deadline, loop.time() + _DRAIN_POLL_SECONDS)):
+                        await services.repository.wait_for_change(thread)
+
+    async def cancel(self, name: str, call_id: str, user: User) -> CallState:
+        """Withdraw a call that waits for a person. One that has been approved still runs."""
+        receipt = await self._receipt(name, call_id, user)
+        if receipt.thread_id is not None and receipt.status == Status.OPEN:
+            await self._commands.cancel(ThreadKey(name, user.id, receipt.thread_id), user)
+        return await self._state(name, user, receipt)
+
+    async def _make(
+        self, toolbox: Toolbox, name: str, arguments: JsonObject, user: User, caller: Caller
+    ) -> CallState:
+        services, tools = self._services, await toolbox.current_tools()
+        if name not in tools:
+            raise NotFound(f"{toolbox.name} has no tool named {name[:80]!r}. It has: {', '.join(tools)}.")
+        if caller.joinable and tools[name].options.kind is None:
+            caller = replace(caller, key_hash=new_id("unkeyed"))
+        services.limits.check_capacity(user.id)
+        services.functions.check(user.id)
+        thread = await services.repository.load(ThreadKey(toolbox.name, user.id, new_id("thread")))
+        draft = services.repository.draft(thread)
+        draft.note_owner(user)
+        proposed = Call(
+            id=new_id("call"), message_id=new_id("msg"), name=name, arguments=arguments, caller=caller
+        )
+        if halt := halts.in_force(thread.halts, toolbox.name, proposed):
+            raise halt.error()
+        services.limits.count_new_work(user.id)
+        gate = CallGate(services, toolbox)
+        judged, cleared = await gate.judge(draft, [await propose_call(proposed, tools[name])])
+        [call] = await gate.use_grants(draft, judged)
+        # Neither of these is stored, so the key is free for the corrected or repeated request.
+        if call.status is Status.INVALID:
+            raise InvalidRequest(
+                f"Invalid arguments for {name}: {str(call.result).removeprefix(outcomes.invalid(''))}"
+            )
+        if call.status is Status.FAILED:
+            raise Unavailable(f"{name} could not be checked, so it did not run. Send the same request again.")
+        draft.add(call)
+        return _state_of((await carry_on(services, thread, draft, cleared)).calls[call.id])
+
+    async def _receipt(self, name: str, call_id: str, user: User) -> Receipt:
+        find = partial(call_keys.by_call, agent=self._toolbox(name).name, owner=user.id, call_id=call_id)
+        receipt = await self._services.database.read(find) if call_id.isprintable() else None
+        if receipt is None:
+            raise NotFound("There is no such call.")
+        return receipt
+
+    async def _state(self, name: str, user: User, receipt: Receipt) -> CallState:
+        if receipt.thread_id is None:
+            return _state_in(None, receipt)
+        return _state_in(
+            await self._services.repository.load(ThreadKey(name, user.id, receipt.thread_id)), receipt
+        )
+
+    def _toolbox(self, name: str) -> Toolbox:
+        toolbox = self._services.catalog.agent(name)
+        if not isinstance(toolbox, Toolbox):
+            raise NotFound(f"{name} is an agent, and only a toolbox's tools can be called directly.")
+        return toolbox
+
+
+def _state_in(thread: Thread | None, receipt: Receipt) -> CallState:
+    if thread and receipt.call_id in thread.calls:
+        return _state_of(thread.calls[receipt.call_id])
+    return CallState(id=receipt.call_id, status=Status(receipt.status), created_at=receipt.created_at)
+
+
+def _state_of(call: Call) -> CallState:
+    return CallState(
+        id=call.id,
+        status=call.status,
+        created_at=call.created_at,
+        pause_id=call.pause_id,
+        result=call.result,
+        structured=call.structured,
+    )
+
+
+def _canonical(value: Json) -> Json:
+    """Clients in other languages write 10.0 as 10, and both are the same request."""
+    if isinstance(value, dict):
+        return {name: _canonical(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
