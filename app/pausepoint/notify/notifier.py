@@ -12,7 +12,7 @@ from pausepoint.notify.announcements import Announcements
 from pausepoint.notify.receiver import SEND_SECONDS, Failure, Receiver
 from pausepoint.notify.webhooks import Webhooks
 from pausepoint.pauses.thread import Thread
-from pausepoint.runs.chores import repeat
+from pausepoint.runs.tasks import repeat
 from pausepoint.settings import Settings
 from pausepoint.store import outbox
 from pausepoint.store.database import Database
