@@ -113,3 +113,20 @@ def test_headers_that_never_end_are_refused(spawn):
         connection.sendall(b"GET /health HTTP/1.1\r\nx-endless: " + b"x" * 20_000)
         status, message = answer(connection)
     assert status == 431 and "PAUSEPOINT_MAX_HEADER_BYTES" in message
+
+
+def test_a_body_stays_counted_while_its_run_outlives_the_connection(serve):
+    shop = Shop(REFUND, requires_confirmation=False)
+    shop.gate.clear()
+    server = serve(shop.agent, jwt_secret=SECRET, max_upload_bytes_per_user=MEGABYTE)
+    body = json.dumps(server.page().body(messages=[user("x" * 800_000)])).encode()
+    with upload(server, len(body), body):
+        eventually(lambda: shop.effects)
+
+    def status():
+        with upload(server, len(body)) as connection:
+            return answer(connection)[0]
+
+    assert [status() for _ in range(5)] == [429] * 5
+    shop.gate.set()
+    eventually(lambda: status() == 100)

@@ -99,3 +99,16 @@ def test_a_server_that_cannot_record_is_not_ready_and_says_so_of_every_answer(se
     assert all(
         report["ok"] for report in server.http.post("/api/pauses/answers", json=answers).json()["answers"]
     )
+
+
+def test_the_thread_list_is_searched_by_title_and_counts_what_waits(serve):
+    server = serve(Shop(REFUNDS).agent)
+    for thread_id, title in [("one", "Émile's refunds"), ("two", "About ÉMILE"), ("three", "Hours")]:
+        server.page(thread_id).say(title)
+
+    def found(**params):
+        threads = server.http.get("/api/agents/shop/threads", params=params).json()["threads"]
+        return [(thread["threadId"], thread["waiting"]) for thread in threads]
+
+    assert found(q="émile") == [("two", 0), ("one", 4)]
+    assert found(q="émile", offset=1) == [("one", 4)] and found(q="%") == []

@@ -4,10 +4,12 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from pausepoint import Client, Settings, create_app, testing
+from pausepoint.notify import Notifier
 from pausepoint.testing import call
 from tests.support.page import user
 from tests.support.server import SECRET
 from tests.support.shop import REFUND, UNLOCK, YES, Shop
+from tests.support.waiting import eventually
 
 
 def test_discovery(serve):
@@ -160,3 +162,13 @@ def test_the_app_works_under_starlettes_test_client_and_can_be_started_again():
                     "/agui", json={"threadId": thread_id, "runId": "r", "messages": [user("hi")]}
                 ).content
             )
+
+
+def test_a_server_whose_background_task_has_died_is_not_ready(monkeypatch):
+    async def die(self):
+        raise RuntimeError("no way to send")
+
+    monkeypatch.setattr(Notifier, "deliver_forever", die)
+    with TestClient(create_app([Shop().agent])) as client:
+        eventually(lambda: client.get("/ready").status_code == 503)
+        assert "outbox" in client.get("/ready").json()["message"] and client.get("/health").is_success

@@ -9,7 +9,8 @@ from pausepoint.agents.agent import BaseAgent
 from pausepoint.errors import Forbidden, NotFound
 from pausepoint.http.deps import App, Caller
 from pausepoint.http.identity.authenticator import LOCAL
-from pausepoint.pauses.call import User
+from pausepoint.pauses.call import Call, User
+from pausepoint.pauses.thread import ThreadKey
 from pausepoint.runs.runtime import Runtime
 from pausepoint.store import inbox
 
@@ -43,15 +44,19 @@ def closed_agents(app: Runtime, user: User) -> list[str]:
     return [name for name, agent in app.catalog.agents.items() if not may_use(app, user, agent)]
 
 
+def is_party(app: Runtime, user: User, key: ThreadKey, call: Call) -> bool:
+    """Whether the user is one of a pause's approvers, or its owner and still has access."""
+    if user.id == key.owner:
+        return may_use(app, user, app.catalog.agents[key.agent])
+    return call.may_see(user, key.owner)
+
+
 async def check_pause(app: Runtime, user: User, pause_id: str) -> None:
-    """Hide a closed agent's pause from all but its approvers: from its owner too, who has lost access."""
+    """Hide a closed agent's pause from outsiders, whom a command would tell that they may not decide it."""
     closed = closed_agents(app, user)
-    if not closed or not pause_id.isprintable():
-        return
-    found = await app.database.read(partial(inbox.find, pause_id=pause_id))
-    if found and found.key.agent in closed:
-        owner = found.key.owner
-        if user.id == owner or not found.call.may_decide(user, owner):
+    if closed and pause_id.isprintable():
+        found = await app.database.read(partial(inbox.find, pause_id=pause_id))
+        if found and found.key.agent in closed and not is_party(app, user, found.key, found.call):
             raise NotFound("There is no such pause.")
 
 

@@ -7,13 +7,16 @@ from fastapi import FastAPI
 
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.http import (
+    admin,
     agui,
     audit,
+    calls,
     chap,
     console,
     discovery,
     erasure,
     errors,
+    grants,
     media,
     pauses,
     sign_in,
@@ -24,8 +27,26 @@ from pausepoint.http.guard import Guard, allowed_origins
 from pausepoint.http.identity.authenticator import Authenticate, Authenticator
 from pausepoint.http.lifecycle import Lifecycle
 from pausepoint.http.shapes import Error
+from pausepoint.notify import Notifier
 from pausepoint.runs.runtime import Runtime
 from pausepoint.settings import Settings, load_settings
+
+# The first route that matches serves a request, so one with a pattern comes after those that it would shadow.
+_ROUTES = (
+    agui,
+    pauses,
+    grants,
+    threads,
+    media,
+    calls,
+    admin,
+    audit,
+    chap,
+    erasure,
+    console,
+    sign_in,
+    discovery,
+)
 
 
 def create_app(
@@ -45,7 +66,7 @@ def create_app(
     if authenticate is not None:
         settings = settings.with_own_authentication()
     authenticator = Authenticator(settings, authenticate)
-    runtime = Runtime(agents, settings)
+    runtime = Runtime(agents, settings, Notifier)
     lifecycle = Lifecycle(runtime)
     app = FastAPI(
         title="Pausepoint",
@@ -58,7 +79,7 @@ def create_app(
     app.state.runtime = runtime
     app.state.lifecycle = lifecycle
     app.state.authenticator = authenticator
-    for routes in (agui, pauses, threads, media, audit, chap, erasure, console, sign_in, discovery):
+    for routes in _ROUTES:
         app.include_router(routes.router)
     errors.add_handlers(app)
     app.add_middleware(BodyBudget, settings=settings)

@@ -108,9 +108,3 @@ async def while_connected(request: Request, work: Coroutine[Any, Any, T]) -> T:
 
 def json_response(value: Json, status: int = 200) -> Response:
     return Response(jsonvalue.encode(value), status, {"cache-control": "no-store"}, "application/json")
-
-
-def documented_body(example: JsonObject, schema: JsonObject | None = None) -> JsonObject:
-    """OpenAPI for a route that reads its own body."""
-    content = {"application/json": {"schema": schema or {"type": "object"}, "example": example}}
-    return {"requestBody": {"required": True, "content": content}}

@@ -84,9 +84,11 @@ async def health() -> Probe:
 
 @router.get("/ready")
 async def ready(app: App) -> Probe:
-    """A decision could be recorded, and the server is not draining."""
+    """A decision could be recorded, the background tasks are alive, and the server is not draining."""
     if app.draining:
         raise Unavailable("The server is shutting down.")
+    if app.failing:
+        raise Unavailable(f"A background task has died: {app.failing}. The server's log says why.")
     await app.database.check()
     return Probe(status="ready")
 

@@ -39,6 +39,7 @@ class Stage(Shape):
     remind_after: float | None = None
     escalate_after: float | None = None
     escalate_to: list[str] | None = None
+    escalated: bool | None = None
 
 
 class GrantUsed(Shape):
@@ -51,6 +52,8 @@ class CallingProgram(Shape):
 
 
 class Pause(Shape):
+    """A pause as it stands for the caller."""
+
     id: str
     agent: str
     thread_id: str
@@ -85,6 +88,7 @@ class Pause(Shape):
     stages: list[Stage] | None = None
     stage: int | None = None
     escalated: bool | None = None
+    escalates_at: datetime | None = None
     grantable: bool | None = None
     grant: GrantUsed | None = None
     decisions: list[Decision]
@@ -92,28 +96,23 @@ class Pause(Shape):
     created_at: datetime
     expires_at: datetime | None = None
     closed_at: datetime | None = None
-
-
-class InboxPause(Pause):
-    """A pause as it stands for the caller."""
-
     may_decide: bool
-    waits_for_me: bool | None = None
-    may_grant: bool | None = None
+    waits_for_me: bool
+    may_grant: bool
     details: Json = None
     """What the policy vouches for. Only those who may decide get it."""
     position: int | None = None
     """Orders a thread's calls as the model made them."""
 
 
-class PauseDetail(InboxPause):
+class PauseDetail(Pause):
     result: str | list[JsonObject] | None = None
     messages: list[JsonObject]
     """The AG-UI messages that led to the call."""
 
 
 class PausePage(Shape):
-    pauses: list[InboxPause]
+    pauses: list[Pause]
     next: str | None
     """The `cursor` of the next page."""
 
@@ -142,7 +141,7 @@ class AnswersBody(Shape):
 class AnswerReport(Shape):
     id: str
     ok: bool
-    pause: InboxPause | None = None
+    pause: Pause | None = None
     error: Error | None = None
 
 

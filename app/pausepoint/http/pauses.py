@@ -12,7 +12,7 @@ from starlette.responses import Response
 from pausepoint.agui.request import check_id
 from pausepoint.errors import InvalidRequest, PausepointError, TooLarge, Unavailable
 from pausepoint.http import pause_shapes as shapes
-from pausepoint.http.access import Admin, check_pause, closed_agents, no_such_agent
+from pausepoint.http.access import Admin, check_pause, closed_agents, is_admin, is_party, no_such_agent
 from pausepoint.http.deps import App, Caller, at_most, json_response, read_model, takes
 from pausepoint.http.errors import INTERNAL, error_body
 from pausepoint.jsonvalue import JsonObject
@@ -116,18 +116,18 @@ async def count_pauses(user: Caller, app: App, filters: OwnFilters) -> Response:
 
 @router.get("/pauses/{pause_id}", response_model=shapes.PauseDetail)
 async def get_pause(pause_id: str, user: Caller, app: App) -> Response:
-    """One pause, with its result and the conversation that led to it."""
-    await check_pause(app, user, pause_id)
-    thread, call = await app.commands.pause(pause_id, user)
-    return json_response(
-        views.pause_for(thread.key, call, user)
-        | views.present(result=call.result, messages=_lead_up(thread, call))
-    )
+    """One pause, with its result and the conversation that led to it. Being an admin shows the pause alone."""
+    admin = is_admin(app, user)
+    if not admin:
+        await check_pause(app, user, pause_id)
+    thread, call = await app.commands.pause(pause_id, user, admin=admin)
+    pause = views.pause_for(thread.key, call, user)
+    if not is_party(app, user, thread.key, call):
+        return json_response(pause | {"messages": []})
+    return json_response(pause | views.present(result=call.result, messages=_lead_up(thread, call)))
 
 
-@router.post(
-    "/pauses/{pause_id}/answer", response_model=shapes.InboxPause, openapi_extra=takes(shapes.AnswerBody)
-)
+@router.post("/pauses/{pause_id}/answer", response_model=shapes.Pause, openapi_extra=takes(shapes.AnswerBody))
 async def answer_pause(pause_id: str, request: Request, user: Caller, app: App) -> Response:
     """Answer as a resume entry would. Returns once the decision is on record; the run goes on by itself."""
     body = await read_model(request, app, shapes.AnswerBody)
@@ -165,7 +165,7 @@ async def answer_pauses(request: Request, user: Caller, app: App) -> Response:
 
 
 @router.post(
-    "/pauses/{pause_id}/outcome", response_model=shapes.InboxPause, openapi_extra=takes(shapes.OutcomeBody)
+    "/pauses/{pause_id}/outcome", response_model=shapes.Pause, openapi_extra=takes(shapes.OutcomeBody)
 )
 async def record_outcome(pause_id: str, request: Request, user: Caller, app: App) -> Response:
     """Record what really became of a call whose outcome is unknown."""
@@ -194,10 +194,12 @@ async def _page(app: Runtime, user: User, query: inbox.Query) -> Response:
 
 async def _answer(app: Runtime, user: User, pause_id: str, body: shapes.AnswerBody) -> JsonObject:
     answer = Answer(body.payload, cancelled=body.status == "cancelled")
-    await check_pause(app, user, pause_id)
+    as_admin = answer.cancelled and is_admin(app, user)
+    if not as_admin:
+        await check_pause(app, user, pause_id)
     if not answer.cancelled:
         app.check_capacity(user)
-    return views.pause_for(*await app.commands.answer(pause_id, answer, user), user)
+    return views.pause_for(*await app.commands.answer(pause_id, answer, user, admin=as_admin), user)
 
 
 def _lead_up(thread: Thread, call: Call) -> list[Message]:

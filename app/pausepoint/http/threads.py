@@ -6,31 +6,41 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from starlette.responses import Response
 
+from pausepoint.agui.request import check_id
+from pausepoint.http import pause_shapes as shapes
+from pausepoint.http.access import OpenAgent
 from pausepoint.http.deps import App, Caller, at_most, json_response
 from pausepoint.pauses import views
 from pausepoint.pauses.thread import ThreadKey
-from pausepoint.store import threads
+from pausepoint.store import inbox, threads
 
 router = APIRouter(prefix="/api/agents/{agent}/threads", tags=["threads"])
 
 
-@router.get("")
+@router.get("", response_model=shapes.ThreadPage)
 async def list_threads(
-    agent: str,
+    agent: OpenAgent,
     user: Caller,
     app: App,
+    q: Annotated[str, Query(description="Text in the title")] = "",
     limit: Annotated[int, Query(ge=1), at_most(200)] = 50,
     offset: Annotated[int, Query(ge=0, le=2**31)] = 0,
 ) -> Response:
     """Most recently changed first."""
-    name = app.catalog.agent(agent).name
+    text = check_id(q.strip(), "q") if q.strip() else None
     rows = await app.database.read(
-        partial(threads.summaries, agent=name, owner=user.id, limit=limit, offset=offset)
+        partial(threads.summaries, agent=agent.name, owner=user.id, limit=limit, offset=offset, text=text)
+    )
+    waiting = await app.database.read(
+        partial(
+            inbox.open_by_thread, agent=agent.name, owner=user.id, thread_ids=[row.thread_id for row in rows]
+        )
     )
     listed = [
         views.present(
             threadId=row.thread_id,
             title=row.title,
+            waiting=waiting.get(row.thread_id, 0),
             createdAt=views.timestamp(row.created_at),
             updatedAt=views.timestamp(row.updated_at),
         )
@@ -39,20 +49,20 @@ async def list_threads(
     return json_response({"threads": listed})
 
 
-@router.post("/{thread_id:path}/cancel")
-async def cancel_thread(agent: str, thread_id: str, user: Caller, app: App) -> Response:
+@router.post("/{thread_id:path}/cancel", response_model=shapes.Thread)
+async def cancel_thread(agent: OpenAgent, thread_id: str, user: Caller, app: App) -> Response:
     """Stop the thread's run and cancel its open pauses. A function that has started still finishes."""
-    return json_response(views.thread(await app.commands.cancel(ThreadKey(agent, user.id, thread_id))))
+    return json_response(views.thread(await app.commands.cancel(ThreadKey(agent.name, user.id, thread_id))))
 
 
-@router.get("/{thread_id:path}")
-async def get_thread(agent: str, thread_id: str, user: Caller, app: App) -> Response:
+@router.get("/{thread_id:path}", response_model=shapes.Thread)
+async def get_thread(agent: OpenAgent, thread_id: str, user: Caller, app: App) -> Response:
     """Messages, state, open pauses and the last context report."""
-    return json_response(views.thread(await app.commands.thread(ThreadKey(agent, user.id, thread_id))))
+    return json_response(views.thread(await app.commands.thread(ThreadKey(agent.name, user.id, thread_id))))
 
 
 @router.delete("/{thread_id:path}", status_code=204)
-async def delete_thread(agent: str, thread_id: str, user: Caller, app: App) -> Response:
+async def delete_thread(agent: OpenAgent, thread_id: str, user: Caller, app: App) -> Response:
     """Cancel the thread's pauses and delete it. Its records stay in the audit log."""
-    await app.commands.delete(ThreadKey(agent, user.id, thread_id))
+    await app.commands.delete(ThreadKey(agent.name, user.id, thread_id))
     return Response(status_code=204)

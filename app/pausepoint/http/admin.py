@@ -1,0 +1,112 @@
+"""What operators do in an emergency: halt an agent or a tool, and stop anyone's run."""
+
+from datetime import datetime
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from pydantic import Field, StringConstraints
+from starlette.responses import Response
+
+from pausepoint.http.access import Admin, closed_agents, is_admin
+from pausepoint.http.deps import App, Caller, at_most, json_response, read_model, takes
+from pausepoint.http.shapes import ID_PATTERN, Id, Shape
+from pausepoint.pauses import views
+from pausepoint.pauses.answers import MAX_NOTE_CHARACTERS
+from pausepoint.pauses.thread import ThreadKey
+from pausepoint.store import inbox
+
+router = APIRouter(prefix="/api", tags=["admin"])
+
+_Reason = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NOTE_CHARACTERS)
+]
+
+
+class HaltBody(Shape, extra="forbid"):
+    # Unknown fields are refused, since a misspelt `tool` would halt the whole agent.
+    reason: _Reason = Field(examples=["It refunds in a loop."])
+    """Shown to everyone who uses the agent."""
+    tool: Id | None = Field(default=None, examples=["refund"])
+    """Without one, the whole agent is halted."""
+
+
+class Halt(Shape):
+    agent: str
+    tool: str | None = None
+    reason: str
+    by: str
+    by_name: str | None = None
+    at: datetime
+
+
+class Halts(Shape):
+    halts: list[Halt]
+
+
+class ThreadName(Shape):
+    agent: str
+    owner: Id
+    thread_id: Id
+
+
+class RunningThread(ThreadName):
+    title: str | None = None
+    updated_at: datetime
+
+
+class RunningThreads(Shape):
+    threads: list[RunningThread]
+
+
+@router.get("/halts", response_model=Halts)
+async def list_halts(user: Caller, app: App) -> Response:
+    """The halts in force on the agents that are open to the caller. An admin gets all."""
+    hidden = [] if is_admin(app, user) else closed_agents(app, user)
+    return json_response(
+        {"halts": [views.halt(each) for each in await app.controls.halts() if each.agent not in hidden]}
+    )
+
+
+@router.put("/agents/{agent}/halt", response_model=Halt, openapi_extra=takes(HaltBody))
+async def halt(agent: str, request: Request, user: Admin, app: App) -> Response:
+    """Once this has answered, nothing that it covers starts, on any replica. What has started finishes."""
+    name, body = app.catalog.agent(agent).name, await read_model(request, app, HaltBody)
+    return json_response(views.halt(await app.controls.halt(name, body.tool, body.reason, user)))
+
+
+@router.delete("/agents/{agent}/halt", status_code=204)
+async def lift_halt(
+    agent: str, user: Admin, app: App, tool: Annotated[str | None, Query(pattern=ID_PATTERN)] = None
+) -> Response:
+    """Lift the halt of the agent, or that of one tool. Nothing that it stopped starts by itself."""
+    await app.controls.lift_halt(app.catalog.agent(agent).name, tool, user)
+    return Response(status_code=204)
+
+
+@router.get("/admin/threads", response_model=RunningThreads)
+async def list_running_threads(
+    user: Admin, app: App, agent: str | None = None, limit: Annotated[int, Query(ge=1), at_most(1000)] = 200
+) -> Response:
+    """Everyone's threads that have a run in progress, on any replica. The longest without a change are first."""
+    agents = [app.catalog.agent(agent).name] if agent else list(app.catalog.agents)
+    running = await app.database.read(partial(inbox.running, agents=agents, limit=limit))
+    threads = [
+        views.present(
+            agent=key.agent,
+            owner=key.owner,
+            threadId=key.thread_id,
+            title=title,
+            updatedAt=views.timestamp(since),
+        )
+        for key, title, since in running
+    ]
+    return json_response({"threads": threads})
+
+
+@router.post("/admin/threads/cancel", status_code=204, openapi_extra=takes(ThreadName))
+async def cancel_anyones_thread(request: Request, user: Admin, app: App) -> Response:
+    """Stop the thread's run and cancel its open pauses, on record under the admin's name."""
+    body = await read_model(request, app, ThreadName)
+    await app.commands.cancel(ThreadKey(app.catalog.agent(body.agent).name, body.owner, body.thread_id), user)
+    return Response(status_code=204)

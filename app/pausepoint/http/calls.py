@@ -1,0 +1,65 @@
+"""Calling a toolbox's tools directly, with no model and no conversation."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from pydantic import Field
+from starlette.responses import Response
+
+from pausepoint.http.access import OpenAgent
+from pausepoint.http.deps import App, Caller, at_most, json_response, read_model, takes, while_connected
+from pausepoint.http.shapes import Id, Shape
+from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses.lifecycle import Status
+
+router = APIRouter(prefix="/api/agents/{agent}/calls", tags=["calls"])
+
+_LONGEST_CLIENT_NAME = 100
+
+
+class CallBody(Shape, extra="forbid"):
+    # Unknown fields are refused, since a misspelt `arguments` would call the tool with its defaults.
+    tool: Id = Field(examples=["refund"])
+    arguments: JsonObject = Field(default={}, examples=[{"order": "A1", "amount": 10}])
+    key: Id = Field(examples=["refund-A1"])
+    """Names this call for good. The same request again gets this call, and runs nothing more."""
+
+
+class Call(Shape):
+    id: str
+    status: Status
+    pause_id: str | None = None
+    result: str | list[JsonObject] | None = None
+    structured: Json = None
+    """The structured content of an MCP tool's result."""
+
+
+@router.post("", response_model=Call, openapi_extra=takes(CallBody))
+async def start_call(agent: OpenAgent, request: Request, user: Caller, app: App) -> Response:
+    """Make the call that `key` names, unless it has been made. Returns once it is stored."""
+    body = await read_model(request, app, CallBody)
+    client = request.headers.get("user-agent", "")[:_LONGEST_CLIENT_NAME] or None
+    call = await app.calls.start(agent.name, body.tool, body.arguments, user, key=body.key, client=client)
+    return json_response(call.view())
+
+
+@router.get("/{call_id}", response_model=Call)
+async def get_call(
+    agent: OpenAgent,
+    call_id: str,
+    request: Request,
+    user: Caller,
+    app: App,
+    wait: Annotated[
+        float, Query(ge=0, description="Seconds to wait for it to end, up to 60"), at_most(60)
+    ] = 0,
+) -> Response:
+    """One of the caller's own calls."""
+    call = await while_connected(request, app.calls.get(agent.name, call_id, user, wait=wait))
+    return json_response(call.view())
+
+
+@router.post("/{call_id}/cancel", response_model=Call)
+async def cancel_call(agent: OpenAgent, call_id: str, user: Caller, app: App) -> Response:
+    """Withdraw a call that waits for a person. One that has been approved still runs."""
+    return json_response((await app.calls.cancel(agent.name, call_id, user)).view())
