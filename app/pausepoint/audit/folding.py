@@ -114,6 +114,7 @@ class CallFolding:
         params = first["envelope"]["params"]
         context, task_kind = artefacts.unpack(params["input"]), params["kind"]
         kind: Kind | None = None
+        status: RecordStatus
         if task_kind == EXECUTION or task_kind in POLICY_KINDS:
             status = "unasked" if task_kind == EXECUTION else task_kind
         else:

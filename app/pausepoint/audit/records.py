@@ -126,8 +126,8 @@ class Record(_Recorded):
 
     @property
     def people(self) -> list[str]:
-        steps = (*self.decisions, *self.findings, *([self.grant] if self.grant else []))
-        return [self.owner, *(step.by for step in steps if step.by is not None)]
+        deciders = (step.by for step in (*self.decisions, *self.findings) if step.by is not None)
+        return [self.owner, *deciders, *([self.grant.by] if self.grant else [])]
 
     @property
     def searched(self) -> list[Json]:

@@ -10,16 +10,20 @@ from pausepoint.errors import InvalidRequest
 from pausepoint.jsonvalue import Json
 from pausepoint.pauses import call, lifecycle
 
-SHORTEST = 3
+_SHORTEST = 3
 
-# A short name occurs by chance in the server's own words: "Ted" in "created_at", "Stan" in "assistant", "Ada" in a
-# digest. It is not looked for in those. A text of this length is looked for everywhere.
-_UNMISTAKABLE = 12
+# A short text occurs by chance in what machines wrote: "Ted" in "created_at", "Stan" in "assistant", "Ada" in a
+# UUID, "2291" in a time. A false match would delete a stranger's thread, so there it counts only as a whole word.
+# A text of this length counts anywhere.
+_UNMISTAKABLE = 8
 _ENUMS = (call.Kind, call.Style, call.Executor, call.Verdict, call.CancelReason, call.Gate, lifecycle.Status)
 _OUR_WORDS = frozenset(
     ("user", "assistant", "tool", "function", "text", *(w for enum in _ENUMS for w in enum))
 )
-_RANDOM = re.compile(r"(?:[a-z]+_)?0[0-9A-HJKMNP-TV-Z]{25}\w*|(?:[\w-]+:)?(?:[0-9a-f]{32}){1,2}")
+# An id, a digest or base64: long, with digits and no spaces.
+_RANDOM = re.compile(r"(?=\D*\d)[\w+/=:-]{20,}", re.ASCII)
+# The keys under which the server keeps times.
+_TIME = re.compile(r"(?:\w+_)?at|duration\w*")
 
 
 class Matcher:
@@ -27,8 +31,9 @@ class Matcher:
 
     def __init__(self, text: str) -> None:
         self._wanted = _plain(text)
-        if len(self._wanted) < SHORTEST:
-            raise InvalidRequest(f"matching must have at least {SHORTEST} characters.")
+        if len(self._wanted) < _SHORTEST:
+            raise InvalidRequest(f"matching must have at least {_SHORTEST} characters.")
+        self._as_word = re.compile(f"(?<![a-z0-9]){re.escape(self._wanted)}(?![a-z0-9])")
 
     def may_be_in(self, stored: str) -> bool:
         """Most JSON has no escape, and can be ruled out without being parsed."""
@@ -44,8 +49,11 @@ class Matcher:
 
     def in_value(self, value: Json) -> bool:
         if isinstance(value, dict):
-            keys = (self._in_text(key, ours=FIELD_NAME.fullmatch(key) is not None) for key in value)
-            return any(keys) or any(map(self.in_value, value.values()))
+            keys = (self._in_text(key, generated=FIELD_NAME.fullmatch(key) is not None) for key in value)
+            items = (
+                item for key, item in value.items() if not (type(item) is float and _TIME.fullmatch(key))
+            )
+            return any(keys) or any(map(self.in_value, items))
         if isinstance(value, list):
             return any(map(self.in_value, value))
         if not isinstance(value, str):
@@ -55,8 +63,10 @@ class Matcher:
             with suppress(ValueError):
                 whole = len(self._wanted) >= _UNMISTAKABLE and self._wanted in _plain(value)
                 return whole or self.in_value(jsonvalue.loads(value))
-        ours = value in _OUR_WORDS or _RANDOM.fullmatch(value) is not None
-        return self._in_text(value, ours=ours) or self._in_text(_unescaped(value), ours=ours)
+        generated = value in _OUR_WORDS or _RANDOM.fullmatch(value) is not None
+        return self._in_text(value, generated=generated) or self._in_text(
+            _unescaped(value), generated=generated
+        )
 
     def without(self, text: str) -> str:
         """The text, with the erased one taken out."""
@@ -64,9 +74,9 @@ class Matcher:
         shown = re.sub(pattern, ERASED, text, flags=re.IGNORECASE)
         return ERASED if self._wanted in _plain(shown.replace(ERASED, "\0")) else shown
 
-    def _in_text(self, text: str, *, ours: bool) -> bool:
-        if ours and len(self._wanted) < _UNMISTAKABLE:
-            return self._wanted == _plain(text)
+    def _in_text(self, text: str, *, generated: bool) -> bool:
+        if generated and len(self._wanted) < _UNMISTAKABLE:
+            return self._as_word.search(_plain(text)) is not None
         return self._wanted in _plain(text)
 
 

@@ -40,7 +40,7 @@ _ACTIONS = {
 def describe(record: AnyRecord) -> str:
     agent = "/".join([record.agent, *record.member_path])
     if isinstance(record, Record):
-        what, details = record.status, _call(record)
+        what, details = str(record.status), _call(record)
     else:
         what, details = _ACTIONS[record.type], _action(record)
     first = "  ".join(filter(None, [to_the_second(record.at), agent, record.tool, what]))

@@ -1,0 +1,119 @@
+"""Searching records, periods, figures and spreadsheets."""
+
+import csv
+import io
+
+import pytest
+
+from pausepoint.audit import log
+from pausepoint.audit.period import Period
+from pausepoint.audit.records import Filter
+from pausepoint.audit.reports import spreadsheet
+from pausepoint.audit.reports.figures import Tally
+from pausepoint.errors import InvalidRequest
+from pausepoint.pauses.call import Kind, Verdict
+from pausepoint.pauses.lifecycle import Event
+from tests.audit.scribe import FINANCE
+
+on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
+@pytest.mark.parametrize("erasable", [False, True])
+def test_a_search_finds_the_same_records_with_the_databases_help_as_without(scribe, erasable, monkeypatch):
+    scribe.erasable = erasable
+    odd = scribe.open(
+        {"to": 'ZOË "Z" Müller', "path": "c:\\50%_off", "rows": [{"sku": 31337}]}, rules=FINANCE
+    )
+    scribe.tell_every_story().tell_policy_stories()
+    scribe.decide(odd, by="Émile Zola", name="Lord Byron", note="per the handbook")
+    everything = list(scribe.log.records(Filter()))
+    monkeypatch.setattr(log, "_WINDOW", 40)
+
+    def found(wanted, before=None):
+        return list(scribe.log.records(wanted, before))
+
+    for text in ('zoë "z" MÜLLER', "\\50%_", "31337", "émile z", "byron", "HANDBOOK", odd.lower()):
+        assert [record.id for record in found(Filter(text=text))] == [odd], text
+    assert [found(Filter(text=text)) for text in ("jsonrpc", "5%off", ".*", "\0", "x" * 100_000)] == [[]] * 5
+    filters = [Filter(status=status) for status in log._STATUS_MARKS]
+    filters += [Filter(text="19.99"), Filter(user="grace"), Filter(tool="unlock"), Filter(type="halt")]
+    for few in (3000, 0):
+        monkeypatch.setattr(log, "_FEW", few)
+        for wanted in filters:
+            assert found(wanted, everything[1].seq) == list(filter(wanted.admits, everything[2:])), wanted
+
+
+@pytest.mark.parametrize(
+    ("since", "until", "expected"),
+    [
+        ("2026-03-02", "2026-03-02", ("2026-03-02T00:00:00.000Z", "2026-03-02T23:59:59.999Z")),
+        (" 2026-03-02 14:05 ", "", ("2026-03-02T14:05:00.000Z", None)),
+        (None, "2026-03-02t01:00:00+02:00", (None, "2026-03-01T23:00:00.000Z")),
+    ],
+)
+def test_a_period_is_read_as_people_type_it(since, until, expected):
+    assert Period.parse(since, until) == expected
+
+
+@pytest.mark.parametrize("text", ["today", "03/02/2026", "2026-02-30", "0001-01-01T00:00+10:00", 5])
+def test_what_is_no_time_is_named(text):
+    with pytest.raises(InvalidRequest, match="until must be an ISO date or time"):
+        Period.parse(None, text)
+
+
+@on_sqlite
+def test_a_period_holds_the_records_that_began_in_it(scribe):
+    calls = []
+    for _ in range(4):
+        calls.append(scribe.open())
+        scribe.database.advance_clock(3600)
+    scribe.decide(calls[0])
+    period = Period(scribe.log.record(calls[1]).at, scribe.log.record(calls[2]).at)
+    for text in (None, "refund"):
+        assert [record.id for record in scribe.log.records(Filter(period=period, text=text))] == calls[2:0:-1]
+
+
+@on_sqlite
+def test_figures_say_how_long_decisions_took(scribe):
+    tally = Tally()
+    for kind, hours in [(Kind.CONFIRMATION, 1)] * 8 + [(Kind.TURN, 5), (Kind.CONFIRMATION, 10)]:
+        call = scribe.open({"message": "Pay."}, kind=kind)
+        tally.report(scribe.log)
+        scribe.database.advance_clock(hours * 3600)
+        scribe.decide(call, Verdict.REJECT, event=Event.DECLINE)
+    scribe.unasked("allowed")
+
+    [refund] = tally.report(scribe.log).tools
+    assert (refund.rejected, refund.allowed) == (10, 1)
+    assert refund.waits.model_dump() == {"count": 10, "median": 3600, "p90": 18_000, "longest": 36_000}
+    assert tally.report(scribe.log) == Tally().report(scribe.log)
+
+
+@on_sqlite
+def test_no_text_becomes_a_formula_whatever_the_spreadsheet_splits_on(scribe):
+    texts = [
+        "=1+1",
+        "+1",
+        "-1",
+        "@SUM(A1)",
+        "  =1",
+        "\t=1",
+        "\r=1",
+        "a;=1",
+        'a;"=1',
+        "a\n=1",
+        "a,=1",
+        "\uff1d1",
+    ]
+    for text in texts:
+        scribe.owner = text
+        scribe.decide(scribe.open({"x": text}, name=text, owner_name=text), note=text, name=text)
+    sheet = b"".join(spreadsheet.rows(scribe.log.records(Filter()))).decode("utf-8-sig")
+
+    for delimiter in ",;\t":
+        cells = [
+            cell for row in csv.reader(io.StringIO(sheet, newline=""), delimiter=delimiter) for cell in row
+        ]
+        assert not [cell for cell in cells if cell.lstrip(' "\t\r').startswith(tuple("=+-@\uff1d"))]
+    rows = list(csv.DictReader(io.StringIO(sheet, newline="")))
+    assert [row["notes"].replace("'", "") for row in reversed(rows)] == texts
