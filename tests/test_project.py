@@ -15,7 +15,7 @@ PACKAGE = ROOT / "app" / "pausepoint"
 LAYERS = [
     {"__init__", "__main__", "cli", "client", "testing", "demo", "config", "ag2"},
     {"http"},
-    {"agui"},
+    {"agui", "mcp_endpoint"},
     {"notify"},
     {"runs"},
     {"engines"},

@@ -30,6 +30,9 @@ class Tool(ABC):
     # Calls to one server keep their order, unless both are read-only.
     server: str | None = None
     read_only = False
+    # An MCP server's own, which a toolbox passes on to its clients.
+    output_schema: JsonObject | None = None
+    annotations: JsonObject | None = None
     form_schema: JsonObject | None = None
     secret_fields: tuple[str, ...] = ()
 

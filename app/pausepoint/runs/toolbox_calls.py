@@ -37,6 +37,9 @@ class CallState:
     id: str
     status: Status
     created_at: float
+    tool: str | None = None
+    # When its pause was decided, if it had one.
+    closed_at: float | None = None
     pause_id: str | None = None
     result: Content | None = None
     structured: Json = None
@@ -186,6 +189,8 @@ def _state_of(call: Call) -> CallState:
         id=call.id,
         status=call.status,
         created_at=call.created_at,
+        tool=call.name,
+        closed_at=call.closed_at,
         pause_id=call.pause_id,
         result=call.result,
         structured=call.structured,
