@@ -1,1 +1,1 @@
-"""The AG-UI wire: reading a request and writing a stream."""
+"""The AG-UI adapter: a request becomes a commit and a run, and a run's events become a stream."""

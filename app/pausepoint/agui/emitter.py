@@ -8,12 +8,12 @@ from pydantic_core import to_json
 
 from pausepoint import jsonvalue
 from pausepoint.agui import media, patches
-from pausepoint.agui.messages import for_older_client, loses_media
 from pausepoint.agui.request import RunRequest
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import conversation
 from pausepoint.pauses.thread import Message
 from pausepoint.pauses.views import present
+from pausepoint.wire.messages import for_older_client, loses_media
 
 PROTOCOL_VERSION = "1.0"
 # Clients give up on a frame of 10 MB.

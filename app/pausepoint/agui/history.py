@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from pausepoint.agui.messages import for_older_client
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import fingerprint
 from pausepoint.pauses import conversation
 from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.call import Call
 from pausepoint.pauses.thread import Message, Thread
+from pausepoint.wire.messages import for_older_client
 
 
 def has_new_user_message(thread: Thread, messages: Sequence[Message]) -> bool:
@@ -82,6 +82,19 @@ def without_stray_answers(
 
     dropped = {id(message) for message in strays if is_answer(message)}
     return [message for message in messages if id(message) not in dropped]
+
+
+def with_marks(thread: Thread, messages: list[Message]) -> list[Message]:
+    """Mark again the answers that were cut short, since older clients drop a message's metadata."""
+    marked = {m["id"]: m for m in thread.messages if "metadata" in m and "pausepoint" in m["metadata"]}
+
+    def remarked(message: Message) -> Message:
+        stored = marked.get(message["id"])
+        if stored is None or stored.get("content") != message.get("content"):
+            return message
+        return message | {"metadata": message.get("metadata", {}) | stored["metadata"]}
+
+    return [remarked(message) for message in messages] if marked else messages
 
 
 def onto_stored(thread: Thread, messages: Sequence[Message]) -> list[Message]:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pausepoint.agui.messages import read_messages
-from pausepoint.agui.reading import objects, optional, read_object, required
 from pausepoint.errors import InvalidRequest, TooLarge
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.conversation import tool_messages
 from pausepoint.pauses.thread import Inputs, Message
+from pausepoint.wire.messages import read_messages
+from pausepoint.wire.reading import objects, optional, read_object, required
 
 # Ids go into database keys, URLs and logs.
 _ID = re.compile(r"[^\x00-\x1f\x7f]{1,256}")
@@ -34,6 +34,10 @@ class RunRequest:
     without_content: frozenset[str] = frozenset()
     # From the name of some stored media to the address at which this client can fetch it.
     media_url: Callable[[str], str] | None = None
+
+    @property
+    def restores(self) -> bool:
+        return not self.messages and not self.resume
 
 
 def read_request(body: bytes, *, max_depth: int, max_messages: int) -> RunRequest:

@@ -42,7 +42,7 @@ async def get_media(
     agent: OpenAgent, name: str, thread_id: Annotated[str, Query(alias="threadId")], user: Caller, app: App
 ) -> Response:
     """An image or a file in one of the caller's threads."""
-    thread = await app.desk.thread(ThreadKey(agent.name, user.id, thread_id))
+    thread = await app.commands.thread(ThreadKey(agent.name, user.id, thread_id))
     source = StoredMedia(thread.messages).take(name)
     if source is None:
         raise NotFound("This thread has no such media.")
