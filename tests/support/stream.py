@@ -72,7 +72,7 @@ class Stream:
             assert not parsed.model_extra
             if not modern:
                 assert not event["type"].startswith("SUBAGENT") and "subagentRunId" not in event
-                assert isinstance(event.get("content", ""), str)
+                assert event["type"] != "TOOL_CALL_RESULT" or isinstance(event["content"], str)
         assert modern or (
             self.outcome.get("type") != "cancelled" and "pendingToolCallIds" not in self.outcome
         )

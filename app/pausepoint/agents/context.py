@@ -1,10 +1,12 @@
 """What a tool, a predicate or a context provider is told about its run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pausepoint import jsonvalue
-from pausepoint.jsonvalue import Json
+from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import User
 
 
@@ -14,6 +16,10 @@ class Channel(Protocol):
     def state(self, state: Json) -> None: ...
 
     def custom(self, name: str, value: Json) -> None: ...
+
+    def step(self, name: str, *, finished: bool) -> None: ...
+
+    def activity(self, message_id: str, activity_type: str, content: JsonObject) -> None: ...
 
 
 @dataclass(kw_only=True)
@@ -55,6 +61,29 @@ class RunContext:
         value = jsonvalue.plain(value)
         if self.channel:
             self.channel.custom(jsonvalue.well_formed(name), value)
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        """Show a named step for as long as a `with` block lasts, as `STEP_STARTED` and `STEP_FINISHED`."""
+        name = jsonvalue.well_formed(name)
+        if self.channel:
+            self.channel.step(name, finished=False)
+        try:
+            yield
+        finally:
+            if self.channel:
+                self.channel.step(name, finished=True)
+
+    def activity(self, activity_type: str, content: JsonObject) -> None:
+        """Send progress for the page to draw, as an `ACTIVITY_SNAPSHOT`. It is not stored.
+
+        It replaces this call's earlier activity of the same type.
+        """
+        if not isinstance(content, dict):
+            raise TypeError(f"an activity's content must be a dict, not {type(content).__name__}")
+        activity_type, content = jsonvalue.well_formed(activity_type), jsonvalue.plain(content)
+        if self.channel:
+            self.channel.activity(f"{self.tool_call_id}_{activity_type}", activity_type, content)
 
     def isolated(self, tool_call_id: str | None = None, channel: Channel | None = None) -> "RunContext":
         """A copy whose changes reach nobody else."""

@@ -40,7 +40,7 @@ class Presenter:
     def __init__(
         self,
         out: Emitter,
-        listener: Listener,
+        listener: Listener | None,
         thread: Thread,
         reply_ids: Mapping[str, str],
         refusal: PausepointError | None = None,
@@ -55,7 +55,7 @@ class Presenter:
 
     @property
     def attended(self) -> bool:
-        return self._listener.attached
+        return self._listener is not None and self._listener.attached
 
     def receive(self, event: RunEvent) -> None:
         out = self._out
@@ -78,6 +78,14 @@ class Presenter:
                 out.change_state(state)
             case deltas.Custom(name, value):
                 out.custom(name, value)
+            case deltas.CutShort(message_id, reason):
+                out.cut_short(message_id, reason)
+            case deltas.StepStarted(name):
+                out.start_step(name)
+            case deltas.StepFinished(name):
+                out.finish_step(name)
+            case deltas.Activity(message_id, activity_type, content):
+                out.activity(message_id, activity_type, content)
             case deltas.Enter(delegations, names):
                 out.enter(delegations, names)
             case deltas.Leave(delegation, result, error):

@@ -124,6 +124,27 @@ class Custom:
 
 
 @dataclass(slots=True)
+class StepStarted:
+    """A named stretch of work, for a page to show. It has nothing to do with an engine's `Step`."""
+
+    name: str
+
+
+@dataclass(slots=True)
+class StepFinished:
+    name: str
+
+
+@dataclass(slots=True)
+class Activity:
+    """Progress for a page to draw, in place of any earlier activity of this id. It is not stored."""
+
+    message_id: str
+    activity_type: str
+    content: JsonObject
+
+
+@dataclass(slots=True)
 class ContextReport:
     providers: list[JsonObject]
 
@@ -169,6 +190,9 @@ Delta: TypeAlias = (
     | Outcome
     | State
     | Custom
+    | StepStarted
+    | StepFinished
+    | Activity
     | ContextReport
     | Enter
     | Leave

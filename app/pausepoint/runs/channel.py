@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from pausepoint.engines import protocol as deltas
 from pausepoint.engines.protocol import Delta
-from pausepoint.jsonvalue import Json
+from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.protocol import Notice
 from pausepoint.runs.invocation import Redactor
 
@@ -38,6 +38,14 @@ class ToolChannel:
 
     def custom(self, name: str, value: Json) -> None:
         self._post(deltas.Custom(self._redact(name), self._redact(value)))
+
+    def step(self, name: str, *, finished: bool) -> None:
+        self._post((deltas.StepFinished if finished else deltas.StepStarted)(self._redact(name)))
+
+    def activity(self, message_id: str, activity_type: str, content: JsonObject) -> None:
+        self._post(
+            deltas.Activity(self._redact(message_id), self._redact(activity_type), self._redact(content))
+        )
 
     def close(self) -> None:
         """Send what is waiting. Whatever the function publishes later is dropped."""

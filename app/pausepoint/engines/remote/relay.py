@@ -11,6 +11,7 @@ from pausepoint.engines.protocol import Delta, Step
 from pausepoint.engines.remote import proposals, questions, reading
 from pausepoint.engines.remote.errors import Malformed
 from pausepoint.engines.remote.memory import Draft, Memory, Origin, Shape
+from pausepoint.engines.remote.progress import Progress
 from pausepoint.engines.remote.reading import field, maybe
 from pausepoint.engines.remote.speech import Speech
 from pausepoint.engines.remote.state import SharedState
@@ -39,6 +40,7 @@ class Relay:
         self.called = False
         # Whether its ToolMessages are known to count as approvals.
         self.is_agno = False
+        self._progress = Progress()
         self._last_call = ""
         self._result_ids: set[str] = set()
 
@@ -66,6 +68,8 @@ class Relay:
                 yield self.state.patch(field(event, "delta", list))
             case "CUSTOM":
                 yield from self._custom(event)
+            case "STEP_STARTED" | "STEP_FINISHED" | "ACTIVITY_SNAPSHOT" | "ACTIVITY_DELTA":
+                yield from self._progress.take(event)
             case "REASONING_ENCRYPTED_VALUE":
                 self._memory.sealed[field(event, "entityId", str)] = field(event, "encryptedValue", str)
             case "RAW":
