@@ -44,6 +44,8 @@ class ToolOptions:
     predicate: Predicate | None = None
     # For a confirmation: this decides each call. `message` and `rules.expires_in` are then its defaults.
     policy: Policy | None = None
+    # The policy only ever allows or denies, as with a TOML denial on a tool that needs no approval.
+    never_asks: bool = False
     message: str | None = None
     rules: Rules = field(default_factory=Rules)
     idempotent: bool = False

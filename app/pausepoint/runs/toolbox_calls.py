@@ -131,7 +131,8 @@ class ToolboxCalls:
         services, tools = self._services, await toolbox.current_tools()
         if name not in tools:
             raise NotFound(f"{toolbox.name} has no tool named {name[:80]!r}. It has: {', '.join(tools)}.")
-        if caller.joinable and tools[name].options.kind is None:
+        options = tools[name].options
+        if caller.joinable and (options.kind is None or options.never_asks):
             caller = replace(caller, key_hash=new_id("unkeyed"))
         services.limits.check_capacity(user.id)
         services.functions.check(user.id)
