@@ -1,6 +1,5 @@
 """The SQL for CHAP workspaces. Rows hold JSON text, which this module does not read."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -252,13 +251,14 @@ def find(
 
 
 def _may_hold(connection: Connection, column: ColumnElement[str], wanted: str) -> ColumnElement[bool]:
-    # Only ASCII letters have their case ignored on every database, so any other letter matches any character.
-    parts = [None if not c.isascii() and c.lower() != c.upper() else c for c in wanted]
-    if connection.dialect.name == "postgresql" and any(part and part.isalpha() for part in parts):
-        # Several times as fast as ILIKE, which first makes a lower-case copy of every row.
-        return column.regexp_match("".join("." if c is None else re.escape(c) for c in parts), flags="i")
-    pattern = "".join("_" if c is None else f"/{c}" if c in "%_/" else c for c in parts)
-    return column.like(f"%{pattern}%", escape="/")
+    # Both databases ignore the case of ASCII letters alone, so any other letter matches any character.
+    parts = (
+        "_" if not c.isascii() and c.lower() != c.upper() else f"/{c}" if c in "%_/" else c for c in wanted
+    )
+    pattern = f"%{''.join(parts)}%"
+    if connection.dialect.name == "postgresql":
+        return column.collate("C").ilike(pattern, escape="/")
+    return column.like(pattern, escape="/")
 
 
 def entries_at(connection: Connection, workspace: str, seqs: Collection[int]) -> Iterator[tuple[int, str]]:

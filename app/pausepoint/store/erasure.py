@@ -1,16 +1,17 @@
 """The SQL for an erasure: reading every row outside the log that can hold users' text, and deleting it."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, exists, select, tuple_, update
+from sqlalchemy import Connection, Select, bindparam, delete, exists, select, tuple_, update
 
 from pausepoint.pauses.lifecycle import UNFINISHED, Status
 from pausepoint.store.prepared import Prepared
-from pausepoint.store.tables import call_keys, calls, grants, halts, messages, outbox, relayed, threads
+from pausepoint.store.tables import call_keys, calls, grants, messages, outbox, relayed, threads
 
 _PAGE = 50
 _BATCH = 500
+_UNSETTLED = (*UNFINISHED, Status.UNKNOWN)
 
 
 class StoredThread(NamedTuple):
@@ -44,9 +45,7 @@ _CONTENTS = (
 
 def threads_of(connection: Connection, agent: str, *, after: str) -> list[StoredThread]:
     """A page, in the order of their ids."""
-    pending = exists().where(
-        calls.c.thread == threads.c.id, calls.c.status.in_([*UNFINISHED, Status.UNKNOWN])
-    )
+    pending = exists().where(calls.c.thread == threads.c.id, calls.c.status.in_(_UNSETTLED))
     query = select(*threads.c["id", "revision", "owner", "thread_id"], threads.c.lease.is_not(None) | pending)
     # The concatenation keeps the planner on the primary key, which gives the order.
     query = query.where(threads.c.agent.concat("") == agent, threads.c.id > after).order_by(threads.c.id)
@@ -61,22 +60,22 @@ def contents(connection: Connection, thread: StoredThread) -> Iterator[str]:
 
 def remove_thread(connection: Connection, thread: StoredThread) -> bool:
     """Unless it has changed since it was read."""
-    unchanged = (threads.c.id == thread.id, threads.c.revision == thread.revision)
-    _forget(connection, call_keys.c.call_id.in_(select(calls.c.id).join(threads).where(*unchanged)))
-    return connection.execute(delete(threads).where(*unchanged)).rowcount == 1
+    call_ids = connection.scalars(select(calls.c.id).where(calls.c.thread == thread.id)).all()
+    if not connection.execute(delete(threads).filter_by(id=thread.id, revision=thread.revision)).rowcount:
+        return False
+    forget_requests(connection, call_ids)
+    return True
 
 
-def forget_requests(connection: Connection, call_ids: Collection[str]) -> None:
+def forget_requests(connection: Connection, call_ids: Sequence[str]) -> None:
     """Remove the digests of these toolbox calls' arguments, against which a guess could be tested."""
-    wanted = list(call_ids)
-    for start in range(0, len(wanted), _BATCH):
-        _forget(connection, call_keys.c.call_id.in_(wanted[start : start + _BATCH]))
-
-
-def _forget(connection: Connection, which: ColumnElement[bool]) -> None:
-    # A call with no key of its caller's is keyed by its arguments.
-    connection.execute(delete(call_keys).where(which, call_keys.c.joinable_until.is_not(None)))
-    connection.execute(update(call_keys).where(which).values(request_hash=""))
+    for start in range(0, len(call_ids), _BATCH):
+        ended = call_keys.c.call_id.in_(call_ids[start : start + _BATCH]) & call_keys.c.status.not_in(
+            _UNSETTLED
+        )
+        # A call with no key of its caller's is keyed by its arguments.
+        connection.execute(delete(call_keys).where(ended, call_keys.c.joinable_until.is_not(None)))
+        connection.execute(update(call_keys).where(ended).values(request_hash=""))
 
 
 def grants_of(connection: Connection, agent: str) -> list[StoredGrant]:
@@ -86,10 +85,6 @@ def grants_of(connection: Connection, agent: str) -> list[StoredGrant]:
 
 def remove_grant(connection: Connection, grant: StoredGrant) -> bool:
     return connection.execute(delete(grants).where(grants.c.id == grant.id)).rowcount == 1
-
-
-def halts_in_force(connection: Connection) -> list[str]:
-    return list(connection.scalars(select(halts.c.data)))
 
 
 def queued(connection: Connection) -> Iterator[StoredMessage]:

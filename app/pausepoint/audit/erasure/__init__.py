@@ -5,13 +5,14 @@ bounded size, and each of those is an erasure on record.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 from sqlalchemy import Connection
 
 from pausepoint import jsonvalue
 from pausepoint.audit import artefacts, folding, names
+from pausepoint.audit.commitments import ERASED
 from pausepoint.audit.erasure.matching import Matcher
 from pausepoint.audit.ledger import Ledger
 from pausepoint.audit.log import Log, parse
@@ -20,7 +21,8 @@ from pausepoint.audit.requests.actions import Erased
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.actions import GrantEnded
 from pausepoint.pauses.call import User
-from pausepoint.store import chap, erasure, values
+from pausepoint.pauses.halts import Halt
+from pausepoint.store import chap, erasure, halts, values
 from pausepoint.store.database import Database
 from pausepoint.store.erasure import StoredGrant, StoredMessage, StoredThread
 
@@ -50,7 +52,7 @@ class ErasedThread(Shape):
 class Kept(Shape):
     """Something that still holds the text."""
 
-    what: Literal["record", "thread", "halt", "file"]
+    what: Literal["record", "thread", "file"]
     id: str
     why: str
 
@@ -118,6 +120,7 @@ class Eraser:
             self._kept += (
                 _kept_thread(thread, why) for thread in batch.threads if thread not in gone.threads
             )
+        self._erase_from_halts()
         if self._database.is_sqlite and not self._database.compact():
             why = "Another program is reading the database, so its WAL could not be emptied. Erase again."
             self._kept.append(Kept(what="file", id="WAL", why=why))
@@ -129,16 +132,31 @@ class Eraser:
         grants = [grant for grant in found.grants if erasure.remove_grant(connection, grant)]
         erasure.remove_messages(connection, found.messages)
         erasure.forget_requests(connection, self._records if found.commitments else ())
-        now = chap.now(connection)
+        now, name = chap.now(connection), self._unless_erased(by.name)
         for grant in grants:
-            ended = GrantEnded(grant_id=grant.id, tool=grant.tool, by=by.id, name=by.name)
+            ended = GrantEnded(grant_id=grant.id, tool=grant.tool, by=by.id, name=name)
             ledger.record_action(connection, self._agent, ended, now, erasable=True)
         counts = Removed(values=len(found.commitments), threads=len(threads), messages=len(found.messages))
-        name = None if by.name is None or self._matcher.in_value(by.name) else by.name
         erased = Erased(commitments=found.commitments, removed=counts, reason=reason, by=by.id, name=name)
         seq = ledger.record_action(connection, self._agent, erased, now, erasable=True)
         values.erase(connection, self._log.workspace, found.commitments, seq)
         return _Found(found.commitments, threads, found.messages, grants)
+
+    def _erase_from_halts(self) -> None:
+        """A halt keeps a copy of its reason and of its admin's name, even once it is lifted."""
+
+        def erased(halt: Halt) -> Halt:
+            reason = ERASED if self._matcher.in_value(halt.reason) else halt.reason
+            return replace(halt, reason=reason, name=self._unless_erased(halt.name))
+
+        with self._database.writing() as connection:
+            if stored := halts.lock(connection)[1]:
+                halts.write(
+                    connection, [erased(halt) if halt.agent == self._agent else halt for halt in stored]
+                )
+
+    def _unless_erased(self, name: str | None) -> str | None:
+        return None if self._matcher.in_value(name) else name
 
     def _search_threads(self) -> None:
         after = ""
@@ -191,10 +209,6 @@ class Eraser:
         with self._database.reading() as connection:
             grants = erasure.grants_of(connection, self._agent)
             self._found.grants = [grant for grant in grants if self._matcher.in_json(grant.data)]
-            if any(map(self._matcher.in_json, erasure.halts_in_force(connection))):
-                self._kept.append(
-                    Kept(what="halt", id="halts", why="A halt holds it. Lift that, and erase again.")
-                )
             for message in erasure.queued(connection):
                 # A webhook names its agent. An announcement does so only in its prose.
                 if self._matcher.in_json(message.body):
