@@ -24,6 +24,7 @@ LAYERS = [
     {"agents"},
     {"models"},
     {"policy"},
+    {"wire"},
     {"pauses"},
     {"settings", "telemetry"},
     {"errors", "ids", "jsonvalue", "urls"},

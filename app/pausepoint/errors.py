@@ -108,6 +108,12 @@ class ModelError(PausepointError):
     status = 502
 
 
+class RunLost(PausepointError):
+    """The process that held a run died, and nothing goes on until someone asks."""
+
+    code = "run_lost"
+
+
 class StepLimit(PausepointError):
     code = "step_limit"
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, Self, TypedDict, Unpack
 
 from pausepoint import jsonvalue
-from pausepoint.errors import PausepointError
+from pausepoint.errors import PausepointError, RunLost
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import conversation, lifecycle, outcomes
@@ -151,6 +151,8 @@ class Progress:
     result: Json = None
     # The code and message with which the last run's step failed, for a client that was not there.
     error: JsonObject | None = None
+    # What that step had said. It is kept, unless the step is tried again with nothing said since.
+    provisional: tuple[str, ...] = ()
     # Messages that were made with no client attached.
     unseen: tuple[str, ...] = ()
     # The fingerprint of the state as clients last had it, once a tool has changed it with none attached.
@@ -349,6 +351,11 @@ class Thread:
         if self.messages:
             self._move(Move.RESUME)
 
+    def retry_step(self) -> None:
+        """Owe the step that failed or was lost."""
+        self.progress.recoveries = 0
+        self._move(Move.SPEAK if self.progress.phase is Phase.UNANSWERED else Move.RESUME)
+
     def request_stop(self) -> None:
         self.stop_lease = self.lease
 
@@ -373,7 +380,11 @@ class Thread:
         self.lease, self.lease_expired = lease, False
         self.stop_lease = None
         if self.owes_step:
-            self.progress.error = None
+            kept = len(self.messages)
+            while kept and self.messages[kept - 1]["id"] in self.progress.provisional:
+                kept -= 1
+            self.messages = self.messages[:kept]
+            self.progress.error, self.progress.provisional = None, ()
 
     def release(self) -> None:
         self.lease = None
@@ -425,9 +436,13 @@ class Thread:
                     "and is not tried again. Send a new message to go on."
                 )
             )
-        elif self.stop_requested or (self.fresh and not self.progress.pending):
-            # A run that had made no call yet is left for its client to send again.
+        elif self.stop_requested:
             self.stop_work()
+        elif self.fresh and not self.progress.pending:
+            # A run that had made no call yet is left for its client to send again.
+            self.stop_work(
+                RunLost("The server stopped before it had answered. Try again; nothing runs twice.")
+            )
         if self.stop_requested:
             self.cancel_unasked()
         self.release()

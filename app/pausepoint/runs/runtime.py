@@ -14,6 +14,7 @@ from pausepoint.runs.controls import Controls
 from pausepoint.runs.heartbeat import Heartbeat
 from pausepoint.runs.lifespans import Lifespans
 from pausepoint.runs.limits import FunctionLimits, RunLimits
+from pausepoint.runs.live.hub import Hub
 from pausepoint.runs.metrics import Metrics
 from pausepoint.runs.repository import Outbox, Repository
 from pausepoint.runs.services import Replica, Services
@@ -46,12 +47,14 @@ class Runtime:
         self.ledger = Ledger(settings.signing_key)
         self.metrics = Metrics(self.catalog.agents.values())
         self._outbox = outbox(self.database, settings)
+        repository = Repository(self.database, self.ledger, self._outbox, settings.lease_seconds)
         self.services = services = Services(
             settings=settings,
             catalog=self.catalog,
             database=self.database,
-            repository=Repository(self.database, self.ledger, self._outbox, settings.lease_seconds),
+            repository=repository,
             heartbeat=Heartbeat(self.database, settings.lease_seconds),
+            live=Hub(self.database, settings, repository.load),
             tasks=Supervisor(),
             limits=RunLimits(settings),
             functions=FunctionLimits(settings),
@@ -59,7 +62,11 @@ class Runtime:
             metrics=self.metrics,
             replica=Replica(new_id("replica")),
         )
-        services.repository.after_commit += [self.metrics.observe, services.heartbeat.hear_stop]
+        repository.after_commit += [
+            services.live.committed,
+            self.metrics.observe,
+            services.heartbeat.hear_stop,
+        ]
         self.metrics.active_runs.set_function(lambda: services.limits.active_runs)
         self.commands = Commands(services)
         self.controls = Controls(services)
@@ -107,6 +114,7 @@ class Runtime:
         """Refuse new runs, and end those that have not finished in time."""
         if self._draining is None:
             self.services.limits.draining = True
+            self.services.live.drain()
             self._drain_until = asyncio.get_running_loop().time() + self.settings.drain_seconds
             self._draining = asyncio.create_task(self._drain())
         return self._draining
@@ -120,6 +128,7 @@ class Runtime:
         # An answer that was on its way in when the drain began may have started a run since.
         await self._finish_work()
         await self.services.tasks.stop()
+        await self.services.live.aclose()
         await self.services.lifespans.close()
         await self.catalog.aclose()
         self.database.close()
@@ -137,6 +146,7 @@ class Runtime:
         tasks = self.services.tasks
         tasks.keep_running(_SWEEPER, self._sweeper.sweep_forever)
         tasks.keep_running("the heartbeat", self.services.heartbeat.beat_forever)
+        tasks.keep_running("the relay", self.services.live.relay_forever)
         tasks.keep_running("the outbox", self._outbox.deliver_forever)
 
     async def _drain(self) -> None:
@@ -149,6 +159,7 @@ class Runtime:
         """The leases of runs that are cut off run out, and the next process's sweeper settles what they leave."""
         if not await self.services.tasks.finish(self._drain_until):
             log.warning("the drain's time is up, and the runs that were unfinished have been cut off")
+        self.services.live.dismiss()
 
 
 def _failed(task: asyncio.Task[None]) -> bool:

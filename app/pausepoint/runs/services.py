@@ -8,6 +8,7 @@ from pausepoint.pauses.thread import Thread
 from pausepoint.runs.heartbeat import Heartbeat
 from pausepoint.runs.lifespans import Lifespans
 from pausepoint.runs.limits import FunctionLimits, RunLimits
+from pausepoint.runs.live.hub import Hub
 from pausepoint.runs.metrics import Metrics
 from pausepoint.runs.repository import Repository
 from pausepoint.runs.tasks import Supervisor
@@ -33,6 +34,7 @@ class Services:
     database: Database
     repository: Repository
     heartbeat: Heartbeat
+    live: Hub
     tasks: Supervisor
     limits: RunLimits
     functions: FunctionLimits

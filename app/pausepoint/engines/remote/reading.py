@@ -3,11 +3,11 @@
 from typing import TypeVar
 
 from pausepoint import jsonvalue
-from pausepoint.agui.messages import read_messages
 from pausepoint.engines.remote.errors import Malformed
 from pausepoint.errors import InvalidRequest
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.thread import Message
+from pausepoint.wire.messages import read_messages
 
 T = TypeVar("T")
 
