@@ -1,0 +1,100 @@
+"""What a policy may say, and when what it said still holds."""
+
+from decimal import Decimal
+
+import pytest
+
+from pausepoint import Allow, Ask, ConfigurationError, Deny, Stage, User, tool
+from pausepoint.agents.options import rule_for
+from pausepoint.policy.results import objection_to_edit, on_record, still_holds
+
+LEAD = Ask(["lead"], basis=1, details={"paid": 10})
+
+
+def refund(amount: float) -> None: ...
+
+
+@pytest.mark.parametrize(
+    ("declare", "named"),
+    [
+        (lambda: Stage([]), "a stage needs approvers"),
+        (lambda: Stage(["lead"], quorum=0), "quorum"),
+        (lambda: Stage(["lead"], escalate_after=60), "both escalate_after and escalate_to"),
+        (lambda: Stage(["lead"], remind_after="1h"), "remind_after"),
+        (lambda: Ask(["lead"], stages=[Stage(["finance"])]), "either stages"),
+        (lambda: Ask(stages=[["lead"]]), "stages must be a list such as"),
+        (lambda: Ask(quorum=2), "needs approvers"),
+        (lambda: Ask(details=object()), "details must be JSON"),
+        (lambda: Deny(None), "reason must be a string"),
+        (lambda: tool(policy=print, approvers=["lead"])(refund), "a policy alone says"),
+        (lambda: tool(policy=print, requires_confirmation=print)(refund), "a policy alone says"),
+        (lambda: tool(policy=print, external_execution=True)(refund), "choose one of"),
+        (lambda: tool(policy="lead")(refund), "policy must be a function"),
+        (lambda: tool(stages=[Stage(["lead"])])(refund), "need a pause"),
+        (lambda: tool(requires_confirmation=True, message=print)(refund), r"Ask\(message="),
+        (lambda: tool(requires_confirmation=True, approvers=print)(refund), r"Ask\(approvers="),
+    ],
+)
+def test_a_rule_that_cannot_work_is_named(declare, named):
+    with pytest.raises(ConfigurationError, match=named):
+        declare()
+
+
+def test_details_are_a_copy_in_json():
+    facts = {"paid": Decimal("19.90")}
+    ask = Ask(details=facts)
+    facts.clear()
+    assert ask.details == {"paid": "19.90"}
+
+
+@pytest.mark.parametrize(
+    ("earlier", "now", "holds"),
+    [
+        (LEAD, Ask("lead", basis=1.0, details="others", message="reworded", expires_in=5), True),
+        (LEAD, Ask(stages=[Stage(["lead"], remind_after=5)], basis=1), True),
+        (LEAD, Allow(), True),
+        (LEAD, Deny(), False),
+        (LEAD, Ask(["lead"], basis=2), False),
+        (LEAD, Ask(["lead"], basis=True), False),
+        (LEAD, Ask(["lead"], 2, basis=1), False),
+        (LEAD, Ask(["finance"], basis=1), False),
+        (LEAD, Ask(basis=1), False),
+        (Allow(), Allow("another reason"), True),
+        (Allow(), Ask(), False),
+    ],
+)
+def test_what_makes_an_approval_stale(earlier, now, holds):
+    assert still_holds(on_record(earlier), now) is holds
+
+
+@pytest.mark.parametrize(
+    ("said", "objection"),
+    [
+        (Allow(), None),
+        (LEAD, None),
+        (Ask(["finance", "lead"], basis=1, details={"paid": 10}), None),
+        (Deny("Too much."), "do not allow this edit (Too much)"),
+        (Ask(["finance"], basis=1, details={"paid": 10}), "other approvals"),
+        (Ask(["lead"], 2, basis=1, details={"paid": 10}), "other approvals"),
+        (Ask(basis=1, details={"paid": 10}), "other approvals"),
+        (Ask(["lead"], basis=2, details={"paid": 10}), "other facts"),
+        (Ask(["lead"], basis=1, details={"paid": 99}), "other facts"),
+    ],
+)
+def test_which_edits_a_lead_may_approve(said, objection):
+    found = objection_to_edit(on_record(LEAD), said, User("lee", ["lead"]), "ada")
+    assert found is None if objection is None else objection in found
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "merged"),
+    [
+        ({"approvers": ["a"]}, {"expires_in": 5}, {"approvers": ["a"], "expires_in": 5}),
+        ({"approvers": ["a"]}, {"quorum": 2}, {"approvers": ["a"], "quorum": 2}),
+        ({"approvers": ["a"], "quorum": 2, "timeout": 1}, {"stages": []}, {"stages": [], "timeout": 1}),
+        ({"approvers": ["a"], "when": print, "grantable": True}, {"policy": len}, {"policy": len}),
+        ({"policy": len}, {"message": "Sure?"}, {"policy": len, "message": "Sure?"}),
+    ],
+)
+def test_a_tools_rule_adds_to_the_one_for_every_tool(shared, own, merged):
+    assert rule_for({"*": shared, "refund": own}, "refund") == merged
