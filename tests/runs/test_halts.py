@@ -7,7 +7,7 @@ import pytest
 from pausepoint import Agent, tool
 from pausepoint.testing import ScriptedModel, call
 from tests.support.refunds import SIGNED_IN, Refunds, answer, person, propose, records, refund, settled
-from tests.support.waiting import eventually, in_background
+from tests.support.waiting import eventually, meanwhile
 
 sqlite_only = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -36,8 +36,8 @@ def test_a_looping_agent_on_two_replicas_starts_nothing_after_its_halt(serve):
         return sum(len(m.get("toolCalls", ())) for page in pages for m in page.stored()["messages"])
 
     with (
-        in_background(lambda: pages[0].say("go")) as first,
-        in_background(lambda: pages[1].say("go")) as second,
+        meanwhile(lambda: pages[0].say("go")) as first,
+        meanwhile(lambda: pages[1].say("go")) as second,
     ):
         eventually(lambda: len(starts) > 10)
         halt(one).raise_for_status()

@@ -15,7 +15,7 @@ from pausepoint.testing import ScriptedModel, call
 from tests.support.refunds import SIGNED_IN, Refunds, answer, person, propose, refund
 from tests.support.server import Server
 from tests.support.shop import REFUND, YES, Shop
-from tests.support.waiting import eventually, in_background
+from tests.support.waiting import eventually, meanwhile
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -65,7 +65,7 @@ def test_a_generator_that_a_tool_returns_is_consumed_off_the_event_loop(serve):
 
     server = serve(agent_with(work))
     page = server.page()
-    with in_background(lambda: page.say("go")):
+    with meanwhile(lambda: page.say("go")):
         assert consuming.wait(60) and server.is_up()
         answered.set()
     assert page.results == ["[true]"]
@@ -108,7 +108,7 @@ def test_one_owners_sync_tools_hold_only_a_share_of_the_threads(serve):
             running.pop()
 
     page = serve(agent_with(work, [call("work")] * 10), max_tool_threads=8, **SIGNED_IN).page()
-    with in_background(lambda: page.say("go")):
+    with meanwhile(lambda: page.say("go")):
         eventually(lambda: len(running) >= 2)
         may_end.set()
     assert (max(most), len(page.results)) == (2, 10)
@@ -128,7 +128,7 @@ def test_a_waiter_holds_no_run_slot_and_leaves_with_its_client(serve):
         response = tabs.enter_context(server.http.stream("POST", "/agui", json=repeat))
         return response.status_code == 200
 
-    with in_background(lambda: page.clone().send(repeat)):
+    with meanwhile(lambda: page.clone().send(repeat)):
         eventually(lambda: shop.effects)
         for _ in range(4):
             with ExitStack() as tabs:

@@ -11,7 +11,7 @@ from pausepoint.pauses.lifecycle import OWES_STEP, PHASES, Move, Phase
 from pausepoint.testing import call
 from tests.support import build
 from tests.support.shop import YES, Shop
-from tests.support.waiting import eventually, in_background
+from tests.support.waiting import eventually, meanwhile
 
 APPROVAL = Decision(by="ada", verdict=Verdict.APPROVE, fingerprint="", at=0)
 
@@ -69,7 +69,7 @@ def test_approved_calls_run_one_at_a_time_unless_the_tool_is_concurrent(serve, c
     page = server.page()
     page.say("refund")
     shop.gate = threading.Event()
-    with in_background(lambda: page.resume(YES, YES, YES)):
+    with meanwhile(lambda: page.resume(YES, YES, YES)):
         eventually(lambda: len(shop.effects) == (3 if concurrent else 1))
         statuses = [p["status"] for p in server.http.get("/api/pauses?status=all").json()["pauses"]]
         shop.gate.set()

@@ -9,7 +9,7 @@ from pausepoint import Agent, Allow, Ask, RunContext, tool
 from pausepoint.testing import ScriptedModel, call
 from tests.support.refunds import SIGNED_IN, person
 from tests.support.shop import NO, YES
-from tests.support.waiting import eventually, in_background
+from tests.support.waiting import eventually, meanwhile
 
 ASKS = {"requires_confirmation": True}
 sqlite_only = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -37,8 +37,8 @@ class Releases:
         page = server.page("t")
         if approvals:
             page.say("pay")
-        with in_background(
-            lambda: page.resume(*[YES] * approvals) if approvals else page.say("pay"), quiet=True
+        with meanwhile(
+            lambda: page.resume(*[YES] * approvals) if approvals else page.say("pay"), may_fail=True
         ):
             eventually(lambda: self.paid)
             server.stop()
@@ -74,7 +74,7 @@ def test_a_halt_keeps_a_lost_idempotent_call_from_running_again(releases):
     other = bank.start(ASKS | {"idempotent": True}, lease_seconds=4)
     page = first.page("t")
     page.say("pay")
-    with in_background(lambda: page.resume(YES), quiet=True):
+    with meanwhile(lambda: page.resume(YES), may_fail=True):
         eventually(lambda: bank.paid)
         other.http.put("/api/agents/bank/halt", json={"reason": "Wait."}).raise_for_status()
         other.http.delete("/api/agents/bank/halt").raise_for_status()
@@ -155,7 +155,7 @@ def test_a_step_that_is_lost_again_and_again_is_given_up(serve):
     agent = Agent(name="bank", model=model, tools=[tool(name="look")(lambda: "Seen.")])
     start = lambda: serve(agent, lease_seconds=0.4, drain_seconds=0, max_recoveries=1)  # noqa: E731
     server = start()
-    with in_background(lambda: server.page("t").say("look"), quiet=True):
+    with meanwhile(lambda: server.page("t").say("look"), may_fail=True):
         eventually(lambda: len(model.prompts) == 2)
         server.stop()
     second = start()

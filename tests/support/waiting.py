@@ -1,5 +1,6 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 
 def eventually(condition, seconds=60):
@@ -21,3 +22,11 @@ def in_background(function):
     future = pool.submit(function)
     pool.shutdown(wait=False)
     return future
+
+
+@contextmanager
+def meanwhile(function, *, may_fail=False):
+    """Run `function` during the block, and wait for it afterwards."""
+    future = in_background(function)
+    yield future
+    future.exception() if may_fail else future.result()

@@ -21,7 +21,6 @@ from pausepoint.runs.services import Replica, Services
 from pausepoint.runs.sweeper import Sweeper
 from pausepoint.runs.tasks import Supervisor
 from pausepoint.runs.toolbox_calls import ToolboxCalls
-from pausepoint.runs.webhooks import Webhooks
 from pausepoint.settings import Settings
 from pausepoint.store import chap
 from pausepoint.store.database import Database
@@ -39,7 +38,7 @@ class Runtime:
         self,
         agents: Iterable[BaseAgent],
         settings: Settings,
-        outbox: Callable[[Database, Settings], Outbox] = Webhooks,
+        outbox: Callable[[Database, Settings], Outbox],
     ) -> None:
         self.settings = settings
         self.catalog = Catalog(agents, settings)

@@ -1,1 +1,0 @@
-from pausepoint.runs.tasks import repeat as repeat
