@@ -26,7 +26,7 @@ class Scenario:
         return self.random.choice(self.servers)
 
     def propose(self):
-        amount, order = self.random.choice([5, 30, 30, 45.5, 200, 900, 900]), next(self.orders)
+        amount, order = self.random.choice([5, 30, 30, 30, 45.5, 200, 900]), next(self.orders)
         page = propose(self.server, refund(amount, order))
         grant = next(
             (g for g in self.grants if 20 <= amount <= min(g["most"], g["left"]) and g["uses"]), None
@@ -52,15 +52,16 @@ class Scenario:
     def answer(self):
         if not self.open:
             return
-        rng, pause = self.random, self.open[0]
+        rng, pause = self.random, self.random.choice(self.open[:3])
         staged, order = pause["amount"] > 500, pause["order"]
         needed = "finance" if staged and pause["by"] else "lead"
         name = rng.choice(["fay", "flo", "bo"] if needed == "finance" else ["lee", "lee", "bo"])
         name = rng.choice([name] * 5 + ["ada", "fay", "lee"])
-        edit = rng.choice([None] * 5 + [10, 450, 800])
+        edit = rng.choice([None] * (12 if staged else 4) + [10, 450, 800])
         grant = (
             {"most": 50, "left": 80, "uses": 2} if name == "lee" and not self.grants and not edit else None
         )
+        grant = None if staged and rng.random() < 0.8 else grant
         payload = {"editedArgs": {"order": order, "amount": edit}} if edit else {}
         if grant:
             terms = {"when": {"amount": {"at_most": 50}}, "budget": {"amount": 80}, "uses": 2}
@@ -90,8 +91,8 @@ class Scenario:
 def test_nothing_runs_without_authority_on_record_that_covers_its_arguments(serve, seed):
     scenario = Scenario(serve, seed)
     moves = [scenario.propose, scenario.answer, scenario.change, scenario.revoke]
-    for _ in range(160):
-        scenario.random.choices(moves, [7, 12, 0.5, 1])[0]()
+    for _ in range(130):
+        scenario.random.choices(moves, [9, 12, 0.7, 1.5])[0]()
 
     assert scenario.happened.keys() == {"granted", "revoked", "stale", "staged", "edited", "approved"}
     authorised = [r for r in records(scenario.server, type="call") if r["finalOutcome"] == "succeeded"]

@@ -238,5 +238,5 @@ def test_a_lifespan_is_open_while_the_server_is_and_shared_by_those_that_name_it
 
     agents = [Agent(name=name, tools=[look], lifespan=pool) for name in ("a", "b")]
     with testing.serve(*agents, model=ScriptedModel(call("look"), "Done.")) as client:
-        client.run("Look.")
+        client.send("Look.")
     assert happened == ["opened", "the pool", "closed"]

@@ -52,7 +52,10 @@ def test_a_looping_agent_on_two_replicas_starts_nothing_after_its_halt(serve):
     lift(server)
     assert server.page("b").run().error is None
     assert (len(starts), len(model.prompts)) == before
-    assert [record["type"] for record in records(server)] == ["halt", "halt_lifted"] and server.verify()["ok"]
+    assert [record["type"] for record in records(server) if record["type"] != "call"] == [
+        "halt",
+        "halt_lifted",
+    ] and server.verify()["ok"]
 
 
 @sqlite_only

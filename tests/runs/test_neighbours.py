@@ -26,7 +26,7 @@ def agent_with(function, *responses, **options):
 
 
 def test_publishes_that_pile_up_are_merged_and_the_last_arrives(serve):
-    def work(ctx: RunContext) -> None:
+    async def work(ctx: RunContext) -> None:
         ctx.state["rows"] = [{"id": n, "text": "x" * 60} for n in range(2000)]
         for step in range(200):
             ctx.state["step"] = step
@@ -35,7 +35,7 @@ def test_publishes_that_pile_up_are_merged_and_the_last_arrives(serve):
     page = serve(agent_with(work)).page()
     stream = page.say("go")
     assert page.state["step"] == page.patched["step"] == 199
-    assert sum(event["type"] == "STATE_DELTA" for event in stream.events) < 100
+    assert sum(event["type"] == "STATE_DELTA" for event in stream.events) < 10
 
 
 @pytest.mark.parametrize("way", ["gather", "group", "direct"])

@@ -47,11 +47,17 @@ def hooked(office, answers, **options):
 
 def essence(entries):
     """What was reviewed and decided, without ids, times and the digest that only we add."""
-    kept = ("from", "to", "artefact", "comment", "diff", "rationale", "intent_preserved", "tags")
+    kept = ("from", "artefact", "comment", "diff", "rationale", "intent_preserved", "tags")
+    # CHAP wants an addressee on every envelope, and chap-ag2 gives one only to a review.
+    by_method = {"review.request": (*kept, "to")}
     return [
         (
             envelope["method"],
-            {key: value for key, value in envelope["params"].items() if key in kept and value != []},
+            {
+                key: value
+                for key, value in envelope["params"].items()
+                if key in by_method.get(envelope["method"], kept) and value != []
+            },
         )
         for envelope in (entry["envelope"] for entry in entries)
         if envelope["method"].startswith(("review.", "decide."))

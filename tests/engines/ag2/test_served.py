@@ -337,9 +337,7 @@ def test_what_cannot_be_resumed_is_refused_with_a_reason(serve):
         assert reason in streams[-1].error_message
 
 
-@pytest.mark.parametrize(
-    "options", [{"approvers": "finance"}, {"quorum": 2}, {"max_steps": 0}, {"build": ()}]
-)
+@pytest.mark.parametrize("options", [{"approvers": [""]}, {"quorum": 2}, {"max_steps": 0}, {"build": ()}])
 def test_a_declaration_that_cannot_work_fails_at_once(options):
     with pytest.raises(ConfigurationError):
         AG2Agent(**{"name": "office", "build": Office().build, **options})

@@ -102,7 +102,8 @@ class AG2Engine:
 
     async def _carry_out(self, turn: Call) -> out.Outcome:
         side, seat = turn.engine_data["side"], seat_of(self._pair, turn)
-        self._place.steps = 0
+        if turn.decision:
+            self._place.steps = 0
         if seat is None:
             changed = outcomes.cancelled(CancelReason.TOOL_CHANGED)
             await self._end(changed)

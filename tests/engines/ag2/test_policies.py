@@ -1,0 +1,66 @@
+"""Policies on the calls in an AG2 turn."""
+
+import pytest
+
+from pausepoint import Allow, Ask, Deny
+from tests.engines.ag2.office import APPROVE, Office, override, proposal
+from tests.support.refunds import SIGNED_IN, person, records, settled
+
+pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
+def begin(serve, office, facts=(), **options):
+    def rules(ctx, args):
+        if args["amount"] > 1000:
+            return Deny("Too much.")
+        if args["amount"] < 20:
+            return Allow("Under 20.")
+        return Ask(["lead"] if args["amount"] > 500 else (), details={"paid": 1000}, basis=len(facts))
+
+    server = serve(office.agent(policies={"refund": rules}, **options), **SIGNED_IN)
+    page = server.page()
+    page.stream = page.say("Refund me.")
+    return server, page
+
+
+def test_a_turn_is_allowed_denied_or_asked_about(serve):
+    office = Office(proposal(5), proposal(5, 9000), proposal(50, 900), proposal(5, 900))
+    server, page = begin(serve, office)
+    assert office.effects == [5]
+    assert "Too much." in office.heard[4] and "different approvers" in office.heard[6]
+
+    assert page.resume(APPROVE).error == "not_an_approver"
+    url = f"/api/pauses/{page.interrupts[0]['id']}/answer"
+    person(server, "lee").post(url, json={"status": "resolved", "payload": APPROVE}).raise_for_status()
+    settled(page)
+    assert office.effects == [5, 5, 900]
+    assert [r["status"] for r in records(server)] == ["allowed", "denied", "denied", "approved"]
+    assert server.verify()["ok"]
+
+
+def test_an_edit_and_changed_facts_are_put_to_the_policy(serve):
+    office, facts = Office(proposal(50), proposal(60)), []
+    server, page = begin(serve, office, facts)
+    assert page.resume(override({"amount": 900})).error == "invalid_answer"
+    facts.append("changed")
+
+    assert page.resume(APPROVE).error == "stale" and "propose it again" in office.heard[-1]
+    page.resume(APPROVE)
+    assert office.effects == [60] and server.verify()["ok"]
+
+
+def test_allowed_turns_count_as_replies_with_no_person(serve):
+    office = Office(*[proposal(1)] * 50)
+    assert begin(serve, office, max_steps=6)[1].stream.error == "step_limit" and len(office.effects) == 3
+
+
+def test_a_policy_for_a_tool_that_would_run_unasked_is_refused(serve):
+    office = Office(proposal(9000), mode="NEVER")
+    assert "ALWAYS" in begin(serve, office)[1].stream.error_message and office.effects == []
+
+
+def test_a_halt_of_one_tool_covers_the_turns_that_would_run_it(serve):
+    office = Office(proposal(50))
+    server, page = begin(serve, office)
+    person(server, "root").put("/api/agents/office/halt", json={"reason": "Wait.", "tool": "refund"})
+    assert page.resume(APPROVE).error == "halted" and office.effects == []
