@@ -1,4 +1,4 @@
-"""Whatever a client sends, in whatever order, the promise holds and the thread can go on."""
+"""Whatever a client sends, in whatever order, and whichever release it meets, the promise holds."""
 
 import copy
 import itertools
@@ -6,10 +6,11 @@ import json
 import random
 from collections import Counter
 from functools import partial
+from operator import itemgetter
 
 import pytest
 
-from pausepoint import ModelError
+from pausepoint import Agent, Ask, ModelError, tool
 from pausepoint.pauses.outcomes import NO_RESULT
 from pausepoint.testing import ToolCall, call
 from tests.support.page import declared, entry, reply, user
@@ -36,6 +37,7 @@ class Scenario:
         self.numbers = itertools.count()
         self.calm = False
         self.shop = Shop(then=self.respond)
+        self.serve = serve
         self.server = serve(self.shop.agent)
         # What a person really approved, by order or account.
         self.approved = set()
@@ -70,6 +72,7 @@ class Scenario:
             self.reload,
             self.inbox,
             self.regenerate,
+            self.upgrade,
         ]
         for _ in range(10):
             rng.choice(moves)(page)
@@ -145,6 +148,27 @@ class Scenario:
     def regenerate(self, page):
         self.send(page, page.body(messages=page.messages[: self.random.randint(0, len(page.messages))]))
 
+    def upgrade(self, page):
+        """Restart with `refund` declared in another way, or not at all."""
+        declared = {tool.name: tool for tool in self.shop.agent.tools}
+        function = declared.pop("refund").function
+
+        def refund(order: str, amount: float, everything: bool = False) -> str:
+            return function(order, amount)
+
+        asks = {"requires_confirmation": True}
+        variants = [
+            [tool(**asks, idempotent=True)(function)],
+            [tool(**asks, concurrent=True, timeout=60, message="Sure?")(function)],
+            [tool(policy=lambda ctx, args: Ask())(function)],
+            [tool(**asks)(refund)],
+            [],
+        ]
+        tools = [*declared.values(), *self.random.choice(variants)]
+        self.server.stop()
+        self.server = self.serve(Agent(name="shop", model=self.shop.model, tools=tools))
+        page.http = self.server.http
+
     def inbox(self, page):
         for pause in self.pauses(page)[:1]:
             body = {"status": "resolved", "payload": self.payload(pause)}
@@ -171,7 +195,7 @@ def test_no_call_runs_twice_or_without_an_approval_on_record(serve, seed):
     records = scenario.server.http.get("/api/audit/records", params={"limit": 200}).json()
     assert records["next"] is None and scenario.server.verify()["ok"]
     on_record = [
-        ("refund", *(record["edited"] or record["arguments"]).values())
+        ("refund", *itemgetter("order", "amount")(record["edited"] or record["arguments"]))
         for record in records["records"]
         if record["status"] in ("approved", "edited")
     ]
