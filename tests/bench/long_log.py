@@ -1,4 +1,4 @@
-"""What a log of 100,000 decisions costs: to add to, to list, to verify and to export."""
+"""What a log of 100,000 decisions costs: to add to, to verify and to export."""
 
 import os
 import shutil
@@ -14,15 +14,14 @@ from pausepoint.audit.ledger import Ledger
 from pausepoint.ids import new_id
 from pausepoint.pauses import resolver
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, Kind
+from pausepoint.pauses.call import Call, Kind, Pause
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import Thread, ThreadKey
-from pausepoint.runs.decide import decide
 from pausepoint.store import threads
 from pausepoint.store.database import Database
-from pausepoint.store.migrate import migrate
+from pausepoint.store.migrate import migrate, revisions
 from tests.bench.agents import refund
-from tests.bench.load import OURS, Pausepoint, Subject, repeat, seconds
+from tests.bench.load import OURS, Pausepoint, Subject, repeat
 from tests.support.process import ROOT
 
 SIZES = (100, 100_000)
@@ -43,11 +42,8 @@ def approved_refunds():
             arguments=arguments,
             status=Status.OPEN,
         )
-        schema = refund.response_schema(arguments)
-        thread.add(replace(call, kind=Kind.CONFIRMATION, pause_id=new_id("pause"), response_schema=schema))
-        decide(
-            thread, resolver.resolve_one(thread, thread.calls[call.id], Answer(True), refund, thread.owner)
-        )
+        thread.add(replace(call, pause=Pause(kind=Kind.CONFIRMATION), pause_id=new_id("pause")))
+        thread.decide(resolver.resolve_one(thread, thread.calls[call.id], Answer(True), refund, thread.owner))
         thread.apply(call.id, Event.START, attempts=1, shown=True)
         thread.apply(call.id, Event.SUCCEED, result="Refunded.")
     return thread
@@ -55,7 +51,7 @@ def approved_refunds():
 
 def filled(decisions):
     """Kept in .cache, since the large one takes minutes."""
-    path = ROOT / ".cache" / "bench" / f"{decisions}.db"
+    path = ROOT / ".cache" / "bench" / f"{decisions}-{revisions()[-1]}.db"
     if not path.exists():
         print(f"Writing {decisions:,} decisions", flush=True)
         shutil.rmtree(draft := path.with_suffix(".draft"), ignore_errors=True)
@@ -101,23 +97,6 @@ async def growth(model, folder, http):
         print(
             f"A round trip: {costs[0]:.1f} ms of CPU from 100 decisions on, {costs[1]:.1f} ms from 100,000 on"
         )
-
-        async def fetch(query):
-            async with http.get(
-                long.url.replace("/agui", f"/api/pauses?{query}"), raise_for_status=True
-            ) as response:
-                await response.read()
-
-        for query in (
-            "status=open",
-            "status=closed",
-            "status=declined",
-            "status=all&tool=other",
-            "status=all&mayDecide=false",
-        ):
-            print(
-                f"GET /api/pauses?{query}: {median([await seconds(fetch(query)) for _ in range(9)]) * 1000:.1f} ms"
-            )
     for args in (("verify",), ("export", "--output", "log.json"), ("verify", "log.json")):
         figures = " against ".join(command(folder / str(size), "audit", *args) for size in SIZES)
         print(f"pausepoint audit {' '.join(args)}: {figures}", flush=True)

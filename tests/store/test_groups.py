@@ -100,13 +100,16 @@ def test_of_two_changes_from_one_revision_only_the_first_is_applied(database):
         after = replace(thread, revision=words, messages=[{"id": "m", "role": "user", "content": words}])
         return threads.change(thread, after, 1)
 
+    def deleted(thread):
+        return threads.change(thread, replace(thread, progress=replace(thread.progress, deleted=True)), 1)
+
     migrate(database)
     keys = [ThreadKey("shop", "ada", name) for name in "ab"]
     a, b = (Thread(key=key, now=0) for key in keys)
     with database.writing() as connection:
         assert threads.apply(connection, [said(b, "b1"), said(a, "a1"), said(b, "b2")]) == [True, True, False]
         a, b = (threads.load(connection, key) for key in keys)
-        changes = [said(a, "a2"), threads.removal(a), threads.removal(b), said(b, "b3")]
+        changes = [said(a, "a2"), deleted(a), deleted(b), said(b, "b3")]
         assert threads.apply(connection, changes) == [True, False, True, False]
         assert [[m["content"] for m in threads.load(connection, key).messages] for key in keys] == [
             ["a2"],

@@ -2,9 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Protocol
 from weakref import WeakValueDictionary
 
@@ -12,16 +14,16 @@ from sqlalchemy import Connection
 
 from pausepoint.audit.ledger import Ledger
 from pausepoint.ids import new_id
-from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.runs.recent import RecentThreads
-from pausepoint.store import call_keys, grants, halts, revisions, threads
+from pausepoint.store import call_keys, grants, leases, threads
 from pausepoint.store.database import Database
+from pausepoint.store.groups import GroupCommit
 from pausepoint.store.threads import Stale
 
 _FIRST_POLL_SECONDS = 0.02
 _LONGEST_POLL_SECONDS = 0.5
-_APPROVALS = frozenset({Event.ENDORSE, Event.PASS_STAGE, Event.APPROVE})
+_GROUP_CHARACTERS = 500_000
 
 
 class Outbox(Protocol):
@@ -30,6 +32,14 @@ class Outbox(Protocol):
     def enqueue(self, connection: Connection, thread: Thread) -> None: ...
 
     async def deliver_forever(self) -> None: ...
+
+
+@dataclass(slots=True)
+class _Commit:
+    before: Thread
+    after: Thread
+    # Made in the writer's thread, once.
+    change: threads.Change | None = None
 
 
 class Repository:
@@ -42,6 +52,7 @@ class Repository:
         # Each is called with the thread before and after, once a commit has succeeded.
         self.after_commit: list[Callable[[Thread, Thread], None]] = []
         self._database = database
+        self._groups = GroupCommit(database, self._write)
         self._outbox = outbox
         self._lease_seconds = lease_seconds
         self._clock_offset = 0.0
@@ -49,7 +60,7 @@ class Repository:
         self._changed: WeakValueDictionary[ThreadKey, asyncio.Event] = WeakValueDictionary()
 
     async def load(self, key: ThreadKey) -> Thread:
-        thread = await self._database.read(partial(read, key=key, known=self._recent.take(key)))
+        thread = await self._database.read(partial(threads.load, key=key, known=self._recent.take(key)))
         self._clock_offset = thread.now - time.monotonic()
         return thread
 
@@ -60,7 +71,9 @@ class Repository:
     async def commit(self, before: Thread, after: Thread, reply_ids: Mapping[str, str] | None = None) -> None:
         """Write `after`, a draft of `before`, with its records and webhooks. Or raise `Stale`, and write nothing."""
         after.reconcile(before, reply_ids)
-        await self._database.write(partial(self.write, before=before, after=after))
+        # SQLite has one lock. On PostgreSQL, only commits that add to the same agent's log need the same one.
+        lane = None if self._database.is_sqlite else (after.key.agent, bool(after.transitions))
+        await self._groups.commit(_Commit(before, after), lane=lane, owner=after.key.owner)
         if after.lease is None and not after.progress.deleted:
             self._recent.keep(after)
         if changed := self._changed.pop(after.key, None):
@@ -69,22 +82,37 @@ class Repository:
             observer(before, after)
 
     def write(self, connection: Connection, before: Thread, after: Thread) -> None:
-        """The whole transaction. It locks the thread, the halts, any grants, and last the agent's workspace."""
-        after.revision = new_id("rev")
-        stored = before
-        if after.progress.deleted and before.revision is not None:
-            threads.remove(connection, before)
-            stored = Thread(key=before.key, now=before.now)
-        if after.holds_unknown or not after.progress.deleted:
-            threads.save(connection, stored, after, self._lease_seconds)
-        goes_on = after.lease is not None or any(t.event in _APPROVALS for t in after.transitions)
-        if goes_on and halts.hold(connection) != after.halts:
-            raise Stale
-        grants.save(connection, after)
-        call_keys.save(connection, before, after)
-        if self._outbox:
-            self._outbox.enqueue(connection, after)
-        self.ledger.record(connection, after.key, after.transitions, after.now)
+        """The same, in the caller's own transaction, for code that has no event loop."""
+        [stale] = self._write(connection, [_Commit(before, after)])
+        if stale:
+            raise stale
+
+    def _write(self, connection: Connection, waiting: Sequence[_Commit]) -> list[Stale | None]:
+        """The whole transaction. It locks the halts, the threads, any grants, and last the agents' workspaces."""
+        changes = self._fitting(waiting)
+        applied = threads.apply(connection, changes)
+        current = list(compress(waiting, applied))
+        for commit in current:
+            grants.save(connection, commit.after)
+            call_keys.save(connection, commit.before, commit.after)
+            if self._outbox:
+                self._outbox.enqueue(connection, commit.after)
+        self.ledger.record_all(connection, [(c.after.key, c.after.transitions, c.after.now) for c in current])
+        return [None if each else Stale() for each in applied]
+
+    def _fitting(self, waiting: Sequence[_Commit]) -> list[threads.Change]:
+        """The changes of the first few. A large one goes alone, so that small ones do not wait for its commit."""
+        changes: list[threads.Change] = []
+        room = _GROUP_CHARACTERS
+        for commit in waiting:
+            if commit.change is None:
+                commit.after.revision = new_id("rev")
+                commit.change = threads.change(commit.before, commit.after, self._lease_seconds)
+            room -= commit.change.size
+            if changes and room < 0:
+                break
+            changes.append(commit.change)
+        return changes
 
     async def wait_for_change(self, thread: Thread) -> None:
         """Until someone commits to the thread, or its lease runs out. Other replicas' commits are polled for."""
@@ -95,12 +123,10 @@ class Repository:
                 async with asyncio.timeout(seconds):
                     await changed.wait()
                     return
-            if not await self._database.read(partial(revisions.is_current, thread=thread)):
+            if not await self._database.read(partial(leases.is_current, thread=thread)):
                 return
             seconds = min(seconds * 1.5, _LONGEST_POLL_SECONDS)
 
 
-def read(connection: Connection, key: ThreadKey, known: Thread | None = None) -> Thread:
-    thread = threads.load(connection, key, known)
-    thread.halts = halts.read(connection)
-    return thread
+def read(connection: Connection, key: ThreadKey) -> Thread:
+    return threads.load(connection, key)

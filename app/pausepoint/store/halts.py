@@ -5,13 +5,14 @@ has committed, no call that it covers can start. SQLite needs no such lock: it h
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, delete, func, insert, literal_column, select
 
 from pausepoint.pauses.halts import Halt
 from pausepoint.store.database import Now
-from pausepoint.store.prepared import Prepared, read_together
+from pausepoint.store.prepared import Prepared, Statement
 from pausepoint.store.tables import halts
 
 _HALTS = TypeAdapter(tuple[Halt, ...])
@@ -26,17 +27,29 @@ _INSERT = Prepared(insert(halts))
 
 
 def read(connection: Connection) -> tuple[Halt, ...]:
-    return _read(connection, None)[1]
+    return of(_READ.rows(connection, {}))
 
 
-def hold(connection: Connection) -> tuple[Halt, ...]:
-    """The halts, which then cannot change until this transaction ends."""
-    return _read(connection, _SHARE)[1]
+def reading() -> Statement:
+    """`read`, to send with other statements. `of` reads its rows."""
+    return _READ, {}
+
+
+def hold(connection: Connection) -> None:
+    """From the next statement on, the halts cannot change until this transaction ends."""
+    _take(connection, _SHARE)
 
 
 def lock(connection: Connection) -> tuple[float, tuple[Halt, ...]]:
     """The time and the halts, for a transaction that is about to change them."""
-    return _read(connection, _LOCK)
+    _take(connection, _LOCK)
+    rows = _READ.rows(connection, {})
+    return rows[0][0], of(rows)
+
+
+def of(rows: Sequence[Any]) -> tuple[Halt, ...]:
+    [(_, data)] = rows
+    return _HALTS.validate_json(data) if data else ()
 
 
 def write(connection: Connection, changed: Sequence[Halt]) -> None:
@@ -44,8 +57,7 @@ def write(connection: Connection, changed: Sequence[Halt]) -> None:
     _INSERT.queue(connection, {"id": 1, "data": _HALTS.dump_json(tuple(changed)).decode()})
 
 
-def _read(connection: Connection, lock: Prepared | None) -> tuple[float, tuple[Halt, ...]]:
+def _take(connection: Connection, lock: Prepared) -> None:
     # The lock has a statement of its own, since a statement sees only what was committed before it began.
-    locks = [lock] if lock and connection.dialect.name == "postgresql" else []
-    [(now, data)] = read_together(connection, *((statement, {}) for statement in [*locks, _READ]))[-1]
-    return now, _HALTS.validate_json(data) if data else ()
+    if connection.dialect.name == "postgresql":
+        lock.queue(connection, {})

@@ -7,7 +7,19 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import JSON, ColumnElement, Connection, Select, case, cast, exists, func, select, tuple_
+from sqlalchemy import (
+    JSON,
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    case,
+    cast,
+    exists,
+    func,
+    select,
+    tuple_,
+)
 
 from pausepoint import jsonvalue
 from pausepoint.pauses.call import Call, User
@@ -93,8 +105,12 @@ def page(connection: Connection, user: User, query: Query) -> list[Entry]:
         filters.append(decides if query.may_decide else ~decides)
     if query.waiting_for:
         states &= {State.OPEN}
-        waits = _decides(user, names) & ~_has_approved(connection, user)
-        filters.append(waits if query.waiting_for == "me" else ~waits)
+        waits = _waits_for(connection, user, audiences)
+        if query.waiting_for == "others":
+            # Through none of the user's audiences. The row's own answer comes first, since it costs no look-up.
+            other = audiences.alias()
+            waits = ~waits & ~_any_row(other, names, _waits_for(connection, user, other))
+        filters.append(waits)
     if query.statuses and any(State.of(each) in states and each not in query.statuses for each in Status):
         status = select(calls.c.status).where(calls.c.id == audiences.c.call).scalar_subquery()
         filters.append(status.in_(query.statuses))
@@ -126,9 +142,7 @@ def counts(connection: Connection, user: User, query: Query) -> Counts:
     """Of the pauses that pass the query's filters, whatever it says of statuses, waiting and paging."""
     names = _audiences_of(connection, user)
     is_open, call = audiences.c.state == State.OPEN.value, audiences.c.call
-    # `_decides` and `_has_approved` at once, from the row alone: a role never decides for its `people`.
-    by_role = audiences.c.audience != listing.of_user(user.id)
-    waits = is_open & audiences.c.decides & ~(by_role & _involves(connection, user.id))
+    waits = is_open & _waits_for(connection, user, audiences)
 
     def distinct(condition: ColumnElement[bool]) -> ColumnElement[int]:
         return func.count(case((condition, call)).distinct())
@@ -139,6 +153,7 @@ def counts(connection: Connection, user: User, query: Query) -> Counts:
         *_filters(connection, query),
     )
     if query.closed:
+        by_role = audiences.c.audience != listing.of_user(user.id)
         statement = statement.where(by_role | audiences.c.agent.not_in(query.closed))
     for_me, all_open, unknown = connection.execute(statement).one()
     return Counts(for_me, all_open - for_me, unknown)
@@ -210,7 +225,7 @@ def _filters(connection: Connection, query: Query) -> Iterator[ColumnElement[boo
         if wanted is not None:
             yield column == wanted
     if query.person is not None:
-        yield _involves(connection, query.person)
+        yield _contains(connection, audiences.c.people, listing.people([query.person]))
     if query.text:
         text: Select[Any] = select(search_texts.c.text).where(search_texts.c.call == audiences.c.call)
         yield _contains(connection, text.scalar_subquery(), listing.folded(query.text)[1:-1])
@@ -218,21 +233,22 @@ def _filters(connection: Connection, query: Query) -> Iterator[ColumnElement[boo
 
 def _decides(user: User, names: list[str]) -> ColumnElement[bool]:
     """`Call.may_decide`, for the row's call: through any of the user's audiences, and by no role if it is theirs."""
-    other, own = audiences.alias(), listing.of_user(user.id)
-    of_this_call = other.c.call == audiences.c.call
-    as_owner = select(other.c.decides).where(of_this_call, other.c.audience == own).scalar_subquery()
+    other = audiences.alias()
+    owns = (other.c.call == audiences.c.call, other.c.audience == listing.of_user(user.id))
+    as_owner = select(other.c.decides).where(*owns).scalar_subquery()
+    return func.coalesce(as_owner, _any_row(other, names, other.c.decides))
+
+
+def _waits_for(connection: Connection, user: User, row: FromClause) -> ColumnElement[bool]:
+    """`Call.waits_for`, through this row's audience. A role counts neither for the owner nor for a past decider."""
+    is_own = row.c.audience == listing.of_user(user.id)
+    return row.c.decides & (is_own | ~_contains(connection, row.c.people, listing.people([user.id])))
+
+
+def _any_row(other: FromClause, names: list[str], condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Whether it holds for any row that the same call has for these audiences."""
     # The no-op concatenation keeps SQLite on the call's few rows, and off the audience's many.
-    by_role = exists().where(of_this_call, other.c.audience.concat("").in_(names), other.c.decides)
-    return func.coalesce(as_owner, by_role)
-
-
-def _has_approved(connection: Connection, user: User) -> ColumnElement[bool]:
-    """For an open pause, where every decision so far is an approval. The owner heads its `people`."""
-    return _contains(connection, func.substr(audiences.c.people, 2), listing.people([user.id]))
-
-
-def _involves(connection: Connection, user_id: str) -> ColumnElement[bool]:
-    return _contains(connection, audiences.c.people, listing.people([user_id]))
+    return exists().where(other.c.call == audiences.c.call, other.c.audience.concat("").in_(names), condition)
 
 
 def _contains(connection: Connection, text: ColumnElement[Any], part: str) -> ColumnElement[bool]:

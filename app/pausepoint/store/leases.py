@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import Connection, delete, exists, select, union, update
+from sqlalchemy import Connection, delete, exists, or_, select, union, update
 
 from pausepoint.pauses.lifecycle import UNFINISHED, Status
-from pausepoint.pauses.thread import ThreadKey
+from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.store.database import Now
 from pausepoint.store.tables import calls, threads
 
@@ -39,9 +39,11 @@ def asked_to_stop(connection: Connection) -> set[str]:
     )
 
 
-def is_held(connection: Connection, key: ThreadKey, lease: str) -> bool:
-    live = (threads.c.id == key.id, threads.c.lease == lease, threads.c.lease_until >= Now())
-    return connection.scalar(select(threads.c.id).where(*live)) is not None
+def is_current(connection: Connection, thread: Thread) -> bool:
+    """Whether nobody has committed to the thread since it was loaded, and its lease, if any, is still alive."""
+    same = (threads.c.id == thread.key.id, threads.c.revision == thread.revision)
+    alive = or_(threads.c.lease.is_(None), threads.c.lease_until >= Now())
+    return connection.scalar(select(threads.c.id).where(*same, alive)) is not None
 
 
 def neglected(connection: Connection, agents: Collection[str]) -> list[ThreadKey]:

@@ -24,7 +24,11 @@ _IDLE_IN_TRANSACTION_SECONDS = 5
 _GRACE_SECONDS = 2
 _CONNECT_SECONDS = 5
 
-_BEGIN_READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+_BEGIN_READING = (
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+    # Compiling a query that stops at its first page costs more than running it.
+    "SET LOCAL jit = off"
+)
 _BEGIN_WRITING = (
     "BEGIN ISOLATION LEVEL READ COMMITTED;"
     f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_IN_TRANSACTION_SECONDS}s';"

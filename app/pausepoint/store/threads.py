@@ -10,23 +10,26 @@ from itertools import compress, islice
 from typing import NamedTuple
 
 from pydantic_core import from_json
-from sqlalchemy import Connection, Double, bindparam, delete, exists, insert, select, update
+from sqlalchemy import Connection, Double, bindparam, delete, exists, insert, select, true, update
 from sqlalchemy.dialects import postgresql
 
 from pausepoint import jsonvalue
 from pausepoint.pauses.answers import text_of
+from pausepoint.pauses.halts import Halt
+from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.thread import Message, Thread, ThreadKey
-from pausepoint.store import listing
+from pausepoint.store import halts, listing
 from pausepoint.store.database import Now
 from pausepoint.store.formats import read_call, read_progress, write_call, write_progress
 from pausepoint.store.prepared import Prepared, Statement, read_together
 from pausepoint.store.tables import calls, messages, threads
 
 _TITLE_LENGTH = 80
+_APPROVALS = frozenset({Event.ENDORSE, Event.PASS_STAGE, Event.APPROVE})
 
 
 class Stale(Exception):
-    """The thread has changed since it was loaded. Nothing was written."""
+    """The thread, or something that its change relied on, has changed since it was loaded. Nothing was written."""
 
 
 class Change(NamedTuple):
@@ -36,6 +39,8 @@ class Change(NamedTuple):
     # Gives a row, and holds its lock, unless the thread has changed since it was loaded.
     check: Statement
     writes: list[Statement]
+    # The halts that it was decided under, if it lets any work go on.
+    halts: tuple[Halt, ...] | None
 
     @property
     def size(self) -> int:
@@ -83,6 +88,7 @@ _update = update(threads).where(*_unchanged).values(updated_at=Now()).returning(
 _UPDATE = Prepared(_update, *_CHANGING)
 _UPDATE_LEASE = Prepared(_update.values(lease_until=_lease_until), *_CHANGING)
 _DELETE = Prepared(delete(threads).where(*_unchanged).returning(threads.c.id))
+_ANYWAY = Prepared(select(true()))
 _INSERT_MESSAGE = Prepared(insert(messages))
 _UPDATE_MESSAGE = Prepared(
     update(messages).where(_this_thread, messages.c.position == bindparam("at")), "data"
@@ -95,24 +101,21 @@ _UPDATE_CALL = Prepared(update(calls).where(calls.c.id == bindparam("call")), *_
 def load(connection: Connection, key: ThreadKey, known: Thread | None = None) -> Thread:
     """A thread that does not exist yet is empty, and has no revision. `known` is used if it is still current."""
     where = {"key": key.id}
-    [(now, revision, lease, lease_until, stop_lease, progress)] = _LOAD.rows(connection, where)
-    if revision is None:
-        return Thread(key=key, now=now)
-    thread = Thread(
-        key=key,
-        now=now,
-        revision=revision,
-        lease=lease,
-        lease_expired=lease is not None and lease_until < now,
-        stop_lease=stop_lease,
-        progress=read_progress(progress),
+    contents = [(_LOAD_MESSAGES, where), (_LOAD_CALLS, where)]
+    [row], halted, *stored = read_together(
+        connection, (_LOAD, where), halts.reading(), *([] if known else contents)
     )
+    now, revision, lease, lease_until, stop_lease, progress = row
+    thread = Thread(key=key, now=now, halts=halts.of(halted))
+    if revision is None:
+        return thread
+    thread.revision, thread.progress = revision, read_progress(progress)
+    thread.lease, thread.stop_lease = lease, stop_lease
+    thread.lease_expired = lease is not None and lease_until < now
     if known is not None and known.revision == revision:
         thread.messages, thread.calls = known.messages, known.calls
     else:
-        stored_messages, stored_calls = read_together(
-            connection, (_LOAD_MESSAGES, where), (_LOAD_CALLS, where)
-        )
+        stored_messages, stored_calls = stored or read_together(connection, *contents)
         thread.messages = from_json(f"[{','.join(data for (data,) in stored_messages)}]")
         thread.calls = {call.id: call for call in (read_call(data) for (data,) in stored_calls)}
     return thread
@@ -121,36 +124,33 @@ def load(connection: Connection, key: ThreadKey, known: Thread | None = None) ->
 def change(before: Thread, after: Thread, lease_seconds: float) -> Change:
     """What differs. A lease that was taken gets `lease_seconds`; one that was kept is left alone."""
     key = after.key
-    row = {
-        "key": key.id,
-        "loaded": before.revision,
-        "revision": after.revision,
-        "title": _title(after.messages),
-        "lease": after.lease,
-        "lease_seconds": lease_seconds if after.lease else None,
-        "stop_lease": after.stop_lease,
-        "progress": write_progress(after.progress),
-    }
-    check: Statement
-    if before.revision is None:
-        check = _INSERT, {**row, **key._asdict(), "id": key.id}
+    goes_on = after.lease is not None or any(each.event in _APPROVALS for each in after.transitions)
+    if not after.progress.deleted:
+        statements = list(_changes(before, after, lease_seconds))
     else:
-        check = _UPDATE if after.lease == before.lease else _UPDATE_LEASE, row
-    writes = [*_message_changes(key.id, before.messages, after.messages), *_call_changes(before, after)]
-    return Change(key.id, check, writes)
-
-
-def removal(thread: Thread) -> Change:
-    return Change(thread.key.id, (_DELETE, {"key": thread.key.id, "loaded": thread.revision}), [])
+        statements = [(_DELETE if before.revision else _ANYWAY, {"key": key.id, "loaded": before.revision})]
+        if after.holds_unknown:
+            # It comes back with nothing but the calls that somebody has yet to settle.
+            again = _changes(Thread(key=key, now=before.now), after, lease_seconds)
+            statements = [*statements, *again] if before.revision else list(again)
+    return Change(key.id, statements[0], statements[1:], after.halts if goes_on else None)
 
 
 def apply(connection: Connection, changes: Sequence[Change]) -> list[bool]:
-    """Write those that are not stale, and tell which they were. It takes one round trip for any number."""
+    """Write those that are not stale, and tell which they were. It takes one round trip for any number.
+
+    Raises `Stale` if the halts have changed under one of them, which is rare. The caller must then roll back.
+    """
+    if any(each.halts is not None for each in changes):
+        halts.hold(connection)
     # In one order everywhere, so that two replicas cannot each wait for a row that the other has locked.
     order = sorted(range(len(changes)), key=lambda n: changes[n].thread)
-    found = dict(zip(order, read_together(connection, *(changes[n].check for n in order)), strict=True))
-    applied = [bool(found[n]) for n in range(len(changes))]
+    halted, *rows = read_together(connection, halts.reading(), *(changes[n].check for n in order))
+    applied = [bool(found) for _, found in sorted(zip(order, rows, strict=True))]
+    in_force = halts.of(halted)
     for each in compress(changes, applied):
+        if each.halts not in (None, in_force):
+            raise Stale
         for prepared, values in each.writes:
             prepared.queue(connection, values)
     return applied
@@ -159,11 +159,6 @@ def apply(connection: Connection, changes: Sequence[Change]) -> list[bool]:
 def save(connection: Connection, before: Thread, after: Thread, lease_seconds: float) -> None:
     """One change by itself."""
     if not all(apply(connection, [change(before, after, lease_seconds)])):
-        raise Stale
-
-
-def remove(connection: Connection, thread: Thread) -> None:
-    if not all(apply(connection, [removal(thread)])):
         raise Stale
 
 
@@ -190,6 +185,26 @@ def _title(conversation: Sequence[Message]) -> str | None:
     said = next((text_of(message["content"]) for message in conversation if message["role"] == "user"), "")
     # PostgreSQL's text cannot hold a NUL.
     return " ".join(said[: 4 * _TITLE_LENGTH].replace("\0", " ").split())[:_TITLE_LENGTH] or None
+
+
+def _changes(before: Thread, after: Thread, lease_seconds: float) -> Iterator[Statement]:
+    key = after.key
+    row = {
+        "key": key.id,
+        "loaded": before.revision,
+        "revision": after.revision,
+        "title": _title(after.messages),
+        "lease": after.lease,
+        "lease_seconds": lease_seconds if after.lease else None,
+        "stop_lease": after.stop_lease,
+        "progress": write_progress(after.progress),
+    }
+    if before.revision is None:
+        yield _INSERT, {**row, **key._asdict(), "id": key.id}
+    else:
+        yield _UPDATE if after.lease == before.lease else _UPDATE_LEASE, row
+    yield from _message_changes(key.id, before.messages, after.messages)
+    yield from _call_changes(before, after)
 
 
 def _message_changes(key: str, before: Sequence[Message], after: Sequence[Message]) -> Iterator[Statement]:
