@@ -44,7 +44,7 @@ class RunAgentInput(Shape):
     parent_run_id: str | None = None
 
 
-_OPENAPI = takes(RunAgentInput) | {"security": [{"JWT": []}]}
+_OPENAPI: JsonObject = takes(RunAgentInput) | {"security": [{"JWT": []}]}
 
 
 @router.post("/agui", openapi_extra=_OPENAPI)
