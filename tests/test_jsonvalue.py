@@ -28,3 +28,9 @@ def test_a_diff_gives_exactly_the_new_value(before, after):
 def test_what_is_not_json_raises_value_error(text):
     with pytest.raises(ValueError):
         jsonvalue.loads(text)
+
+
+@given(st.lists(st.sampled_from([r"\ud83d", r"\uDE00", r"\udbff", "\\\\", "ud83d", "é", r"\n", r"\u00e9"])))
+def test_half_an_emoji_becomes_the_replacement_character_and_nothing_else_changes(pieces):
+    text = f'["\\ud800 {"".join(pieces)}"]'
+    assert jsonvalue.loads(text.encode()) == [jsonvalue.well_formed(json.loads(text)[0])]
