@@ -7,23 +7,29 @@ import socket
 import tempfile
 import threading
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 from typing import Any, TypeAlias
 
 import uvicorn
+from fastapi import FastAPI, Request
 from starlette.types import ASGIApp
 
 from pausepoint.agents.agent import Agent, BaseAgent
 from pausepoint.client import Client
-from pausepoint.errors import ModelError
+from pausepoint.errors import ConfigurationError, ModelError
 from pausepoint.http.app import create_app
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Chunk, Model, Prompt, Reasoning
 from pausepoint.models.replies import Reply, ToolCall, call, chunks_of
+from pausepoint.pauses.call import User
+from pausepoint.runs.runtime import Runtime
 from pausepoint.settings import Settings
 
-__all__ = ["Reasoning", "ScriptedModel", "ToolCall", "call", "serve", "serve_app"]
+__all__ = ["Reasoning", "ScriptedModel", "ServedClient", "ToolCall", "call", "serve", "serve_app"]
 
 Line: TypeAlias = Reply | Exception | Callable[[Prompt], Reply | Awaitable[Reply]]
 
@@ -50,8 +56,65 @@ class ScriptedModel:
             yield chunk
 
 
+class _Served:
+    """A running app that also takes the tokens of `as_user`. Any other request is authenticated as usual."""
+
+    def __init__(self, app: FastAPI, url: str, loop: asyncio.AbstractEventLoop, clients: ExitStack) -> None:
+        self.runtime: Runtime = app.state.runtime
+        self.url = url
+        self.loop = loop
+        self.clients = clients
+        self._users: dict[str, User] = {}
+        usual: Callable[[Request], Awaitable[User]] = app.state.authenticator.user
+
+        async def user(request: Request) -> User:
+            return self._users.get(request.headers.get("authorization", "")) or await usual(request)
+
+        app.state.authenticator.user = user
+
+    def token_for(self, user: User) -> str:
+        token = new_id("token")
+        self._users[f"Bearer {token}"] = user
+        return token
+
+
+class ServedClient(Client):
+    """The `Client` that `serve` gives. It can also act as other people, and move the server's clock."""
+
+    def __init__(self, served: _Served, agent: str, token: str | None = None) -> None:
+        super().__init__(served.url, agent, token=token)
+        self._served = served
+
+    def as_user(
+        self,
+        user_id: str,
+        roles: Iterable[str] = (),
+        *,
+        name: str | None = None,
+        claims: JsonObject | None = None,
+        agent: str | None = None,
+    ) -> "ServedClient":
+        """A client that is signed in as this person, with no secret to set up. It closes with the server."""
+        if isinstance(roles, str):
+            raise ConfigurationError(f'roles must be a list, such as ["{roles}"].')
+        token = self._served.token_for(User(user_id, frozenset(roles), name, claims or {}))
+        return self._served.clients.enter_context(ServedClient(self._served, agent or self.agent(), token))
+
+    def advance(self, seconds: float = 0, *, minutes: float = 0, hours: float = 0, days: float = 0) -> None:
+        """Move the server's clock forward, and return once what came due has expired, or been reminded or escalated.
+
+        Only SQLite's clock moves; `time.time()` does not. A run in progress would lose its lease, so let it end first.
+        """
+        elapsed = timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds).total_seconds()
+        if elapsed < 0:
+            raise ConfigurationError("The clock only moves forward.")
+        runtime = self._served.runtime
+        runtime.database.advance_clock(elapsed)
+        asyncio.run_coroutine_threadsafe(runtime.sweep(), self._served.loop).result()
+
+
 @contextmanager
-def serve(*agents: BaseAgent, model: Model | None = None, **settings: Any) -> Iterator[Client]:
+def serve(*agents: BaseAgent, model: Model | None = None, **settings: Any) -> Iterator[ServedClient]:
     """Serve agents on a new database, and give a client for the first.
 
     `model` stands in for the agents' own. `settings` are fields of `Settings`; the environment is not read.
@@ -62,19 +125,25 @@ def serve(*agents: BaseAgent, model: Model | None = None, **settings: Any) -> It
             "drain_seconds": 1,
         } | settings
         app = create_app([_with_model(agent, model) for agent in agents], _GivenSettings(**chosen))
-        with serve_app(app) as url, Client(url, agents[0].name) as client:
-            yield client
+        with _running(app) as (url, loop), ExitStack() as clients:
+            yield clients.enter_context(ServedClient(_Served(app, url, loop, clients), agents[0].name))
 
 
 @contextmanager
 def serve_app(app: ASGIApp) -> Iterator[str]:
     """Run any ASGI app in a thread, on a real socket, and give its URL."""
-    started: Future[None] = Future()
+    with _running(app) as (url, _):
+        yield url
+
+
+@contextmanager
+def _running(app: ASGIApp) -> Iterator[tuple[str, asyncio.AbstractEventLoop]]:
+    started: Future[asyncio.AbstractEventLoop] = Future()
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await super().startup(sockets)
-            started.set_result(None)
+            started.set_result(asyncio.get_running_loop())
 
     async def run(listening: socket.socket) -> None:
         try:
@@ -93,9 +162,9 @@ def serve_app(app: ASGIApp) -> Iterator[str]:
         url = f"http://127.0.0.1:{listening.getsockname()[1]}"
         thread = threading.Thread(target=asyncio.run, args=(run(listening),), daemon=True)
         thread.start()
-        started.result()
+        loop = started.result()
         try:
-            yield url
+            yield url, loop
         finally:
             server.should_exit = True
             thread.join()
