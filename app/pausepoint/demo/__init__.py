@@ -12,6 +12,7 @@ from pausepoint.demo import (
     plans,
     recipe,
     research,
+    shop,
     tickets,
     weather,
     writing,
@@ -23,6 +24,7 @@ def demo_agents(settings: Settings) -> list[BaseAgent]:
     offline = settings.model is None
     agents: list[BaseAgent] = [
         assistant.build(offline),
+        shop.build(offline, settings.authenticates),
         research.build(offline),
         context.build(offline),
         chart.build(offline),
