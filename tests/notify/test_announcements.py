@@ -1,0 +1,99 @@
+"""Announcements, through Apprise to a real SMTP server."""
+
+import sys
+
+import pytest
+
+from pausepoint import ConfigurationError, create_app
+from pausepoint.notify.announcements import inert
+from pausepoint.settings import load_settings
+from pausepoint.testing import call
+from tests.support.server import SECRET
+from tests.support.shop import DRINK, LOCATE, Shop
+from tests.support.storage import everything_stored
+from tests.support.waiting import eventually
+
+CONSOLE = "https://approvals.example.com"
+
+
+@pytest.fixture
+def database_url(tmp_path):
+    """The queue is the webhooks' own, whose tests use both kinds."""
+    return f"sqlite:///{tmp_path}/pausepoint.db"
+
+
+def test_a_role_gets_one_mail_for_a_response_with_links_and_no_arguments(serve, mailbox, queued):
+    refunds = [call("refund", order=f"order-{number}", amount=10) for number in range(12)]
+    shop = Shop([*refunds, DRINK, LOCATE], approvers=["finance", "lead"], message="Pay it?")
+    money, legal, everyone = map(mailbox.url, ("money", "legal", "everyone"))
+    notify = f"finance={money} lead={money}\nlegal={legal} *={everyone}"
+    server, _replica = (serve(shop.agent, jwt_secret=SECRET, notify=notify, public_url=CONSOLE) for _ in "12")
+    pauses = server.client().send("refund them all").pauses
+    eventually(lambda: not queued())
+
+    [(subject, text)] = mailbox.of("money")
+    assert subject == "shop: 12 calls wait for a decision"
+    assert text.splitlines()[:5] == [
+        "Asked for by ada.",
+        "",
+        "refund waits for finance or lead.",
+        'Message: "Pay it?"',
+        f"{CONSOLE}/#/inbox/{pauses[0].id}",
+    ]
+    assert "2 more are in the inbox." in text and "order-" not in text
+    assert [subject for subject, _ in mailbox.of("everyone")] == ["shop: 13 calls wait for a decision"]
+    assert mailbox.of("legal") == []
+
+
+def test_a_question_is_an_argument_too(serve, mailbox):
+    [pause] = serve(Shop(DRINK).agent, notify={"*": mailbox.url("ada")}).client().send("hi").pauses
+    [(_, text)] = eventually(lambda: mailbox.of("ada"))
+    assert "Drink?" not in text and f"pausepoint inbox {pause.id}" in text
+
+
+def test_arguments_when_asked_for_stay_text_and_a_refused_mail_is_sent_again(serve, mailbox, database_url):
+    mailbox.full = True
+    shop = Shop(call("refund", order="<!channel> @everyone\nhttps://evil.example", amount=10))
+    serve(shop.agent, notify={"*": mailbox.url("ada")}, notify_arguments=True).client().send("refund")
+    eventually(lambda: mailbox.refused)
+    assert "mailto" not in everything_stored(database_url)
+    mailbox.full = False
+    [(_, text)] = eventually(lambda: mailbox.of("ada"))
+    assert '"amount":10' in text and "everyone" in text
+    assert not any(markup in text for markup in ("@", "<", "://"))
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Refund 5 € to Zoë?", "Refund 5 € to Zoë?"),
+        ("<@U1> <at>lee</at>", "\u2039\uff20U1\u203a \u2039at\u203alee\u2039/at\u203a"),
+        ("[pay](a)", "\uff3bpay\uff3d(a)"),
+        ("one\r\nBcc: two\u202e", "one  Bcc: two "),
+        ("x" * 201, "x" * 200 + "…"),
+    ],
+)
+def test_other_people_s_text_is_inert(text, shown):
+    assert inert(text) == shown
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ("mailto://sam:hunter2@localhost?to=a@example.com", "role=URL pairs"),
+        ('{"finance": 7, "lead": "hunter2"}', "valid tuple"),
+        ('{"team leads": "nosuch://sam:hunter2@localhost"}', 'cannot use a URL of "team leads"'),
+    ],
+)
+def test_a_mistake_is_named_without_the_password(monkeypatch, caplog, value, cause):
+    monkeypatch.setenv("PAUSEPOINT_NOTIFY", value)
+    with pytest.raises(ConfigurationError, match=f"PAUSEPOINT_NOTIFY.*{cause}") as refused:
+        create_app([Shop().agent], load_settings())
+    assert "hunter2" not in str(refused.value) + caplog.text
+
+
+def test_the_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "apprise", None)
+    monkeypatch.setenv("PAUSEPOINT_NOTIFY", "finance=json://localhost")
+    with pytest.raises(ConfigurationError, match=r"pausepoint\[notify\]"):
+        create_app([Shop().agent])
