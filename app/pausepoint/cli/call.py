@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     from pausepoint.cli.terminal import prose
     from pausepoint.pauses.answers import text_of
 
-    arguments = _arguments(sys.stdin.buffer.read() if args.arguments == "-" else args.arguments)
+    arguments = _arguments(args.arguments)
     with connection.connect(args.url, args.token, args.toolbox) as client:
         call = client.call(args.tool, arguments, key=args.key)
         if call.status == "open":
@@ -63,10 +63,11 @@ def run(args: argparse.Namespace) -> int:
     return _EXIT_STATUSES.get(call.status, _REFUSED) if call.finished else _WAITING
 
 
-def _arguments(text: str | bytes) -> JsonObject:
+def _arguments(given: str) -> JsonObject:
     from pausepoint import jsonvalue
 
     try:
+        text = sys.stdin.buffer.read().decode("utf-8-sig") if given == "-" else given
         arguments = jsonvalue.plain(jsonvalue.loads(text))
     except ValueError as error:
         raise InvalidValue(f"The arguments are not JSON: {error}.") from None

@@ -13,6 +13,8 @@ from pausepoint.urls import is_web_url, proxy_for
 
 # The codes of a server that is restarting or busy, which the same request may get past later.
 PASSING = frozenset({"unreachable", "disconnected", "overloaded", "shutting_down"})
+# The inbox shows it as the program that called a toolbox.
+_USER_AGENT = "pausepoint-python"
 
 
 def http_options(
@@ -26,7 +28,7 @@ def http_options(
         "base_url": url,
         "transport": transport(proxy=proxy_for(url) if is_web_url(url) else None),
         "timeout": timeout,
-        "headers": {"authorization": f"Bearer {token}"} if token else {},
+        "headers": {"user-agent": _USER_AGENT} | ({"authorization": f"Bearer {token}"} if token else {}),
     }
 
 
