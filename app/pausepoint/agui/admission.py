@@ -19,7 +19,7 @@ class Intent(Enum):
 
     # Close pauses, or begin a turn: take the thread and go on.
     PROCEED = auto()
-    # A repeated answer whose model call failed: only that call is made again.
+    # The last step failed or was lost, and the request repeats its answer or asks for a retry.
     RETRY = auto()
     # Send snapshots and the open pauses, and call no model.
     REPORT = auto()
@@ -49,6 +49,8 @@ class Admission:
             return Intent.REPORT
         if self.spoke:
             return Intent.PROCEED
+        if self.request.inputs.prop("retry") is True:
+            return Intent.RETRY if thread.progress.error and not waited else Intent.REPORT
         if self.answers:
             repeated = any(
                 not answer.cancels(thread.calls[call_id]) for call_id, answer in self.answers.items()
@@ -128,7 +130,7 @@ def admit(
         unknown_ids=unknown_ids,
         spoke=history.has_new_user_message(thread, request.messages),
         stands_in=stands_in,
-        messages=history.without_stray_answers(thread, messages, answer_keys),
+        messages=history.with_marks(thread, history.without_stray_answers(thread, messages, answer_keys)),
     )
 
 

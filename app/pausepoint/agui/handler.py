@@ -32,15 +32,18 @@ _UNKNOWN_IDS_NAMED = 10
 
 
 async def start(
-    services: Services, agent: BaseAgent, user: User, request: RunRequest
+    services: Services, agent: BaseAgent, user: User, request: RunRequest, thread: Thread | None = None
 ) -> tuple[Listener, asyncio.Task[None]]:
-    """Serve a request in a task of its own, and give what its response reads. Raises before any stream begins."""
+    """Serve a request in a task of its own, and give what its response reads. Raises before any stream begins.
+
+    `thread` is the request's, if the caller has just loaded it.
+    """
     if isinstance(agent, Toolbox):
         raise NotFound(
             f"{agent.name} is a toolbox, and has no conversation. POST /api/agents/{agent.name}/calls."
         )
     limits = services.limits
-    thread = await services.repository.load(ThreadKey(agent.name, user.id, request.thread_id))
+    thread = thread or await services.repository.load(ThreadKey(agent.name, user.id, request.thread_id))
     request = replace(request, messages=media.without_links(request.messages, thread.messages))
     if request.resume:
         request = replace(request, messages=history.with_stored_id(thread, request.messages))
@@ -144,7 +147,7 @@ class RequestHandler:
         intent = admission.intent(thread, rulings, waited=self._waited)
         if intent is Intent.REPORT:
             return await self._report(thread, admission)
-        if intent is Intent.PROCEED and not rulings:
+        if not rulings and (intent is Intent.PROCEED or not admission.answers):
             self._services.limits.count_new_work(self._user.id)
         return await self._run(thread, admission, rulings, cleared, intent)
 
@@ -161,7 +164,7 @@ class RequestHandler:
         self._out.state(self._agent.state if thread.progress.state is None else thread.progress.state)
         self._warn(admission)
         self._out.messages(presenter.client_view(messages, thread.calls, admission.reply_ids))
-        self._out.finish(presenter.interrupts(thread), thread.progress.result)
+        self._out.finish(presenter.interrupts(thread), thread.progress.result, thread.progress.error)
         return "paused" if paused else "replayed"
 
     async def _run(
@@ -176,6 +179,8 @@ class RequestHandler:
         if intent is Intent.PROCEED:
             admission.take(draft, self._agent.state)
             draft.decide(rulings)
+        else:
+            draft.retry_step()
         secrets = {ruling.call_id: ruling.secrets for ruling in rulings}
         run = Run(self._services, self._agent, thread, reply_ids=admission.reply_ids, secrets=secrets)
         await run.begin(draft, cleared)
@@ -197,12 +202,17 @@ class RequestHandler:
         def is_news(messages: list[Message]) -> bool:
             return any(message.get("toolCallId") not in resumed for message in self._out.lacking(messages))
 
-        if intent is Intent.RETRY or is_news(after.messages):
+        replaced = set(before.progress.provisional)
+        if replaced:
+            replaced -= {message["id"] for message in after.messages}
+        needed = intent is Intent.RETRY or any(m["id"] in replaced for m in self._request.messages)
+        if needed or is_news(after.messages):
             # An external call's result is never streamed, so it is in the snapshot already.
             external = {c.id: c for c in after.calls.values() if c.kind is Kind.EXTERNAL and c.finished}
             messages = admission.messages if intent is Intent.PROCEED else before.messages
+            messages = [message for message in messages if message["id"] not in replaced]
             view = presenter.client_view(messages, before.calls | external, admission.reply_ids)
-            if intent is Intent.RETRY or is_news(view):
+            if needed or is_news(view):
                 self._out.messages(view)
 
     def _warn(self, admission: Admission) -> None:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from pausepoint import telemetry
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.engines.protocol import Calls, Done, Engine, Outcome, State, Step
+from pausepoint.engines.protocol import Calls, CutShort, Done, Engine, Outcome, State, Step
 from pausepoint.errors import Halted, ModelError, PausepointError, ShuttingDown, Unavailable
 from pausepoint.ids import new_id
 from pausepoint.pauses import conversation, schedule
@@ -84,6 +84,8 @@ class Run:
     async def drive(self) -> str:
         """Go on until the thread is given up, and return how the run ended."""
         try:
+            if self.holds_thread:
+                self.subscribers.append(self._services.live.subscriber(self.thread.key, self._lease))
             self._publish(Committed(self.thread))
             while self.holds_thread:
                 self._tools.launch(self.thread)
@@ -156,8 +158,11 @@ class Run:
         except LeaseLost:
             raise
         except Exception as error:
+            self._cut_short(transcript, "error")
             await self._fail_step(transcript, error)
             raise
+        if end is None:
+            self._cut_short(transcript, "stopped")
         while True:
             calls = await self._gate.use_grants(self.thread, judged)
             draft = self._draft()
@@ -170,6 +175,11 @@ class Run:
             if await self._commit(draft):
                 return
 
+    def _cut_short(self, transcript: Transcript, reason: str) -> None:
+        if transcript.speaking:
+            transcript.take(mark := CutShort(transcript.speaking, reason))
+            self._publish(mark)
+
     async def _fail_step(self, transcript: Transcript, error: Exception) -> None:
         """The step stays owed, so that sending the request again repeats the step and nothing else."""
         if isinstance(error, ModelError):
@@ -178,9 +188,7 @@ class Run:
             log.warning("model error: %s", error)
         while True:
             draft = self._draft()
-            if transcript.finished:
-                transcript.write(draft, None, (), attended=self._attended)
-            transcript.write_report(draft)
+            transcript.write_failed(draft, attended=self._attended)
             draft.fail_step(error if isinstance(error, PausepointError) else INTERNAL)
             if await self._commit(draft):
                 return

@@ -32,11 +32,14 @@ class Transcript:
         self._state: NewState | None = None
         self._report: list[JsonObject] = []
         self.finished: list[Call] = []
+        # The id of the assistant message whose text has begun and not ended.
+        self.speaking: str | None = None
 
     def take(self, delta: Delta) -> None:
         match delta:
             case deltas.Text(message_id, text) if text:
                 self._message(message_id, "assistant").pieces.append(text)
+                self.speaking = message_id
             case deltas.Reasoning(message_id, text) if text:
                 self._message(message_id, "reasoning").pieces.append(text)
             case deltas.CallStart(call_id, name, message_id):
@@ -50,8 +53,12 @@ class Transcript:
                 self._message(message_id, "assistant").extra["metadata"] = {
                     "pausepoint": {"cutShort": reason}
                 }
+                self.speaking = None
+            case deltas.ResponseEnd():
+                self.speaking = None
             case deltas.Finished(call):
                 self.finished.append(replace(call, shown=True))
+                self.speaking = None
             case deltas.State(state):
                 self._state = NewState(state)
             case deltas.ContextReport(providers):
@@ -81,9 +88,16 @@ class Transcript:
             thread.end_step(end.checkpoint, calls)
         elif isinstance(end, Done):
             thread.finish(end.checkpoint, end.result)
-        self.write_report(thread)
+        self._write_report(thread)
 
-    def write_report(self, thread: Thread) -> None:
+    def write_failed(self, thread: Thread, *, attended: bool) -> None:
+        """Keep the text of a step that raised. Its state is kept only with the calls that may have changed it."""
+        before = len(thread.messages)
+        self._state = self._state if self.finished else None
+        self.write(thread, None, (), attended=attended)
+        thread.progress.provisional = tuple(m["id"] for m in thread.messages[before:] if "toolCalls" not in m)
+
+    def _write_report(self, thread: Thread) -> None:
         if self._report:
             # A team's agents report one by one.
             earlier = (thread.progress.context_report or {}).get("providers", []) if self._delegation else []
