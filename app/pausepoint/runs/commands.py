@@ -13,7 +13,7 @@ from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.call import Call, CancelReason, Executor, Finding, User
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import Thread, ThreadKey, cancellation
-from pausepoint.runs.gate import CallGate
+from pausepoint.runs.decisions import Decisions
 from pausepoint.runs.recovery import load_in_order
 from pausepoint.runs.run import carry_on
 from pausepoint.runs.services import Services
@@ -46,7 +46,6 @@ class Commands:
     async def answer(self, pause_id: str, answer: Answer, user: User, *, admin: bool = False) -> Listed:
         """Returns once the decision is on record, and the run goes on by itself. An admin may cancel any pause."""
         key, found = await self._find(pause_id)
-        gate = CallGate(self._services, self._services.catalog.agent(key.agent))
         while True:
             thread = await load_in_order(self._services, key)
             call = _call_in(thread, found.id)
@@ -54,7 +53,7 @@ class Commands:
                 is_open = call.status is Status.OPEN
                 rulings, cleared = [cancellation(call, CancelReason.CANCELLED, user)] if is_open else [], None
             else:
-                rulings, cleared = await gate.rule(thread, {call.id: answer}, user)
+                rulings, cleared = await Decisions(self._services, thread, user).on_pause(call, answer)
             if not rulings and (answer.cancels(call) or not _awaits_model(thread, call)):
                 return Listed(key, call)
             secrets = {ruling.call_id: ruling.secrets for ruling in rulings if ruling.secrets}

@@ -1,7 +1,7 @@
 """The one gate between a proposed call and its function: allow, deny or ask.
 
-A call is judged when it is proposed, confirmed just before its last approval, and cleared once more if it had to
-wait its turn. Users' predicates and policies run here, and never inside a transaction.
+A call is judged when it is proposed, and cleared once more if it had to wait its turn. In between, `decisions.py`
+confirms its approval. Users' predicates and policies run here, never inside a transaction.
 """
 
 import asyncio
@@ -17,7 +17,6 @@ from pausepoint.agents.agent import BaseAgent
 from pausepoint.agents.options import Declaration, Policy, Predicate
 from pausepoint.engines.proposals import Proposal
 from pausepoint.errors import (
-    InvalidAnswer,
     InvalidValue,
     ModelError,
     Overloaded,
@@ -25,11 +24,11 @@ from pausepoint.errors import (
     Unavailable,
 )
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses import halts, outcomes, resolver
+from pausepoint.pauses import halts, outcomes
 from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.call import Call, CancelReason, Executor, Gate, User
 from pausepoint.pauses.kinds import KINDS
-from pausepoint.pauses.lifecycle import Event, Status
+from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.recordable import check_recordable
 from pausepoint.pauses.schedule import Cleared
 from pausepoint.pauses.thread import Ruling, Thread, cancellation
@@ -94,22 +93,6 @@ class CallGate:
         held = await self._services.database.read(partial(stored_grants.for_thread, key=key, tools=tools))
         return grants.use(held, calls, self._services.repository.draft(thread).now)
 
-    async def rule(
-        self, thread: Thread, answers: Mapping[str, Answer], user: User, *, spoke: bool | None = None
-    ) -> tuple[list[Ruling], Cleared]:
-        """What these answers, by call id, do. Raises, and consumes nothing, if they cannot be taken.
-
-        `spoke` is for a run request, which must answer all that it was shown, and may bring a new message.
-        """
-        declared = await self.declarations(thread, answers, user)
-        if spoke is None:
-            [(call_id, answer)] = answers.items()
-            rulings = resolver.resolve_one(thread, thread.calls[call_id], answer, declared.get(call_id), user)
-        else:
-            rulings = resolver.resolve_run(thread, answers, declared, user, spoke=spoke)
-        confirmed = [await self._confirm(thread, r, declared.get(r.call_id), user) for r in rulings]
-        return confirmed, {call_id: d.options.idempotent for call_id, d in declared.items() if d}
-
     async def clear(self, thread: Thread, calls: Sequence[Call]) -> tuple[list[Ruling], Cleared]:
         """Check claimed calls whose turn has come. Gives the cancellations, and the calls that may start."""
         refused, cleared = [], {}
@@ -118,18 +101,40 @@ class CallGate:
             if isinstance(outcome, CancelReason):
                 refused.append(cancellation(call, outcome))
             else:
-                cleared[call.id] = outcome
+                cleared[call.id] = outcome is not None and outcome.options.idempotent
         return refused, cleared
 
-    async def declarations(
-        self, thread: Thread, answers: Mapping[str, Answer], user: User
-    ) -> dict[str, Declaration | None]:
-        """By call id, for the answers that could let something run."""
-        return {
-            call_id: await self.declaration(thread.calls[call_id])
-            for call_id, answer in answers.items()
-            if resolver.needs_signature(thread.calls[call_id], answer, user, thread.key.owner)
-        }
+    async def _clear(self, thread: Thread, call: Call) -> Declaration | CancelReason | None:
+        """Why the call must not start; or else its tool, if that was looked up."""
+        checks_facts = call.tool.gate is Gate.POLICY and call.authorised
+        if call.executor is Executor.ENGINE and not checks_facts:
+            return None
+        try:
+            tool = await self.declaration(call)
+        except OlderReplica:
+            raise
+        except PausepointError:
+            # Its MCP server is out of reach. The runner tries once more, or fails the call and says why.
+            return CancelReason.UNCHECKED if checks_facts else None
+        if tool is None:
+            return CancelReason.TOOL_CHANGED
+        if checks_facts and call.policy and tool.options.policy:
+            said = await self.consult(thread, call, tool.options.policy, call.final_arguments)
+            if said is None or not results.still_holds(call.policy, said):
+                return CancelReason.STALE if said else CancelReason.UNCHECKED
+        return tool
+
+    async def declarations(self, thread: Thread, answers: Mapping[str, Answer], user: User) -> None:
+        from pausepoint.runs.decisions import Decisions
+
+        await Decisions(self._services, thread, user).look_up(answers)
+
+    async def rule(
+        self, thread: Thread, answers: Mapping[str, Answer], user: User, *, spoke: bool
+    ) -> tuple[list[Ruling], Cleared]:
+        from pausepoint.runs.decisions import Decisions
+
+        return await Decisions(self._services, thread, user).on_request(answers, spoke=spoke)
 
     def may_be_newer(self, call: Call) -> bool:
         """Whether another process made the call after this one had started."""
@@ -165,7 +170,7 @@ class CallGate:
             check_recordable(call.arguments, "The arguments")
         rules, message = options.rules, options.message
         if options.policy:
-            said = await self._consult(thread, call, options.policy, call.arguments)
+            said = await self.consult(thread, call, options.policy, call.arguments)
             if said is None:
                 return replace(call, status=Status.FAILED, result=outcomes.UNCHECKED)
             recorded = results.on_record(said)
@@ -180,64 +185,6 @@ class CallGate:
             call, rules, message, thread.progress.inputs.style_for(call.name, options.kind)
         )
 
-    async def _confirm(
-        self, thread: Thread, ruling: Ruling, declared: Declaration | None, user: User
-    ) -> Ruling:
-        """An approval stands only if nothing is halted and, if it is the last, the policy still says the same."""
-        call, pause = thread.calls[ruling.call_id], ruling.changes.get("pause")
-        if declared is None or pause is None or not (pause.approved or ruling.event is not Event.APPROVE):
-            return ruling
-        if halt := halts.in_force(thread.halts, thread.key.agent, call):
-            raise halt.error()
-        if ruling.event is not Event.APPROVE:
-            return ruling
-        self._services.functions.check(thread.key.owner)
-        approved = replace(call, pause=pause)
-        if approved.decision and approved.decision.grant:
-            try:
-                grants.check_terms(
-                    approved.decision.grant, approved, self._services.settings.max_grant_seconds
-                )
-            except InvalidValue as error:
-                raise InvalidAnswer(f"Invalid answer for {call.name}: {error}.") from None
-        policy = declared.options.policy
-        if call.policy is None or policy is None:
-            return ruling
-        if not results.still_holds(
-            call.policy, await self._must_consult(thread, call, policy, call.arguments)
-        ):
-            return cancellation(call, CancelReason.STALE)
-        if approved.edited is None:
-            return ruling
-        said = await self._must_consult(thread, call, policy, approved.edited)
-        if objection := results.objection_to_edit(call.policy, said, user, thread.key.owner):
-            raise InvalidAnswer(f"Invalid answer for {call.name}: editedArgs: {objection}.")
-        # A later check is of the edited arguments, so it is compared with what the policy said of those.
-        rules = said.rules if isinstance(said, Ask) else call.policy.rules
-        return replace(ruling, changes=ruling.changes | {"policy": replace(call.policy, rules=rules)})
-
-    async def _clear(self, thread: Thread, call: Call) -> bool | CancelReason:
-        """Whether the tool is idempotent, or why the call must not start."""
-        checks_facts = call.tool.gate is Gate.POLICY and call.authorised
-        if call.executor is Executor.ENGINE and not checks_facts:
-            return False
-        try:
-            declared = await self.declaration(call)
-        except OlderReplica:
-            raise
-        except PausepointError:
-            # Its source is out of reach. The runner tries once more, and otherwise fails the call, saying why.
-            return CancelReason.UNCHECKED if checks_facts else False
-        if declared is None:
-            return CancelReason.TOOL_CHANGED
-        if checks_facts and call.policy and declared.options.policy:
-            said = await self._consult(thread, call, declared.options.policy, call.final_arguments)
-            if said is None:
-                return CancelReason.UNCHECKED
-            if not results.still_holds(call.policy, said):
-                return CancelReason.STALE
-        return declared.options.idempotent
-
     async def _asks(self, thread: Thread, call: Call, predicate: Predicate) -> bool:
         ctx = self._services.context(thread, call.member_path).isolated(call.id)
         try:
@@ -248,16 +195,7 @@ class CallGate:
             log.exception("the predicate of %s raised, so a person is asked", call.name)
             return True
 
-    async def _must_consult(
-        self, thread: Thread, call: Call, policy: Policy, arguments: JsonObject
-    ) -> Result:
-        if (said := await self._consult(thread, call, policy, arguments)) is None:
-            raise Unavailable(
-                f"The facts behind {call.name} could not be checked. Send the same answer again; nothing was consumed."
-            )
-        return said
-
-    async def _consult(
+    async def consult(
         self, thread: Thread, call: Call, policy: Policy, arguments: JsonObject
     ) -> Result | None:
         """None if the policy fails. It runs apart from the request, and so knows nothing of who is answering."""

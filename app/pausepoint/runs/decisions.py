@@ -1,0 +1,100 @@
+"""From answers to rulings, for every route: what the resolver says, confirmed against the world as it is now."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from pausepoint.agents.options import Declaration, Policy
+from pausepoint.errors import InvalidAnswer, InvalidValue, Unavailable
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.pauses import halts, resolver
+from pausepoint.pauses.answers import Answer
+from pausepoint.pauses.call import Call, CancelReason, PolicyResult, User
+from pausepoint.pauses.lifecycle import Event
+from pausepoint.pauses.schedule import Cleared
+from pausepoint.pauses.thread import Ruling, Thread, cancellation
+from pausepoint.policy import grants, results
+from pausepoint.policy.results import Ask, Result
+from pausepoint.runs.gate import CallGate
+from pausepoint.runs.services import Services
+
+_Declared = Mapping[str, Declaration | None]
+
+
+class Decisions:
+    """One person's answers to one loaded thread. What cannot be taken raises, and consumes nothing."""
+
+    def __init__(self, services: Services, thread: Thread, user: User) -> None:
+        self._services = services
+        self._thread = thread
+        self._user = user
+        self._gate = CallGate(services, services.catalog.agent(thread.key.agent))
+
+    async def on_request(self, answers: Mapping[str, Answer], *, spoke: bool) -> tuple[list[Ruling], Cleared]:
+        """For a run request, which must answer all that it was shown, and may bring a new message."""
+        declared = await self.look_up(answers)
+        rulings = resolver.resolve_run(self._thread, answers, declared, self._user, spoke=spoke)
+        return await self._confirm_all(rulings, declared)
+
+    async def on_pause(self, call: Call, answer: Answer) -> tuple[list[Ruling], Cleared]:
+        """For the inbox, which answers one pause at a time."""
+        declared = await self.look_up({call.id: answer})
+        rulings = resolver.resolve_one(self._thread, call, answer, declared.get(call.id), self._user)
+        return await self._confirm_all(rulings, declared)
+
+    async def look_up(self, answers: Mapping[str, Answer]) -> _Declared:
+        """By call id, the tools of the answers that could let something run."""
+        calls, owner = self._thread.calls, self._thread.key.owner
+        return {
+            call_id: await self._gate.declaration(calls[call_id])
+            for call_id, answer in answers.items()
+            if resolver.needs_signature(calls[call_id], answer, self._user, owner)
+        }
+
+    async def _confirm_all(
+        self, rulings: Sequence[Ruling], declared: _Declared
+    ) -> tuple[list[Ruling], Cleared]:
+        confirmed = [await self._confirm(ruling, declared.get(ruling.call_id)) for ruling in rulings]
+        return confirmed, {call_id: tool.options.idempotent for call_id, tool in declared.items() if tool}
+
+    async def _confirm(self, ruling: Ruling, tool: Declaration | None) -> Ruling:
+        """An approval stands only if nothing is halted and, if it is the last, its policy still says the same."""
+        thread = self._thread
+        call = thread.calls[ruling.call_id]
+        decided = replace(call, pause=ruling.changes.get("pause"))
+        if tool is None or not (decided.authorised or ruling.event in (Event.ENDORSE, Event.PASS_STAGE)):
+            return ruling
+        if halt := halts.in_force(thread.halts, thread.key.agent, call):
+            raise halt.error()
+        if not decided.authorised:
+            return ruling
+        self._services.functions.check(thread.key.owner)
+        try:
+            if decided.decision and decided.decision.grant:
+                grants.check_terms(decided.decision.grant, decided, self._services.settings.max_grant_seconds)
+            if call.policy and tool.options.policy:
+                return await self._check_facts(ruling, decided, call.policy, tool.options.policy)
+        except InvalidValue as error:
+            raise InvalidAnswer(f"Invalid answer for {call.name}: {error}.") from None
+        return ruling
+
+    async def _check_facts(self, ruling: Ruling, call: Call, shown: PolicyResult, policy: Policy) -> Ruling:
+        if not results.still_holds(shown, await self._consult(call, policy, call.arguments)):
+            return cancellation(call, CancelReason.STALE)
+        if call.edited is None:
+            return ruling
+        said = await self._consult(call, policy, call.edited)
+        if objection := results.objection_to_edit(shown, said, self._user, self._thread.key.owner):
+            raise InvalidValue(f"editedArgs: {objection}")
+        if not isinstance(said, Ask):
+            return ruling
+        # A later check is of the edited arguments, so it must be compared with what the policy said of those.
+        return replace(ruling, changes=ruling.changes | {"policy": replace(shown, rules=said.rules)})
+
+    async def _consult(self, call: Call, policy: Policy, arguments: JsonObject) -> Result:
+        said = await self._gate.consult(self._thread, call, policy, arguments)
+        if said is None:
+            raise Unavailable(
+                f"The facts behind {call.name} could not be checked. Send the same answer again; "
+                "nothing was consumed."
+            )
+        return said
