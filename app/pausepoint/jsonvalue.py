@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import pydantic_core
 
@@ -11,7 +11,12 @@ Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_ESCAPED_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+# The escape of a first half that no second half follows, or of a second half that follows no first.
+_LONE_HALF = re.compile(
+    rb"\\u[dD](?:[89abAB][0-9a-fA-F]{2}(?!\\u[dD][c-fC-F])|(?<!\\u[dD][89abAB]..\\u[dD])[c-fC-F][0-9a-fA-F]{2})"
+)
+# Mending takes memory for each. A text with more was not cut by accident, and is refused.
+_MOST_HALVES = 100_000
 
 
 def loads(text: str | bytes) -> Json:
@@ -24,12 +29,12 @@ def loads(text: str | bytes) -> Json:
     try:
         return pydantic_core.from_json(data, allow_inf_nan=False)
     except ValueError:
-        if not _ESCAPED_SURROGATE.search(data):
+        if b"\xff" in data:
             raise
-    try:
-        return plain(json.loads(data, parse_constant=_refuse_constant))
-    except RecursionError:
-        raise ValueError("the JSON is nested too deeply") from None
+    # Mended as bytes, since each copy of a large text can take four times its size. Meanwhile a byte that
+    # UTF-8 never has stands for each escaped backslash, so that every backslash left begins an escape.
+    mended = _LONE_HALF.sub(rb"\\ufffd", data.replace(b"\\\\", b"\xff"), count=_MOST_HALVES)
+    return pydantic_core.from_json(mended.replace(b"\xff", b"\\\\"), allow_inf_nan=False)
 
 
 def dumps(value: Json) -> str:
@@ -97,7 +102,3 @@ def diff(before: Json, after: Json) -> list[JsonObject]:
     except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, LookupError, TypeError):
         pass
     return [{"op": "replace", "path": "", "value": after}]
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
