@@ -14,11 +14,13 @@ from pausepoint.errors import NotFound
 from pausepoint.http.access import may_use, open_agent
 from pausepoint.http.bodies import keep_charged, read_body
 from pausepoint.http.deps import caller_of, runtime_of, takes
+from pausepoint.http.following import follow
 from pausepoint.http.media import media_url
 from pausepoint.http.pause_shapes import AnswerBody
 from pausepoint.http.shapes import Shape
 from pausepoint.http.sse import STREAM, EventStream
 from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses.thread import ThreadKey
 
 router = APIRouter(tags=["runs"], default_response_class=Response, responses=STREAM)
 
@@ -66,11 +68,14 @@ async def _run(request: Request, name: str | None) -> Response:
     if not may_use(app, user, agent):
         raise NotFound("There is no agent at /agui. GET /config lists the agents.")
     settings = app.settings
-    app.check_capacity(user)
     body = await read_body(request)
     run_request = read_request(body, max_depth=settings.max_json_depth, max_messages=settings.max_messages)
     run_request = replace(run_request, media_url=media_url(request, app, agent.name, run_request.thread_id))
-    listener, run = await handler.start(app.services, agent, user, run_request)
+    thread = await app.services.repository.load(ThreadKey(agent.name, user.id, run_request.thread_id))
+    # A restore that joins a run only follows it, and so takes none of the user's run slots.
+    if run_request.restores and thread.lease is not None:
+        return await follow(app, agent, user, thread, run_request, once=True)
+    listener, run = await handler.start(app.services, agent, user, run_request, thread)
     release = keep_charged(request)
     run.add_done_callback(lambda _: release())
     # A disconnect detaches the listener, and leaves the run alone.

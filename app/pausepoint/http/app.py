@@ -16,6 +16,7 @@ from pausepoint.http import (
     discovery,
     erasure,
     errors,
+    following,
     grants,
     media,
     pauses,
@@ -36,6 +37,8 @@ _ROUTES = (
     agui,
     pauses,
     grants,
+    # Before `threads`, whose routes take any path as a thread's id.
+    following,
     threads,
     media,
     calls,

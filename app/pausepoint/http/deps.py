@@ -10,7 +10,6 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 from starlette.responses import Response
 
 from pausepoint import jsonvalue
-from pausepoint.agui.reading import read_object
 from pausepoint.errors import Forbidden, InvalidRequest
 from pausepoint.http.bodies import SENDER
 from pausepoint.http.bodies import read_body as read_body
@@ -19,6 +18,7 @@ from pausepoint.http.identity.authenticator import LOCAL, Authenticator
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import User
 from pausepoint.runs.runtime import Runtime
+from pausepoint.wire.reading import read_object
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
