@@ -22,8 +22,9 @@ from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.call import Call, Rules, User
 from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.thread import Thread, ThreadKey
-from pausepoint.runs import repository
+from pausepoint.runs.repository import Repository
 from pausepoint.settings import Settings, load_settings
+from pausepoint.store import threads
 from pausepoint.store.database import Database
 from pausepoint.store.migrate import migrate
 
@@ -59,9 +60,9 @@ class _ScriptThread:
     """A script's turns, as one thread. None is ever stored open, so no inbox offers it and no server runs it."""
 
     def __init__(self, key: ThreadKey, settings: Settings) -> None:
-        self._database = Database(settings.database_url)
+        self._database = Database(settings.database_url, settings.database_timeout)
         weakref.finalize(self, self._database.close)
-        self._repository = repository.Repository(self._database, Ledger(settings.signing_key), None, 0)
+        self._repository = Repository(self._database, Ledger(settings.signing_key), None, 0)
         self._key = key
         self._lock = threading.Lock()
         migrate(self._database)
@@ -86,7 +87,7 @@ class _ScriptThread:
     def _changing(self) -> Iterator[Thread]:
         with self._lock:
             with self._database.reading() as connection:
-                before = repository.read(connection, self._key)
+                before = threads.load(connection, self._key)
             after = before.draft(before.now)
             yield after
             with self._database.writing() as connection:
