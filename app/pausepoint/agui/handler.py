@@ -20,6 +20,7 @@ from pausepoint.pauses.call import CancelReason, Kind, User
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.schedule import Cleared
 from pausepoint.pauses.thread import Message, Ruling, Thread, ThreadKey
+from pausepoint.runs.decisions import Decisions
 from pausepoint.runs.gate import CallGate, OlderReplica
 from pausepoint.runs.recovery import load_in_order
 from pausepoint.runs.run import INTERNAL, SHUTTING_DOWN, Run, spawn_run
@@ -80,7 +81,8 @@ class RequestHandler:
                 limits.check_rate(user.id)
         elif any(self._gate.may_be_newer(call) for call in thread.having(Status.OPEN)):
             try:
-                await self._gate.declarations(thread, admit(thread, self._request, user, {}).answers, user)
+                answers = admit(thread, self._request, user, {}).answers
+                await Decisions(self._services, thread, user).look_up(answers)
             except OlderReplica:
                 raise
             except PausepointError:
@@ -135,8 +137,8 @@ class RequestHandler:
         """Streams nothing until its commit, if it needs one, has succeeded."""
         admission = admit(thread, self._request, self._user, self._agent.answer_keys())
         try:
-            rulings, cleared = await self._gate.rule(
-                thread, admission.answers, self._user, spoke=admission.spoke
+            rulings, cleared = await Decisions(self._services, thread, self._user).on_request(
+                admission.answers, spoke=admission.spoke
             )
         except (AnswerRefused, StaleFacts, Unavailable) as refusal:
             self._warn(admission)

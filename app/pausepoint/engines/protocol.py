@@ -12,9 +12,9 @@ raises or its process dies; later steps see it with that status, and must not ac
 """
 
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agents.context import RunContext
@@ -46,6 +46,8 @@ class Step:
     halts: Sequence[Halt] = ()
     ctx: RunContext
     inputs: Inputs
+    # `ctx.deps` for the member at the end of a path of names.
+    deps_of: Callable[[Sequence[str]], Any] = lambda path: None
 
 
 @dataclass(slots=True)

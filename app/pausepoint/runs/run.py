@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing
-from functools import cached_property
+from functools import cached_property, partial
 
 from pausepoint import telemetry
 from pausepoint.agents.agent import BaseAgent
@@ -206,6 +206,7 @@ class Run:
             halts=thread.halts,
             ctx=self._services.context(thread),
             inputs=thread.progress.inputs,
+            deps_of=partial(self._services.lifespans.deps, self._agent),
         )
         interrupter = asyncio.timeout(None)
         try:
