@@ -9,9 +9,9 @@ import pydantic_core
 from pydantic import BaseModel
 
 from pausepoint import jsonvalue
-from pausepoint.agui.messages import part_type
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Content
+from pausepoint.wire.messages import part_type
 
 
 @dataclass(frozen=True, slots=True)
