@@ -86,6 +86,7 @@ def test_a_toolbox_needs_no_model_and_a_caller_that_could_approve_is_warned_of(s
         "  peek    approved by its caller; whoever approves may allow the like in advance",
     ]
     assert done.stderr.startswith("Warning: whoever calls till can approve their own calls of peek, and so")
+    assert done.returncode == 0
 
 
 PYTHON = """

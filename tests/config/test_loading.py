@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pausepoint import RemoteAgent, config
+from pausepoint import Deny, RemoteAgent, config
 from pausepoint.cli.loading import load_agents
 from pausepoint.models import latest_results
 from pausepoint.pauses.call import Rules
@@ -74,6 +74,21 @@ def test_a_remote_agents_rules_add_to_those_for_every_tool():
     assert isinstance(agent, RemoteAgent) and agent.confirm == ("refund",)
     assert list(agent.forward_props) == ["locale"]
     assert agent.rules == {"*": Rules(("finance",)), "refund": Rules(("finance",), 2)}
+
+
+async def test_a_remote_agent_takes_stages_and_denials():
+    [agent] = load("""
+        [agents.a]
+        url = "http://127.0.0.1:8000/agui"
+        access = ["staff"]
+        tools."*".stages = [{ approvers = ["lead"] }, { approvers = ["finance"] }]
+        tools.refund.deny.amount.above = 100
+    """)
+    decide = agent.tool_options["refund"].policy
+
+    assert isinstance(await decide(None, {"amount": 101}), Deny) and agent.access == {"staff"}
+    assert (await decide(None, {"amount": 100})).rules == agent.rules["*"]
+    assert [stage.approvers for stage in agent.rules["*"].stages] == [("lead",), ("finance",)]
 
 
 def test_agents_share_a_server_and_each_has_its_own_rules(serve, fake, shop):
@@ -149,7 +164,8 @@ def test_a_file_saved_on_windows_reads_the_same(encoding):
 
 
 @pytest.mark.parametrize(
-    ("example", "agent"), [("files", "clerk"), ("refunds", "support"), ("remote", "support")]
+    ("example", "agent"),
+    [("files", "clerk"), ("toolbox", "files"), ("refunds", "support"), ("remote", "support")],
 )
 def test_the_examples_load(example, agent):
     agents = config.load(

@@ -15,7 +15,7 @@ from pausepoint.agents.toolbox import Toolbox
 from pausepoint.config import tables
 from pausepoint.config.mistakes import Key, Mistakes
 from pausepoint.config.reading import read_tables
-from pausepoint.config.rules import RuledServers, ToolRules, read_rules
+from pausepoint.config.rules import RuledServers, ToolRules, read_tool_rules
 from pausepoint.config.variables import fill_in, read_environment
 from pausepoint.errors import ConfigurationError
 from pausepoint.models.choice import choose_model
@@ -98,7 +98,7 @@ class _Builder:
 
         key = ("agents", name)
         table = tables.read(tables.RemoteTable, self._file.agents[name], key, self._mistakes)
-        rules = read_rules(self._file.agents[name], tables.RemoteRuleTable, key, self._mistakes)
+        rules = read_tool_rules(self._file.agents[name], tables.RemoteRuleTable, key, self._mistakes)
         if table:
             with self._mistakes.at(key, subject=f"Agent {name}: "):
                 return RemoteAgent(name, rules=rules.for_a_remote(), **table.given("tools"))
@@ -107,7 +107,7 @@ class _Builder:
     def _model_agent(self, name: str, leaders: tuple[str, ...]) -> Agent | None:
         key = ("agents", name)
         table = tables.read(tables.AgentTable, self._file.agents[name], key, self._mistakes)
-        rules = read_rules(self._file.agents[name], tables.RuleTable, key, self._mistakes)
+        rules = read_tool_rules(self._file.agents[name], tables.RuleTable, key, self._mistakes)
         if table is None:
             return None
         tools: list[Tool | Toolset] = [ask_user] if table.ask_user else []
@@ -127,7 +127,7 @@ class _Builder:
     def _toolbox(self, name: str) -> Toolbox | None:
         key, written = ("toolboxes", name), self._file.toolboxes[name]
         table = tables.read(tables.ToolboxTable, written, key, self._mistakes)
-        rules = read_rules(written, tables.RuleTable, key, self._mistakes)
+        rules = read_tool_rules(written, tables.RuleTable, key, self._mistakes)
         if name in self._file.agents:
             self._mistakes.add(key, "an agent has this name too. Rename one of them.")
         elif table:

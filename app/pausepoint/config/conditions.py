@@ -77,7 +77,15 @@ class Denials:
         if not self.clauses:
             return self.otherwise
         rules = Rules(expires_in=self.otherwise.rules.expires_in)
-        return replace(self.otherwise, kind=Kind.CONFIRMATION, policy=self, predicate=None, rules=rules)
+        never_asks = self.otherwise.kind is None
+        return replace(
+            self.otherwise,
+            kind=Kind.CONFIRMATION,
+            policy=self,
+            never_asks=never_asks,
+            predicate=None,
+            rules=rules,
+        )
 
 
 def read_clauses(written: object, key: Key, mistakes: Mistakes) -> tuple[Clause, ...]:

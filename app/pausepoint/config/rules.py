@@ -46,11 +46,15 @@ class ToolRules:
         return whole
 
 
-def read_rules(holder: object, kind: type[tables.RemoteRuleTable], key: Key, mistakes: Mistakes) -> ToolRules:
+def read_tool_rules(
+    holder: object, kind: type[tables.RemoteRuleTable], key: Key, mistakes: Mistakes
+) -> ToolRules:
     """The rules in the table `holder`, which is at `key`. A tool's own are checked with those that it inherits."""
     read = ToolRules((*key, "tools"))
     by_tool = holder.get("tools") if isinstance(holder, dict) else None
-    for tool in sorted(by_tool, key=lambda tool: tool != EVERY_TOOL) if isinstance(by_tool, dict) else ():
+    if not isinstance(by_tool, dict):
+        return read
+    for tool in sorted(by_tool, key=lambda tool: tool != EVERY_TOOL):
         place = (*read.key, tool)
         if not (table := tables.read(kind, by_tool[tool], place, mistakes)):
             continue

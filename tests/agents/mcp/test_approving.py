@@ -4,7 +4,7 @@ from contextlib import aclosing
 import jsonschema
 import pytest
 
-from pausepoint import Agent
+from pausepoint import Agent, Allow, Ask, Deny
 from tests.agents.mcp.fake import Fake, listed
 from tests.agents.mcp.proposing import YES, http_only, proposing, stdio_only
 from tests.support.server import SECRET
@@ -173,6 +173,20 @@ def test_a_tools_rules_add_to_those_for_every_tool(serve, fake):
         f"/api/pauses/{interrupt['id']}/answer", json=answer
     ).raise_for_status()
     eventually(lambda: fake.calls == [("refund", {"amount": 5}), ("refund", {"amount": 500})])
+
+
+@stdio_only
+def test_a_policy_decides_each_call(serve, fake):
+    def policy(ctx, args):
+        return {1: Allow("Small."), 2: Ask(message="Sure?"), 3: Deny("Too much.")}[args["amount"]]
+
+    tools = fake.server(rules={"*": {"approvers": ["finance"]}, "refund": {"policy": policy}})
+    server = serve(*[proposing("refund", {"amount": n}, tools, name=f"a{n}") for n in (1, 2, 3)])
+    allowed, asked, denied = [server.page(agent=f"a{n}") for n in (1, 2, 3)]
+
+    assert allowed.say("go").results == ["done"] and "Too much." in denied.say("go").text
+    assert asked.say("go").interrupts[0]["message"] == "Sure?" and asked.resume(YES).results == ["done"]
+    assert fake.calls == [("refund", {"amount": 1}), ("refund", {"amount": 2})]
 
 
 @stdio_only

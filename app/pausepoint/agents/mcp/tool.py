@@ -48,14 +48,14 @@ class MCPTool(Tool):
         name = _name_for_models(prefix + self._own_name)
         super().__init__(name, listed.get("description", ""), self._schema.json, options)
         self.server = server
-        self.output_schema: JsonObject | None = listed.get("outputSchema")
-        self.annotations: JsonObject = listed.get("annotations", {})
-        self.read_only = self.annotations.get("readOnlyHint") is True
-        if title := listed.get("title") or self.annotations.get("title"):
+        self.output_schema = listed.get("outputSchema")
+        self.annotations = annotations = listed.get("annotations", {})
+        self.read_only = annotations.get("readOnlyHint") is True
+        if title := listed.get("title") or annotations.get("title"):
             self.hints["title"] = title[:_LONGEST_TITLE]
         # MCP gives this hint a meaning only for a tool that writes.
-        if "destructiveHint" in self.annotations and not self.read_only:
-            self.hints["destructiveHint"] = self.annotations["destructiveHint"]
+        if "destructiveHint" in annotations and not self.read_only:
+            self.hints["destructiveHint"] = annotations["destructiveHint"]
 
     def with_options(self, options: ToolOptions) -> Self:
         twin = copy.copy(self)

@@ -110,11 +110,11 @@ def _engine(agent: BaseAgent) -> Section:
         return Section(
             agent.name, agent, [_any_pause("(any pause)", _asking(getattr(agent, "rules", Rules())))]
         )
-    rest = _asking(agent.rules.get(EVERY_TOOL, Rules()))
+    rest = agent.tool_options.get(EVERY_TOOL) or _asking(Rules())
     rows = []
-    for name in dict.fromkeys([*agent.confirm, *agent.rules]):
+    for name in dict.fromkeys([*agent.confirm, *agent.tool_options]):
         if name != EVERY_TOOL:
-            options = _asking(agent.rules[name]) if name in agent.rules else rest
+            options = agent.tool_options.get(name, rest)
             rows.append(Row(name, describe(options, _OWNER, ["when the remote pauses"]), options))
     rows += [Row(name, "runs in the client") for name in agent.external]
     rows.append(_any_pause("(any other pause)" if rows else "(any pause)", rest))
