@@ -1,0 +1,204 @@
+"""MCP's methods, as commands on a toolbox's calls."""
+
+import time
+from collections.abc import Awaitable
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from typing import Any, TypeAlias
+
+import anyio
+import mcp_types as types
+from mcp import Method
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel.server import Server
+from mcp.shared.exceptions import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from pausepoint.agents.toolbox import Toolbox
+from pausepoint.errors import InvalidRequest, NotFound, Overloaded, PausepointError
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.mcp_endpoint import shapes
+from pausepoint.pauses.call import User
+from pausepoint.pauses.lifecycle import Status
+from pausepoint.runs.runtime import Runtime
+from pausepoint.runs.toolbox_calls import CallState
+
+Context: TypeAlias = ServerRequestContext[Any, Any]
+
+TASKS = "io.modelcontextprotocol/tasks"
+KEY = "pausepoint/key"
+
+_LONGEST_CLIENT_NAME = 100
+_PROGRESS_SECONDS = 1.0
+
+
+class _TaskParams(types.RequestParams):
+    task_id: str
+
+
+class ToolboxServer:
+    """One toolbox, for one request of one caller. `client` names the caller's program if the message does not."""
+
+    def __init__(self, app: Runtime, toolbox: Toolbox, user: User, client: str | None) -> None:
+        self._app = app
+        self._toolbox = toolbox
+        self._user = user
+        self._client = client and client_name(client)
+
+    def build(self) -> Server[Any]:
+        server: Server[Any] = Server(
+            self._toolbox.name,
+            version=_our_version(),
+            instructions=f"{self._toolbox.description}\n\n{shapes.INSTRUCTIONS}".strip(),
+            # Nothing here is routed by `Mcp-Param` headers, so a client need not send them.
+            get_tool_input_schema=lambda name: None,
+        )
+        server.add_request_handler("tools/list", types.PaginatedRequestParams, self._list_tools)
+        server.add_request_handler("tools/call", types.CallToolRequestParams, self._call_tool)
+        server.extensions[TASKS] = {}
+        handlers: dict[str, Any] = {
+            "tasks/get": self._get_task,
+            "tasks/cancel": self._cancel_task,
+            "tasks/update": self._update_task,
+        }
+        for name, handler in handlers.items():
+            server.add_method(Method(name, _TaskParams, types.Result, name_param="taskId"), handler)
+        return server
+
+    async def _list_tools(self, ctx: Context, params: object) -> JsonObject:
+        tools = await self._toolbox.current_tools()
+        listed = [shapes.tool(tool, modern=_is_modern(ctx)) for tool in tools.values()]
+        # An upstream that is itself a toolbox has a result tool too, which knows nothing of our calls.
+        others = [tool for tool in listed if tool["name"] != shapes.RESULT_TOOL["name"]]
+        return {
+            "resultType": "complete",
+            "tools": [*others, shapes.RESULT_TOOL],
+            "ttlMs": 0,
+            "cacheScope": "private",
+        }
+
+    async def _call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> JsonObject:
+        try:
+            if params.name == shapes.RESULT_TOOL["name"]:
+                return await self._fetch_result(ctx, params.arguments or {})
+            state = await self._start(ctx, params)
+        except PausepointError as error:
+            # As a result and not a protocol error, so that the client's model reads it and can mend its call.
+            return shapes.refusal(error)
+        joined, brief = state.joined, self._app.settings.mcp_wait_seconds
+        if _takes_tasks(ctx):
+            state = await self._wait(ctx, state, for_people=0, in_all=brief)
+            if not state.finished:
+                return shapes.task(state, joined=joined) | {"resultType": "task"}
+        else:
+            state = await self._wait(ctx, state, for_people=brief, in_all=max(brief, shapes.LONGEST_WAIT))
+        return await self._result(ctx, state, joined=joined)
+
+    async def _start(self, ctx: Context, params: types.CallToolRequestParams) -> CallState:
+        key = (params.meta or {}).get(KEY)
+        if not (key is None or isinstance(key, str)):
+            raise InvalidRequest(f'_meta["{KEY}"] must be a string.')
+        about = ctx.session.client_params.client_info if ctx.session.client_params else None
+        client = client_name(about.name, about.version) if about else self._client
+        starting = self._app.calls.start(
+            self._toolbox.name, params.name, params.arguments or {}, self._user, key=key, client=client
+        )
+        try:
+            return await _to_its_end(starting)
+        except NotFound as error:
+            raise MCPError(types.INVALID_PARAMS, str(error)) from None
+
+    async def _fetch_result(self, ctx: Context, arguments: JsonObject) -> JsonObject:
+        call_id, seconds = arguments.get("id"), arguments.get("wait")
+        if not isinstance(call_id, str):
+            raise InvalidRequest("id must be the call's id, as a string.")
+        if seconds is None:
+            seconds = self._app.settings.mcp_wait_seconds
+        elif type(seconds) in (int, float) and seconds >= 0:
+            seconds = min(seconds, shapes.LONGEST_WAIT)
+        else:
+            raise InvalidRequest(f"wait must be a number of seconds, from 0 to {shapes.LONGEST_WAIT}.")
+        state = await self._wait(ctx, await self._get(call_id), for_people=seconds, in_all=seconds)
+        return shapes.result(state, self._app.settings.public_url, modern=_is_modern(ctx))
+
+    async def _get_task(self, ctx: Context, params: _TaskParams) -> JsonObject:
+        state = await _for_task(self._get(params.task_id))
+        task = shapes.task(state)
+        if task["status"] == "completed":
+            task["result"] = await self._result(ctx, state)
+        return task
+
+    async def _cancel_task(self, ctx: Context, params: _TaskParams) -> JsonObject:
+        await _for_task(self._cancel(params.task_id))
+        return {}
+
+    async def _update_task(self, ctx: Context, params: _TaskParams) -> JsonObject:
+        """A task never asks its client for input, so there is nothing that an update could answer."""
+        await _for_task(self._get(params.task_id))
+        return {}
+
+    async def _wait(self, ctx: Context, state: CallState, *, for_people: float, in_all: float) -> CallState:
+        """Until the call ends, or for `in_all` seconds. A call that waits for a person gets only `for_people`."""
+        began = time.monotonic()
+        # The call is on record. If it cannot be read just now, its caller must still be given its id.
+        with suppress(Overloaded):
+            while not state.finished:
+                waited = time.monotonic() - began
+                left = (for_people if state.status is Status.OPEN else in_all) - waited
+                if left <= 0 or self._app.draining:
+                    break
+                await ctx.session.report_progress(waited, message=shapes.progress(state))
+                # Here the wait ends if its client has left.
+                await anyio.lowlevel.checkpoint()
+                state = await self._get(state.id, wait=min(left, _PROGRESS_SECONDS))
+        return state
+
+    async def _result(self, ctx: Context, state: CallState, *, joined: bool = False) -> JsonObject:
+        result = shapes.result(state, self._app.settings.public_url, modern=_is_modern(ctx), joined=joined)
+        if state.status is Status.SUCCEEDED and "structuredContent" not in result:
+            tool = (await self._toolbox.current_tools()).get(state.tool or "")
+            if tool and "outputSchema" in shapes.tool(tool, modern=_is_modern(ctx)):
+                return shapes.without_structure(result)
+        return result
+
+    async def _get(self, call_id: str, wait: float = 0) -> CallState:
+        return await _to_its_end(self._app.calls.get(self._toolbox.name, call_id, self._user, wait=wait))
+
+    async def _cancel(self, call_id: str) -> CallState:
+        return await _to_its_end(self._app.calls.cancel(self._toolbox.name, call_id, self._user))
+
+
+def client_name(*words: str) -> str:
+    """As the inbox shows it. It is the client's own claim."""
+    text = " ".join(words).strip()[:_LONGEST_CLIENT_NAME]
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+async def _to_its_end(command: Awaitable[CallState]) -> CallState:
+    """The SDK cancels a handler whose client leaves, and a closed connection must cancel nothing."""
+    with anyio.CancelScope(shield=True):
+        state = await command
+    return state
+
+
+async def _for_task(command: Awaitable[CallState]) -> CallState:
+    try:
+        return await command
+    except PausepointError as error:
+        code = types.INVALID_PARAMS if isinstance(error, NotFound) else types.INTERNAL_ERROR
+        raise MCPError(code, str(error), {"code": error.code}) from None
+
+
+def _is_modern(ctx: Context) -> bool:
+    return ctx.protocol_version in MODERN_PROTOCOL_VERSIONS
+
+
+def _takes_tasks(ctx: Context) -> bool:
+    capabilities = ctx.session.client_capabilities
+    return _is_modern(ctx) and capabilities is not None and TASKS in (capabilities.extensions or {})
+
+
+@cache
+def _our_version() -> str:
+    return version("pausepoint")

@@ -1,0 +1,154 @@
+"""Tools, results and tasks as MCP writes them. Pure."""
+
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+from pausepoint.agents.tool import Tool
+from pausepoint.errors import PausepointError
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.notify.receiver import pause_link
+from pausepoint.pauses.call import Content
+from pausepoint.pauses.lifecycle import Status
+from pausepoint.runs.toolbox_calls import CallState
+
+# Seconds. The TypeScript SDK gives up on a request after 60.
+LONGEST_WAIT = 50
+
+RESULT_TOOL: JsonObject = {
+    "name": "pausepoint_result",
+    "title": "Get a waiting call's result",
+    "description": (
+        "Get the result of an earlier call that was still waiting for a person, or still running. "
+        "This never runs anything."
+    ),
+    "inputSchema": {
+        "type": "object",
+        "properties": {
+            "id": {"type": "string", "description": "The call's id, which its first answer gave."},
+            "wait": {
+                "type": "number",
+                "description": f"Seconds to wait for it, up to {LONGEST_WAIT}. Optional.",
+            },
+        },
+        "required": ["id"],
+    },
+    "annotations": {"readOnlyHint": True, "idempotentHint": True, "openWorldHint": False},
+}
+INSTRUCTIONS = (
+    "Some of these tools run only after a person approves the call. If a call is waiting, it has not been refused: "
+    f"tell the user, and get its result with {RESULT_TOOL['name']}. Do not look for another way to do the same thing."
+)
+
+_JOINED = "This is the same call as an earlier, identical one, so nothing new was started."
+_POLL_MILLISECONDS = 1000
+
+
+def tool(declared: Tool, *, modern: bool) -> JsonObject:
+    listed: JsonObject = {"name": declared.name, "inputSchema": declared.parameters}
+    extras = {
+        "title": declared.hints.get("title"),
+        "description": declared.description,
+        "annotations": declared.annotations,
+    }
+    # Before 2026, structured results could only be objects.
+    if declared.output_schema and (modern or declared.output_schema.get("type") == "object"):
+        listed["outputSchema"] = declared.output_schema
+    return listed | {key: value for key, value in extras.items() if value}
+
+
+def result(state: CallState, console: str | None, *, modern: bool, joined: bool = False) -> JsonObject:
+    """Only a call that took effect is not an error, so a program never mistakes a waiting call for a done one."""
+    blocks = _blocks(state.result) if state.finished else [_text(_waiting(state, console))]
+    if state.finished and state.result is None:
+        blocks = [_text(f"This call ended as {state.status}. Its result is no longer kept.")]
+    written: JsonObject = {
+        "resultType": "complete",
+        "content": [*blocks, _text(_JOINED)] if joined else blocks,
+        "isError": state.status not in (Status.SUCCEEDED, Status.ANSWERED),
+        "_meta": _meta(state, joined),
+    }
+    if isinstance(state.structured, dict) or (modern and state.structured is not None):
+        written["structuredContent"] = state.structured
+    return written
+
+
+def without_structure(success: JsonObject) -> JsonObject:
+    """Clients throw away a success that lacks what its output schema promises, but they pass on an error's text."""
+    note = _text(
+        "The call succeeded, and must not be repeated. It has no structured result, only the following."
+    )
+    return success | {"content": [note, *success["content"]], "isError": True}
+
+
+def refusal(error: PausepointError) -> JsonObject:
+    return {
+        "resultType": "complete",
+        "content": [_text(f"Error ({error.code}): {error}")],
+        "isError": True,
+        "_meta": {"pausepoint/error": error.code},
+    }
+
+
+def task(state: CallState, *, joined: bool = False) -> JsonObject:
+    """A refusal completes a task. MCP keeps `failed` for errors of the protocol."""
+    if not state.finished:
+        status, message = "working", progress(state)
+    elif state.status is Status.CANCELLED:
+        status, message = "cancelled", state.result if isinstance(state.result, str) else "Cancelled."
+    else:
+        status, message = "completed", f"The call ended as {state.status}."
+    return {
+        "taskId": state.id,
+        "status": status,
+        "statusMessage": f"{message} {_JOINED}" if joined else message,
+        "createdAt": _iso(state.created_at),
+        "lastUpdatedAt": _iso(state.closed_at or state.created_at),
+        "ttlMs": None,
+        "pollIntervalMs": _POLL_MILLISECONDS,
+        "_meta": _meta(state, joined),
+    }
+
+
+def progress(state: CallState) -> str:
+    return "Waiting for a person." if state.status is Status.OPEN else "Running."
+
+
+def _waiting(state: CallState, console: str | None) -> str:
+    fetch = f'To get its result, call {RESULT_TOOL["name"]} with {{"id": "{state.id}"}}.'
+    if state.status is not Status.OPEN:
+        return f"This call is still running. It has not failed, so do not make it again. {fetch}"
+    where = f" at {pause_link(console, state.pause_id)}" if console and state.pause_id else ""
+    return (
+        f"This call is waiting for a person to decide it{where}. It has not been refused, and it has not run yet. "
+        f"It will run by itself once it is approved. {fetch}"
+    )
+
+
+def _meta(state: CallState, joined: bool) -> JsonObject:
+    about = {"id": state.id, "status": state.status.value, "pauseId": state.pause_id, "joined": joined}
+    return {"pausepoint/call": {key: value for key, value in about.items() if value is not None}}
+
+
+def _blocks(content: Content | None) -> list[JsonObject]:
+    return [_text(content)] if isinstance(content, str) else [_block(part) for part in content or ()]
+
+
+def _block(part: JsonObject) -> JsonObject:
+    if part["type"] == "text":
+        return _text(part["text"])
+    source, name = part["source"], part.get("metadata", {}).get("filename") or part["type"]
+    value, mime_type = source["value"], source["mimeType"]
+    if source["type"] == "url":
+        return {"type": "resource_link", "uri": value, "name": name, "mimeType": mime_type}
+    if part["type"] in ("image", "audio"):
+        return {"type": part["type"], "data": value, "mimeType": mime_type}
+    resource = {"uri": f"attachment:///{quote(name, safe='')}", "blob": value, "mimeType": mime_type}
+    return {"type": "resource", "resource": resource}
+
+
+def _text(text: str) -> JsonObject:
+    return {"type": "text", "text": text}
+
+
+def _iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
