@@ -210,8 +210,15 @@ def test_an_edit_is_put_to_the_policy(shop, server, amount, order, outcome):
 
 
 @sqlite_only
-def test_a_members_policy_gets_the_members_own_deps(serve):
+def test_a_members_policy_tool_and_providers_get_the_members_own_deps(serve):
     shop = Refunds(name="billing")
+
+    class Orders:
+        async def provide(self, ctx, messages):
+            return f"Orders: {ctx.deps.versions}"
+
+    shop.agent.instructions = "Refund."
+    shop.agent.providers.register(Orders())
     task = json.dumps([refund(5), refund(100)])
     model = ScriptedModel(call("delegate", member="billing", task=task), then="Done.")
     server = serve(Agent(name="lead", model=model, members=[shop.agent]), **SIGNED_IN)
@@ -220,6 +227,7 @@ def test_a_members_policy_gets_the_members_own_deps(serve):
 
     assert answer(server, "lee", page.interrupts[0]) == "closed"
     settled(page)
+    assert "Orders: {}" in shop.model.prompts[0].system
     assert shop.paid == [("A1", 5), ("A1", 100)] and server.verify()["ok"]
 
 

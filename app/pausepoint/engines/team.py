@@ -96,7 +96,15 @@ class Team:
             {"id": new_id("msg"), "role": "user", "content": order.arguments["task"]}
         ]
         prompt = conversation.for_model(messages, step.calls)
-        own = replace(step, messages=prompt, checkpoint=saved.member, fresh=False, new_turn=False)
+        own = replace(
+            step,
+            messages=prompt,
+            checkpoint=saved.member,
+            fresh=False,
+            new_turn=False,
+            ctx=replace(step.ctx, deps=step.deps_of([name])),
+            deps_of=lambda path: step.deps_of([name, *path]),
+        )
         said = _Said()
         yield out.Enter((order.id,), (name,))
         try:

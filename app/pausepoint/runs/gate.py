@@ -7,7 +7,7 @@ confirms its approval. Users' predicates and policies run here, never inside a t
 import asyncio
 import logging
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -25,8 +25,7 @@ from pausepoint.errors import (
 )
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import halts, outcomes
-from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, CancelReason, Executor, Gate, User
+from pausepoint.pauses.call import Call, CancelReason, Executor, Gate
 from pausepoint.pauses.kinds import KINDS
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.recordable import check_recordable
@@ -123,18 +122,6 @@ class CallGate:
             if said is None or not results.still_holds(call.policy, said):
                 return CancelReason.STALE if said else CancelReason.UNCHECKED
         return tool
-
-    async def declarations(self, thread: Thread, answers: Mapping[str, Answer], user: User) -> None:
-        from pausepoint.runs.decisions import Decisions
-
-        await Decisions(self._services, thread, user).look_up(answers)
-
-    async def rule(
-        self, thread: Thread, answers: Mapping[str, Answer], user: User, *, spoke: bool
-    ) -> tuple[list[Ruling], Cleared]:
-        from pausepoint.runs.decisions import Decisions
-
-        return await Decisions(self._services, thread, user).on_request(answers, spoke=spoke)
 
     def may_be_newer(self, call: Call) -> bool:
         """Whether another process made the call after this one had started."""
