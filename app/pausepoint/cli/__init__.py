@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from pausepoint.cli import admin, audit, call, chat, check, inbox, keygen, migrate, serve, token
+from pausepoint.cli import admin, audit, call, chat, check, inbox, keygen, mcp, migrate, serve, token
 from pausepoint.cli.audit import erase
 from pausepoint.errors import PausepointError
 
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=version("pausepoint"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (serve, check, chat, inbox, call, admin, audit, erase, token, keygen, migrate):
+    for module in (serve, check, chat, inbox, call, mcp, admin, audit, erase, token, keygen, migrate):
         module.register(commands)
     args = parser.parse_args(argv)
     try:
