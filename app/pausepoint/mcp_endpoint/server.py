@@ -179,7 +179,7 @@ async def _to_its_end(command: Awaitable[CallState]) -> CallState:
     """The SDK cancels a handler whose client leaves, and a closed connection must cancel nothing."""
     with anyio.CancelScope(shield=True):
         state = await command
-    return state
+    return state  # noqa: RET504 (mypy allows for a scope that swallows an exception)
 
 
 async def _for_task(command: Awaitable[CallState]) -> CallState:

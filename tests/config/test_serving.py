@@ -1,0 +1,50 @@
+"""A file's rules, as callers and approvers meet them."""
+
+import pytest
+
+from tests.config.writing import load
+from tests.mcp_endpoint.wire import Wire, about, answer, text_of
+from tests.support.server import SECRET
+
+TILL = """
+[toolboxes.till]
+mcp = ["shop"]
+tools.lookup.deny.amount.below = 0
+tools.peek = { approvers = ["lead"], grantable = true }
+
+[toolboxes.till.tools.refund]
+when.amount.at_least = 20
+deny.amount.above = 500
+stages = [{ approvers = ["lead"] }, { approvers = ["finance"] }]
+"""
+
+
+@pytest.fixture
+def server(serve, shop):
+    return serve(*load(TILL + shop), jwt_secret=SECRET, mcp_wait_seconds=0)
+
+
+def test_a_refund_is_allowed_denied_or_passed_through_its_stages(server, fake):
+    client = Wire(server.http)
+    small, large, staged = (client.call("refund", amount=amount) for amount in (19, 501, 500))
+    assert text_of(small) == "done" and "refused when amount is above 500" in text_of(large)
+
+    answer(server.http_as("lee", "lead"), staged)
+    assert about(client.fetch(staged, wait=0))["status"] == "open"
+    answer(server.http_as("fay", "finance"), staged)
+    assert text_of(client.fetch(staged)) == "done"
+    assert fake.calls == [("refund", {"amount": 19}), ("refund", {"amount": 500})] and server.verify()["ok"]
+
+
+def test_a_grant_covers_later_calls(server, fake):
+    client = Wire(server.http)
+    answer(server.http_as("lee", "lead"), client.call("peek", amount=1), grant={"expiresIn": 60, "uses": 1})
+
+    assert [about(client.call("peek", amount=amount))["status"] for amount in (2, 3)] == ["succeeded", "open"]
+
+
+def test_a_denial_does_not_make_a_repeated_read_stale(server, fake):
+    client = Wire(server.http)
+    statuses = [about(client.call("lookup", amount=amount))["status"] for amount in (1, 1, -1)]
+
+    assert statuses == ["succeeded", "succeeded", "denied"] and fake.calls == [("lookup", {"amount": 1})] * 2
