@@ -19,7 +19,7 @@ from pausepoint.pauses.lifecycle import Event, Phase, Status
 from pausepoint.pauses.schedule import Cleared
 from pausepoint.pauses.thread import CallEnd, Thread, ThreadKey
 from pausepoint.runs.events import Committed, Ended, RunEvent, Subscriber
-from pausepoint.runs.gate import CallGate
+from pausepoint.runs.gate import CallGate, OlderReplica
 from pausepoint.runs.services import Services
 from pausepoint.runs.tool_runner import ToolRunner
 from pausepoint.runs.transcript import Transcript
@@ -65,6 +65,7 @@ class Run:
         self._gate = CallGate(services, agent)
         self._tools = ToolRunner(services, agent, thread.key, self._publish, secrets or {})
         self._stopped = False
+        self._failing_since: float | None = None
         # Expiring it interrupts the engine. None while there is no step that may be interrupted.
         self._interrupter: asyncio.Timeout | None = None
 
@@ -113,7 +114,7 @@ class Run:
         """Calls that had to wait their turn pass the gate again."""
         try:
             refused, cleared = await self._gate.clear(self.thread, schedule.next_calls(self.thread))
-        except Unavailable:
+        except OlderReplica:
             # They are left for a newer replica, once the results of what is running have been stored.
             if not self._tools.busy:
                 raise
@@ -122,7 +123,8 @@ class Run:
         draft = self._draft()
         draft.decide(refused)
         schedule.advance(draft, cleared)
-        await self._commit(draft)
+        # Giving up here would lose the result of any function that is still running.
+        await self._commit_patiently(draft)
 
     async def _collect(self) -> None:
         ends = await self._tools.ends()
@@ -134,20 +136,14 @@ class Run:
 
     async def _store_results(self, ends: Mapping[str, CallEnd], *, advance: bool) -> None:
         """A result exists nowhere else, so this keeps trying for as long as the database is away."""
-        began = time.monotonic()
         while True:
             draft = self._draft()
             for call_id, end in ends.items():
                 draft.end_call(call_id, end, attended=self._attended)
             if advance:
                 schedule.advance(draft, {})
-            try:
-                if await self._commit(draft):
-                    return
-            except Unavailable as error:
-                if time.monotonic() - began > _PATIENCE_SECONDS:
-                    self._end(error)
-                await asyncio.sleep(_RETRY_SECONDS)
+            if await self._commit_patiently(draft):
+                return
 
     async def _step(self) -> None:
         transcript = Transcript()
@@ -260,6 +256,20 @@ class Run:
         self.thread = draft
         self._publish(Committed(draft))
         return True
+
+    async def _commit_patiently(self, draft: Thread) -> bool:
+        """Also False, after a pause, while the database is away. Subscribers are not kept waiting for long."""
+        began = self._failing_since or time.monotonic()
+        try:
+            committed = await self._commit(draft)
+        except Unavailable as error:
+            self._failing_since = began
+            if time.monotonic() - began > _PATIENCE_SECONDS:
+                self._end(error)
+            await asyncio.sleep(_RETRY_SECONDS)
+            return False
+        self._failing_since = None
+        return committed
 
     def _publish(self, event: RunEvent) -> None:
         for subscriber in self.subscribers:
