@@ -10,8 +10,10 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from pausepoint.errors import NotFound
+from pausepoint.http import markdown
 
 router = APIRouter(include_in_schema=False)
+router.include_router(markdown.router)
 
 _FOLDER = Path(__file__).parents[1] / "console"
 # Not `mimetypes`: on Windows it reads the registry, which may call a script text/plain.
@@ -34,8 +36,6 @@ _HEADERS = {
     "content-security-policy": "; ".join(_POLICY),
     "x-content-type-options": "nosniff",
     "referrer-policy": "same-origin",
-    # Checked on each load, so that an upgrade never mixes old modules with new.
-    "cache-control": "no-cache",
 }
 
 
@@ -47,19 +47,25 @@ class _File(NamedTuple):
 
 @router.api_route("/", methods=["GET", "HEAD"])
 async def page(request: Request) -> Response:
-    return _respond(request, _files()["index.html"])
+    return _respond(request, _page())
 
 
 # No agent's name begins with an underscore, so this shadows no agent's routes.
 @router.api_route("/_console/{name:path}", methods=["GET", "HEAD"])
 async def asset(name: str, request: Request) -> Response:
+    """The page asks for `@version/name`, which never changes, so that a browser fetches its modules only once."""
+    version, _, rest = name.partition("/")
+    # While replicas are upgraded, the page may come from one and its files from another. Those are not kept.
+    lasting = version == _version()
+    name = rest if version.startswith("@") else name
     if name == "index.html" or name not in _files():
         raise NotFound("The console has no such file.")
-    return _respond(request, _files()[name])
+    return _respond(request, _files()[name], lasting=lasting)
 
 
-def _respond(request: Request, file: _File) -> Response:
-    headers = _HEADERS | {"etag": file.etag}
+def _respond(request: Request, file: _File, *, lasting: bool = False) -> Response:
+    caching = "public, max-age=31536000, immutable" if lasting else "no-cache"
+    headers = _HEADERS | {"etag": file.etag, "cache-control": caching}
     if file.etag in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
     return Response(file.content, headers=headers, media_type=file.media_type)
@@ -69,9 +75,20 @@ def _respond(request: Request, file: _File) -> Response:
 def _files() -> Mapping[str, _File]:
     """A request only ever picks from this table, and never names a path on the disk."""
     paths = (path for path in _FOLDER.rglob("*") if path.suffix in _MEDIA_TYPES)
-    return {path.relative_to(_FOLDER).as_posix(): _read(path) for path in paths}
+    return {path.relative_to(_FOLDER).as_posix(): _file(path.read_bytes(), path.suffix) for path in paths}
 
 
-def _read(path: Path) -> _File:
-    content = path.read_bytes()
-    return _File(content, _MEDIA_TYPES[path.suffix], f'"{hashlib.sha256(content).hexdigest()[:32]}"')
+@cache
+def _version() -> str:
+    tags = sorted((name, file.etag) for name, file in _files().items())
+    return "@" + hashlib.sha256(repr(tags).encode()).hexdigest()[:12]
+
+
+@cache
+def _page() -> _File:
+    source = _files()["index.html"].content
+    return _file(source.replace(b'"_console/', f'"_console/{_version()}/'.encode()), ".html")
+
+
+def _file(content: bytes, suffix: str) -> _File:
+    return _File(content, _MEDIA_TYPES[suffix], f'"{hashlib.sha256(content).hexdigest()[:32]}"')
