@@ -57,23 +57,21 @@ def test_an_answer_outlasts_its_token_but_is_never_sent_as_someone_else(serve, v
 def test_the_keyboard_alone_is_enough(serve, visit):
     shop = Shop(REFUND, DRINK)
     window = visit(serve(shop.agent, jwt_secret=SECRET), "ada", "auditor")
-    page, keyboard = window.page, window.page.keyboard
-
-    def keys(*names):
-        for name in names:
-            keyboard.press(name)
+    page, keys = window.page, window.keys
 
     expect(window.composer).to_be_focused()
     keys("a", "Shift+Enter", "b", "Enter")
     expect(window.card("Approval: refund")).to_be_focused()
     # These two reach the card itself, and must decide nothing.
     keys("Enter", "Space")
+    window.ready(window.open_cards)
     keys("Tab", "Tab", "Enter")
     expect(field(page, "order")).to_be_focused()
     keys("Escape")
     expect(page.get_by_role("button", name="Edit", exact=True)).to_be_focused()
     keys("Enter", "Tab", "7", "Tab", "x", "Tab", "Tab", "Enter")
     expect(window.card("Choice: ask_user")).to_be_focused()
+    window.ready(window.open_cards)
     keys("Tab", "ArrowDown", "Enter")
     window.sees("Done.")
     expect(window.composer).to_be_focused()
@@ -165,6 +163,9 @@ def test_files_need_no_token_carry_the_policy_and_shadow_no_agent(serve):
                 "nosniff",
             )
             assert anonymous.get(path, headers={"if-none-match": headers["etag"]}).status_code == 304
+        [script] = re.findall(r'src="(_console/@\w+/main.js)"', anonymous.get("/").text)
+        assert "immutable" in anonymous.get(script).headers["cache-control"]
+        assert anonymous.get("/_console/@older/main.js").headers["cache-control"] == "no-cache"
         for path in ("missing.js", "lib", "index.html", "%2e%2e/settings.py", "%00"):
             assert anonymous.get(f"/_console/{path}").status_code == 404
     assert server.http.get("/console/capabilities").json()["identity"]["name"] == "console"

@@ -115,7 +115,7 @@ def test_a_form_is_made_from_its_schema_and_survives_a_refusal(serve, visit):
     field(card, "speed").select_option(label="fast")
     field(card, "gift").select_option(label="false")
     press(card, "Submit")
-    expect(window.alert).to_contain_text("invalid_answer")
+    expect(field(card, "days")).to_have_accessible_error_message("This should be at most 9.")
 
     field(card, "days").fill("2")
     press(card, "Submit")
@@ -208,3 +208,11 @@ def test_turns_are_approved_edited_rejected_and_replied_to(serve, visit):
     assert office.effects == [20, 450]
     verdicts = [method.removeprefix("decide.") for method in server.methods() if method.startswith("decide.")]
     assert verdicts == ["approve", "override", "reject", "override"]
+
+    rejected = window.conversation.locator(".call", has_text="9000")
+    expect(rejected.locator("summary .chip")).to_have_text("Rejected")
+    window.page.goto(f"{server.url}/#/inbox?show=closed")
+    window.pauses.filter(has_text="9000").click()
+    expect(window.page.get_by_role("region", name="Rejected: ")).not_to_contain_text("Succeeded")
+    window.follow("Audit")
+    expect(window.records.filter(has_text="9000").locator("header .chip")).to_have_text(["Rejected"])

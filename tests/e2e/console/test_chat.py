@@ -1,12 +1,14 @@
 import asyncio
 import base64
-import threading
+import re
+from pathlib import Path
 
 from playwright.sync_api import expect
 
-from pausepoint import Agent, ModelError, RunContext, tool
+from pausepoint import Agent, Media, ModelError, RunContext, tool
 from pausepoint.models.protocol import Notice, Reasoning, Text
 from pausepoint.testing import ScriptedModel, call
+from tests.e2e.console.held import HeldModel
 from tests.e2e.console.window import field, pairs, press
 from tests.support.browser import PHONE
 from tests.support.server import SECRET
@@ -14,22 +16,6 @@ from tests.support.shop import REFUND, YES, Shop
 from tests.support.waiting import eventually
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-
-
-class HeldModel:
-    """Stops before each of its chunks but the first, until it is released."""
-
-    def __init__(self, *chunks):
-        self._chunks = chunks
-        self._turns = threading.Semaphore(1)
-        self.release = self._turns.release
-        self.agent = Agent(name="slow", instructions="Help.", model=self)
-
-    async def stream(self, prompt):
-        for chunk in self._chunks:
-            while not self._turns.acquire(blocking=False):
-                await asyncio.sleep(0.01)
-            yield chunk
 
 
 def test_reasoning_and_text_appear_as_they_stream(serve, visit):
@@ -229,3 +215,78 @@ def test_a_model_failure_that_nobody_was_listening_to_is_shown(serve, visit):
     client = server.client()
     client.answer(eventually(lambda: next(client.inbox(), None)).approve())
     expect(window.page.get_by_text("The model is away.")).to_be_visible()
+
+
+def test_a_failed_answer_can_be_tried_again_after_leaving_and_reloading(serve, visit):
+    shop = Shop(REFUND, ModelError("The provider is down."))
+    window = visit(serve(shop.agent))
+    window.say("Go.")
+    press(window.page, "Approve")
+    expect(window.alert).to_contain_text("The provider is down.")
+    window.follow("Inbox")
+    window.follow("Chat")
+    window.page.reload()
+    press(window.alert, "Try again")
+    window.sees("Done.")
+    expect(window.alert).to_have_count(0)
+    assert shop.effects == [("refund", "A1", 10)]
+
+
+def test_the_thread_list_has_a_new_thread_at_once_marks_what_waits_and_searches(serve, visit):
+    model = HeldModel(Text("Once upon"), Text(" a time"))
+    server = serve(model.agent, Shop(REFUND, "Hello.").agent)
+    window = visit(server)
+    threads = window.page.get_by_role("navigation", name="Threads").get_by_role("link")
+    title = "I ❤️ 👩‍👩‍👧 می‌خواهم"
+    window.say(title)
+    window.sees("Once upon")
+    expect(threads.locator(".title")).to_have_text([title])
+    model.release()
+
+    for text in ("Refund the kettle", "Good morning"):
+        server.page(agent="shop").say(text)
+    field(window.page, "Agent").select_option("shop")
+    expect(threads).to_have_text([re.compile("^Good morning(?!.*Waiting)"), re.compile("kettle.*Waiting")])
+    field(window.page, "Search threads").fill("KETTLE")
+    expect(threads).to_have_text([re.compile("kettle")])
+
+
+def test_media_is_in_view_and_a_file_that_is_not_taken_is_named(serve, visit):
+    @tool
+    def report() -> list:
+        image = Media(base64.b64decode(PIXEL), "image/png", filename="chart.png")
+        return ["Here.", image, Media(b"a,b", "text/csv", filename="rows.csv")]
+
+    window = visit(serve(Shop(call("report"), agent={"tools": [report]}).agent))
+    page = window.page
+    page.locator("input[type=file]").set_input_files(
+        [
+            {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"hello"},
+            {"name": "dot.png", "mimeType": "image/png", "buffer": base64.b64decode(PIXEL)},
+        ]
+    )
+    expect(page.get_by_role("button", name="Remove dot.png")).to_be_visible()
+    expect(window.alert).to_contain_text("notes.txt is not an image")
+    page.reload()
+    press(page, "Remove dot.png")
+    window.say("Report.")
+    window.sees("Done.")
+    expect(window.conversation.get_by_role("img", name="chart.png")).to_be_visible()
+    with page.expect_download() as download:
+        press(page, "rows.csv")
+    assert Path(download.value.path()).read_bytes() == b"a,b"
+
+
+def test_many_approvals_are_a_table_that_can_become_cards(serve, visit):
+    shop = Shop([call("refund", order=f"A{n}", amount=1) for n in range(5)])
+    window = visit(serve(shop.agent))
+    window.say("Go.")
+    for n in (1, 2, 3, 5):
+        field(window.page, f"Choose call {n}").check()
+    press(window.page, "Approve 4 calls")
+    expect(window.page.get_by_role("row")).to_have_count(2)
+    press(window.page, "Show as cards")
+    press(window.card("Approval: refund"), "Reject")
+    press(window.card("Approval: refund"), "Reject")
+    window.sees("Done.")
+    assert [order for _, order, _ in shop.effects] == ["A0", "A1", "A2", "A4"]

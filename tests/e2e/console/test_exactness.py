@@ -12,6 +12,8 @@ from tests.support.server import SECRET
 from tests.support.shop import Shop
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script><b>&amp;</b>[a](javascript:alert(3))"
+# Each is written with a character that draws nothing by itself.
+SPELLINGS = ["❤️ ⭐️ 1️⃣", "👩‍👩‍👧 🏳️‍🌈 🧑🏽‍💻", "🏴󠁧󠁢󠁳󠁣󠁴󠁿", "می‌خواهم", "क्‍ष"]
 BIG = 2**53 + 1
 
 
@@ -68,6 +70,11 @@ def test_what_cannot_be_seen_is_made_visible(serve, visit):
         "\u3164\ufe0f\u2800\u2028": "U+3164U+FE0FU+2800U+2028",
         " edges\n": "U+0020edgesU+000A",
         "Zoë שלום 你好 🙂": "Zoë שלום 你好 🙂",
+        **{text: text for text in SPELLINGS},
+        # The same characters, where they change nothing that is drawn.
+        "a\u200db\u200cc\ufe0f 1\ufe0f": "aU+200DbU+200CcU+FE0F 1U+FE0F",
+        "🙂\u200d🙂 ❤\ufe0f\ufe0f": "🙂U+200D🙂 ❤\ufe0fU+FE0F",
+        "\u062f\u200c\u0631": "\u062fU+200C\u0631",
     }
     types = {"text": "10", "number": 10, "word": "null", "nothing": None, "empty": ""}
     agent, _ = paying(call("pay", account=1, memo="", details={text: text for text in drawn} | types))

@@ -5,21 +5,9 @@ from playwright.sync_api import expect
 
 from pausepoint import OutcomeUnknown, tool
 from pausepoint.testing import call
-from tests.e2e.console.window import field, press
+from tests.e2e.console.window import ask, decide, field, press
 from tests.support.server import SECRET
 from tests.support.shop import NO, REFUND, UNLOCK, YES, Shop
-
-
-def ask(server, user="ada"):
-    """The pauses that one more message opens."""
-    page = server.page(user=user)
-    page.say("Refund me.")
-    return [interrupt["id"] for interrupt in page.interrupts]
-
-
-def decide(http, pause_id, payload):
-    answer = {"status": "resolved", "payload": payload}
-    http.post(f"/api/pauses/{pause_id}/answer", json=answer).raise_for_status()
 
 
 def test_a_pause_moves_from_waiting_for_me_to_waiting_for_others_to_closed(serve, visit):

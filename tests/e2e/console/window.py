@@ -4,6 +4,20 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.support.waiting import eventually
+
+
+def ask(server, user="ada", text="Refund me.", **options):
+    """The pauses that one more thread opens."""
+    page = server.page(user=user, **options)
+    page.say(text)
+    return [interrupt["id"] for interrupt in page.interrupts]
+
+
+def decide(http, pause_id, payload):
+    answer = {"status": "resolved", "payload": payload}
+    http.post(f"/api/pauses/{pause_id}/answer", json=answer).raise_for_status()
+
 
 def press(area, name):
     area.get_by_role("button", name=name, exact=True).click()
@@ -29,6 +43,7 @@ class Window:
         self.records = page.get_by_role("list", name="Records").get_by_role("article")
         self.open_cards = page.locator(".card.open")
         self.alert = page.get_by_role("alert")
+        self.receipts = page.get_by_role("complementary", name="Your decisions")
 
     def sign_in(self, token):
         field(self.page, "Token").fill(token)
@@ -54,6 +69,21 @@ class Window:
         for name, value in values.items():
             field(card, name).fill(value)
         field(card, "Reason for the edit").fill(reason)
+
+    def keys(self, *names):
+        for name in names:
+            self.page.keyboard.press(name)
+
+    def ready(self, card):
+        """Waits until a card that has just appeared takes answers."""
+        expect(card.get_by_role("button").first).to_be_enabled()
+
+    def hold(self, pattern):
+        """Holds back the next request that matches. Returns a function that waits for it, and gives its route."""
+        held = []
+        self.page.route(pattern, lambda route: held.append(route), times=1)
+        # Playwright hears of a request only while it is being called.
+        return lambda: eventually(lambda: self.page.title() and held)[0]
 
     def fits(self):
         """Whether nothing has to be scrolled sideways."""

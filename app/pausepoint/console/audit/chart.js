@@ -6,7 +6,8 @@ import { exactly } from "../ui/text.js";
 
 const VERDICTS = ["approved", "edited", "rejected"];
 
-export function chart(tools) {
+export function chart(all) {
+  const tools = all.filter((counts) => VERDICTS.some((verdict) => counts[verdict]));
   if (!tools.length) return h("p.muted", "Nothing has been decided yet.");
   const column = (verdict) => h("th", { scope: "col" }, h(`i.swatch.${statusTone(verdict)}`), statusLabel(verdict));
   const head = h("tr", h("th", { scope: "col" }, "Tool"), VERDICTS.map(column), h("th", { scope: "col" }, "Total"));

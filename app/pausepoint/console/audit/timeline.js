@@ -1,91 +1,72 @@
 // An agent's records, newest first.
 
 import * as api from "../lib/api.js";
-import { button, fill, form, h } from "../lib/dom.js";
+import { button, fill, h } from "../lib/dom.js";
 import { latest } from "../lib/poll.js";
-import { clockTime, day } from "../lib/time.js";
-import { roles } from "../pauses/card.js";
-import { labelled } from "../pauses/fields.js";
+import { day } from "../lib/time.js";
 import { blank, problem } from "../ui/notice.js";
-import { chip, statusLabel, statusTone } from "../ui/status.js";
-import { steps } from "../ui/steps.js";
-import { exactly, joined, plural } from "../ui/text.js";
-import { argumentsOf } from "../ui/value.js";
+import { record } from "./record.js";
 
-const STATUSES = ["open", "approved", "edited", "rejected", "answered", "cancelled", "expired", "unasked"];
-
-export function timeline(agent) {
-  const tool = h("input", { type: "search", placeholder: "Any", autocapitalize: "off" });
-  const user = h("input", { type: "search", placeholder: "Anyone", autocapitalize: "off" });
-  const status = h(
-    "select",
-    h("option", { value: "" }, "Any"),
-    STATUSES.map((value) => h("option", { value }, statusLabel(value))),
-  );
+/** `show(filter)` lists the records that match. `broken` is called if the log turns out to be unreadable. */
+export function timeline(agent, broken) {
   const list = h("ol.timeline", { "aria-label": "Records" });
   const footer = h("div.list-footer");
-  let lastDay;
+  let [filter, lastDay] = [{}, null];
 
-  async function load(filter, before) {
-    return { filter, before, ...(await api.get("api/audit/records", { agent, before, ...filter })) };
-  }
-
-  function draw({ filter, before, records, next }) {
-    if (before === undefined) lastDay = void fill(list);
-    const items = records.map(record);
+  function draw({ records, next }) {
+    const items = records.map((each) => record(each, each.at));
+    const continued = list.hasChildNodes();
     records.forEach(({ at }, n) => {
       if (day(at) !== lastDay) list.append(h("li.day", h("h3.label", (lastDay = day(at)))));
       list.append(items[n]);
     });
-    if (before !== undefined) items[0]?.focus({ preventScroll: true });
+    if (continued) items[0]?.focus({ preventScroll: true });
     const why = Object.values(filter).some(Boolean)
-      ? "None matches these filters. Names must match exactly."
-      : "A record begins when a call needs a person.";
+      ? "None matches. A tool or a person must be named exactly; the search finds part of a name."
+      : "A record begins when a call needs a person or a policy.";
     fill(
       footer,
-      next !== null && button("", () => read(filter, next), "Show older"),
-      !list.firstChild && blank("shield", "No records", why),
+      // A search of a long log stops now and then, even when it has found nothing yet.
+      next !== null &&
+        button("", () => read(next), list.firstChild ? "Show older" : "None so far. Search further back"),
+      next === null && !list.firstChild && blank("shield", "No records", why),
     );
   }
 
-  const search = () => read({ tool: tool.value.trim(), user: user.value.trim(), status: status.value });
-  const read = latest(load, draw, (error) => fill(footer, problem(error, search)));
-  const filters = form(
-    ".filters",
-    search,
-    labelled("Tool", tool),
-    labelled("Person", user),
-    labelled("Status", status),
-    h("button", "Filter"),
-  );
-  status.addEventListener("change", search);
-  search();
-  return h("section.stack", h("div.section-head", h("h2", "Timeline"), filters), list, footer);
+  function fail(error) {
+    if (error.code === "chain_broken") broken();
+    fill(
+      footer,
+      problem(error, () => show(filter)),
+    );
+  }
+
+  const read = latest((before) => api.get("api/audit/records", { agent, before, ...filter }), draw, fail);
+
+  /** The old records go at once, so that they never stand under a filter that did not find them. */
+  function show(wanted) {
+    [filter, lastDay] = [wanted, null];
+    fill(list);
+    fill(footer, h("p.muted", "Reading…"));
+    read();
+  }
+
+  return { element: h("div", list, footer), show };
 }
 
-function record(each) {
-  const { tool, status, outcome, attempts, owner, memberPath, approvers, quorum, entries } = each;
-  const origin = [
-    ["Asked by ", h("strong", exactly(owner))],
-    memberPath.length > 0 && ["through ", exactly(memberPath.join("/"))],
-    approvers.length > 0 && [quorum > 1 ? `needs ${quorum} from ` : "needs ", roles(each)],
-    attempts > 1 && plural(attempts, "attempt"),
-  ];
-  const trace = [
-    `${entries.length === 1 ? "Entry" : "Entries"} ${entries.join(", ")}`,
-    ["thread ", exactly(each.threadId)],
-  ];
-  return h(
-    `li.record.is-${statusTone(status)}`,
-    { tabindex: -1 },
-    h(
-      "article.panel",
-      h("header", h("h4", h("code", exactly(tool))), chip(status), outcome && chip(outcome), clockTime(each.at)),
-      h("p.muted", joined(origin, " · ")),
-      each.arguments && h("div.field", each.edited && h("p.label", "Proposed"), argumentsOf(each.arguments)),
-      steps(each, each.edited),
-      each.values != null && h("div.field", h("p.label", "Answer"), argumentsOf(each.values)),
-      h("p.hint", joined(trace, " · ")),
-    ),
+/** The one record that a link names. */
+export function linkedRecord(agent, id) {
+  const element = h("div");
+  const missing = () => blank("alert", "No such record", `The log of ${agent} has no record with this id.`);
+  api.get(`api/audit/records/${encodeURIComponent(id)}`, { agent }).then(
+    (found) =>
+      fill(
+        element,
+        h("h2.unseen", "Record"),
+        h("h3.unseen", day(found.at)),
+        h("ol.timeline", { "aria-label": "Records" }, record(found, 0)),
+      ),
+    (error) => fill(element, error.code === "not_found" ? missing() : problem(error)),
   );
+  return element;
 }

@@ -11,7 +11,7 @@ export function verification(agent) {
   const result = h("div.stack", { role: "status" });
   const load = () => {
     fill(result, verdict("plain", "clock", "Verifying…", "Reading every entry."));
-    return api.get("api/audit/verify", { agent });
+    return api.get("api/audit/verify", { agent }, { patient: true });
   };
   const verify = latest(
     load,
@@ -19,12 +19,8 @@ export function verification(agent) {
     (error) => fill(result, problem(error)),
   );
   verify();
-  return h(
-    "section.panel",
-    { "aria-label": "Verification" },
-    result,
-    h("div", button(".small", verify, "Verify again")),
-  );
+  const again = h("div", button(".small", verify, "Verify again"));
+  return { element: h("section.panel", { "aria-label": "Verification" }, result, again), verify };
 }
 
 function report({ ok, count, head, signed, pauses, problem: fault }) {

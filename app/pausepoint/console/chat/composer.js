@@ -1,12 +1,16 @@
 // Writing a message, with images; and Stop.
 
 import { button, fill, form, h } from "../lib/dom.js";
+import { readDraft, writeDraft } from "../lib/drafts.js";
+import { settle } from "../lib/slips.js";
+import { dataUrl } from "../transcript/content.js";
 import { icon } from "../ui/icons.js";
 import { problem } from "../ui/notice.js";
 import { escapeHidden } from "../ui/text.js";
 
-/** `draft` is `{text, images}`, and outlives the composer. `say` rejects if the message was not taken. */
-export function composer({ agent, draft, say, stop }) {
+/** `draftKey()` names the draft, which outlives the composer. `say` rejects if the message was not taken. */
+export function composer({ agent, draftKey, say, stop }) {
+  const draft = { text: readDraft(draftKey()) ?? "", images: readDraft(`${draftKey()}/images`) ?? [] };
   const input = h("textarea", { rows: 1, "aria-label": "Message", placeholder: `Message ${agent}` }, draft.text);
   const picker = h("input", { type: "file", accept: "image/*", multiple: true, hidden: true });
   const attach = button(".quiet.square", () => picker.click(), icon("image"), h("span.unseen", "Attach an image"));
@@ -32,10 +36,14 @@ export function composer({ agent, draft, say, stop }) {
     await say(images.length ? parts : text).catch(() => write(text + draft.text, [...images, ...draft.images]));
   }
 
-  function write(text, images, error) {
+  /** The images are kept apart, so that one that is too large for storage does not take the text with it. */
+  function write(text, images, errors = []) {
     Object.assign(draft, { text, images });
+    writeDraft(draftKey(), text || null);
+    writeDraft(`${draftKey()}/images`, images.length ? images : null);
     input.value = text;
-    fill(tray, images.map(thumbnail), error && problem(error));
+    const refusals = errors.map((error) => problem(error));
+    fill(tray, images.map(thumbnail), refusals);
   }
 
   function thumbnail(image) {
@@ -49,22 +57,20 @@ export function composer({ agent, draft, say, stop }) {
     };
     return h(
       "span.thumbnail",
-      h("img", { src: `data:${image.source.mimeType};base64,${image.source.value}`, alt: name }),
+      h("img", { src: dataUrl(image.source), alt: name }),
       button(".square", discard, icon("cross"), h("span.unseen", `Remove ${name}`)),
     );
   }
 
   async function add(files) {
-    for (const file of [...files]) {
-      await imagePart(file).then(
-        (image) => write(draft.text, [...draft.images, image]),
-        (error) => write(draft.text, draft.images, error),
-      );
-    }
+    if (!files.length) return;
+    const outcomes = await Promise.allSettled([...files].map(imagePart));
+    const taken = (name) => outcomes.map((each) => each[name]).filter(Boolean);
+    write(draft.text, [...draft.images, ...taken("value")], taken("reason"));
     picker.value = "";
   }
 
-  input.addEventListener("input", () => (draft.text = input.value));
+  input.addEventListener("input", () => writeDraft(draftKey(), (draft.text = input.value) || null));
   input.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
@@ -81,6 +87,8 @@ export function composer({ agent, draft, say, stop }) {
 
   function update({ busy, stopping, pauses }) {
     if (!busy && document.activeElement === stopper) input.focus();
+    // Stop takes Send's place.
+    if (busy && stopper.hidden) settle(stopper);
     [sender.hidden, stopper.hidden] = [busy, !busy];
     stopLabel.textContent = stopping ? "Stopping…" : "Stop";
     hint.textContent = busy ? "" : consequence(pauses);

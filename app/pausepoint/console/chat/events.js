@@ -1,4 +1,4 @@
-// What each AG-UI event does to the thread on the screen.
+// What each AG-UI event does to the thread's messages and state.
 
 import { applyPatch } from "../lib/patch.js";
 
@@ -6,7 +6,7 @@ export function applyEvent(thread, event) {
   switch (event.type) {
     case "MESSAGES_SNAPSHOT":
       // An empty one only announces the next.
-      if (event.messages.length) thread.messages = event.messages;
+      if (event.messages.length) thread.messages = withActivities(event.messages, thread.messages);
       break;
     case "TEXT_MESSAGE_CONTENT":
       append(message(thread, event.messageId, "assistant", event), event.delta);
@@ -22,15 +22,26 @@ export function applyEvent(thread, event) {
     }
     case "TOOL_CALL_ARGS": {
       const calls = thread.messages.flatMap(({ toolCalls }) => toolCalls ?? []);
-      calls.findLast(({ id }) => id === event.toolCallId).function.arguments += event.delta;
+      const call = calls.findLast(({ id }) => id === event.toolCallId);
+      if (call) call.function.arguments += event.delta;
       break;
     }
     case "TOOL_CALL_RESULT": {
       const { toolCallId, content } = event;
       Object.assign(message(thread, event.messageId, "tool", event), { toolCallId, content });
-      thread.pauses = thread.pauses.filter((pause) => pause.toolCallId !== toolCallId);
       break;
     }
+    case "ACTIVITY_SNAPSHOT": {
+      const { activityType, content } = event;
+      Object.assign(message(thread, event.messageId, "activity", event), { activityType, content });
+      break;
+    }
+    case "STEP_STARTED":
+      thread.steps.push(event.stepName);
+      break;
+    case "STEP_FINISHED":
+      thread.steps = thread.steps.filter((name) => name !== event.stepName);
+      break;
     case "STATE_SNAPSHOT":
       thread.state = event.snapshot;
       break;
@@ -41,12 +52,27 @@ export function applyEvent(thread, event) {
       thread.members.set(event.subagentRunId, event.name);
       break;
     case "CUSTOM":
-      if (event.name === "pausepoint.warning") thread.warnings.push(event.value.message);
-      break;
-    case "RUN_FINISHED":
-      thread.stopped = event.outcome?.type === "cancelled";
+      custom(thread, event);
       break;
   }
+}
+
+function custom(thread, { name, value }) {
+  if (name === "pausepoint.warning") thread.warnings.add(value.message);
+  if (name === "pausepoint.cut_short") {
+    message(thread, value.messageId, "assistant", {}).metadata = { pausepoint: { cutShort: value.reason } };
+  }
+}
+
+/** The server does not store activities, so each is put back after the message that it followed. */
+function withActivities(snapshot, before) {
+  const messages = snapshot.filter(({ role }) => role !== "activity");
+  before.forEach((each, n) => {
+    if (each.role !== "activity") return;
+    const previous = messages.findIndex(({ id }) => id === before[n - 1]?.id);
+    if (previous >= 0) messages.splice(previous + 1, 0, each);
+  });
+  return messages;
 }
 
 function message(thread, id, role, { subagentRunId }) {

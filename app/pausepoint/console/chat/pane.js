@@ -2,44 +2,40 @@
 
 import { announce, fill, h, keyed } from "../lib/dom.js";
 import { same, stringify } from "../lib/json.js";
-import { card, waitsFor } from "../pauses/card.js";
+import { transcript } from "../transcript/conversation.js";
 import { icon } from "../ui/icons.js";
 import { note, problem } from "../ui/notice.js";
-import { prose } from "../ui/text.js";
-import { transcript } from "../ui/transcript.js";
+import { caption, prose } from "../ui/text.js";
 import { value } from "../ui/value.js";
+import { openCards } from "./cards.js";
 import { composer } from "./composer.js";
 import { Thread } from "./thread.js";
 import { welcome } from "./welcome.js";
 
 const NEAR_THE_END_PX = 60;
 
-/** `onSpoke` is called with the thread's id when a message is sent, and `onSettled` when a run has ended. */
-export function pane({ agent, threadId, user, draft, signal, onSpoke, onSettled }) {
-  let [due, wasBusy, following] = [false, false, true];
-  const thread = new Thread(agent.name, threadId, signal, () => {
+/** `onSpoke` is called with the thread's id when a message is sent, and `onNews` when lists and counts may be out of date. */
+export function pane({ agent, threadId, user, signal, onSpoke, onNews }) {
+  let [due, wasBusy, news] = [false, false];
+  const changed = () => {
     if (!due) requestAnimationFrame(draw);
     due = true;
-  });
+  };
+  const thread = new Thread({ agent: agent.name, id: threadId, owner: user.id, signal, changed });
   const say = (content) => {
-    following = true;
-    onSpoke(thread.id);
+    scroller.toTheEnd();
+    onSpoke((threadId = thread.id));
     return thread.say(content);
   };
-  const writing = composer({ agent: agent.name, draft, say, stop: () => thread.stop() });
+  const draftKey = () => `message/${agent.name}/${threadId ?? ""}`;
+  const writing = composer({ agent: agent.name, draftKey, say, stop: () => thread.stop() });
   const introduction = welcome(agent);
   const conversation = transcript({ agent: agent.name, user: "You" });
   const cards = openCards(thread, user, writing.input);
   const notices = h("div.stack");
   const holdNotices = keyed(notices);
   const state = statePanel();
-  const scroller = h("div.scroll", h("div.column", introduction, conversation.element, cards.element, notices));
-  let scrolledTo = 0;
-  scroller.addEventListener("scroll", () => {
-    const nearTheEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END_PX;
-    following = nearTheEnd || (following && scroller.scrollTop >= scrolledTo);
-    scrolledTo = scroller.scrollTop;
-  });
+  const scroller = follower(h("div.column", introduction, conversation.element, cards.element, notices));
 
   function draw() {
     due = false;
@@ -49,51 +45,52 @@ export function pane({ agent, threadId, user, draft, signal, onSpoke, onSettled 
     introduction.hidden = !thread.loaded || messages.length > 0;
     conversation.show(messages, { pauses: thread.pausesByCall, omitted, members, live: busy });
     holdNotices(noticesOf(thread));
-    writing.update(thread);
+    writing.update({ busy, pauses, stopping: thread.stopping });
     state.show(thread.state);
     const opened = cards.show();
-    if (following) scroller.scrollTop = scroller.scrollHeight;
-    opened?.scrollIntoView({ block: "start" });
-    if (wasBusy && !busy) {
-      announce(outcome(thread, user));
-      onSettled();
-    }
+    if (opened) scroller.toTheEnd(opened);
+    if (wasBusy && !busy) announce(outcome(thread));
     wasBusy = busy;
+    if (news !== (news = stringify([busy, pauses.length, messages.length > 1])) && messages.length) onNews();
   }
 
   draw();
-  const element = h("div.pane", state.element, h("div.talk", scroller, writing.element));
+  const element = h("div.pane", state.element, h("div.talk", scroller.element, writing.element));
   return { element, input: writing.input };
 }
 
-function openCards(thread, user, input) {
-  const element = h("div.stack.cards");
-  const hold = keyed(element);
-  const cards = new Map();
+/** Keeps the end of `content` in view as it grows, unless the person has scrolled up. */
+function follower(content) {
+  const element = h("div.scroll", { tabindex: 0, role: "region", "aria-label": "Thread" }, content);
+  let [following, scrolledTo, card] = [true, 0, null];
 
-  /** Returns the first card that is new. */
-  function show() {
-    const fresh = thread.pauses.filter(({ id }) => !cards.has(id));
-    for (const pause of fresh) {
-      const actions = {
-        user,
-        answer: (entry) => thread.answer(pause, entry),
-        fail: (error) => thread.fail(pause, error),
-      };
-      cards.set(pause.id, card(pause, actions));
+  function keepUp() {
+    if (!following) return;
+    element.scrollTop = element.scrollHeight;
+    // A card that is taller than the window is read from its top.
+    if (card?.isConnected && card.getBoundingClientRect().top < element.getBoundingClientRect().top) {
+      card.scrollIntoView({ block: "start" });
+      following = false;
     }
-    const hadFocus = element.contains(document.activeElement);
-    thread.pauses.forEach((pause) => cards.get(pause.id).update(pause));
-    hold(thread.pauses.map(({ id }) => ({ key: id, build: () => cards.get(id).element })));
-    // A closed form may hold a secret.
-    for (const [id, each] of cards) if (each.element.parentNode !== element) cards.delete(id);
-    // The card takes the focus, and never its button: a key meant for the composer must not approve.
-    const idle = document.activeElement === document.body || (document.activeElement === input && !input.value);
-    if (idle && (hadFocus || fresh.length)) (element.firstChild ?? input).focus({ preventScroll: true });
-    return cards.get(fresh[0]?.id)?.element;
+    scrolledTo = element.scrollTop;
   }
 
-  return { element, show };
+  element.addEventListener("scroll", () => {
+    const nearTheEnd = element.scrollHeight - element.scrollTop - element.clientHeight < NEAR_THE_END_PX;
+    following = nearTheEnd || (following && element.scrollTop >= scrolledTo);
+    scrolledTo = element.scrollTop;
+  });
+  // Once the person is at work in a card, the page stays where they put it.
+  content.addEventListener("input", () => (card = null));
+  new ResizeObserver(keepUp).observe(content);
+
+  /** `opened`, where given, is a new card that must be in view. */
+  function toTheEnd(opened = null) {
+    [following, card] = [true, opened];
+    keepUp();
+  }
+
+  return { element, toTheEnd };
 }
 
 function statePanel() {
@@ -115,19 +112,28 @@ function statePanel() {
   return { element, show };
 }
 
-function noticesOf({ warnings, error, lastError, retry, readError, stopped, busy, pauses }) {
+function noticesOf(thread) {
+  const { warnings, refusal, failure, outage, stopped, busy, pauses, steps } = thread;
+  const retry = failure?.code !== "step_limit" && (() => thread.retry());
+  const step = steps.at(-1) ?? "Working";
+  const working = () => h("p.working", h("span.dots", h("i"), h("i"), h("i")), caption(step));
   const notices = [
-    ...warnings.map((text) => [text, () => note("waiting", "alert", prose(text))]),
-    error && [stringify([error.code, error.message]), () => problem(error, retry)],
-    lastError && !error && [stringify(["last", lastError.message]), () => problem(lastError)],
-    readError && readError.code !== error?.code && ["unread", () => problem(readError)],
+    ...[...warnings].map((text) => [text, () => note("waiting", "alert", prose(text))]),
+    failure && !busy && [stringify([failure.code, failure.message]), () => problem(failure, retry)],
+    refusal && refusal.code !== failure?.code && [refusal.message, () => problem(refusal)],
+    outage && outage.code !== refusal?.code && [`outage ${outage.code}`, () => reconnecting(outage)],
     stopped && !busy && ["stopped", () => note("plain", "stop", "Stopped.")],
-    busy && !pauses.length && ["busy", () => h("p.working", h("span.dots", h("i"), h("i"), h("i")), "Working")],
+    busy && !outage && !pauses.length && [`busy ${step}`, working],
   ];
   return notices.filter(Boolean).map(([key, build]) => ({ key, build }));
 }
 
-function outcome({ pauses, messages }, user) {
-  if (pauses.length) return `${pauses[0].tool} waits for ${waitsFor(pauses[0], user) ? "you" : "an approver"}.`;
+function reconnecting({ code, message }) {
+  const cause = code === "unreachable" ? "The connection to the server is lost." : message;
+  return note("waiting", "alert", prose(`${cause} Trying to reconnect…`));
+}
+
+function outcome({ pauses, messages }) {
+  if (pauses.length) return `${pauses[0].tool} waits for ${pauses[0].waitsForMe ? "you" : "an approver"}.`;
   return messages.at(-1)?.role === "assistant" ? (messages.at(-1).content ?? "") : "";
 }

@@ -1,191 +1,246 @@
-// One thread, kept in step with the server. The server holds the conversation: a request carries only what is
-// new, and whatever a stream showed is replaced by the stored thread when it ends.
+// One thread, kept in step with the server, which holds the conversation.
+//
+// The page reads one stream at a time: that of its own request while there is one, and otherwise the thread's events.
+// Those begin with the whole thread, so whatever was missed in between is made good.
 
 import * as api from "../lib/api.js";
 import { newId } from "../lib/dom.js";
-import { latest, poll, sleep } from "../lib/poll.js";
+import { latest, sleep } from "../lib/poll.js";
+import { reportTaken, verbOf } from "../pauses/receipts.js";
+import { allPauses, decide } from "../pauses/requests.js";
 import { applyEvent } from "./events.js";
 
-const POLL_MS = 1500;
-// The answer was not taken and the pause is still open, so its card says why.
-const REFUSALS = ["invalid_answer", "partial_resume", "not_an_approver"];
+// A restore, or news of a decision, comes as a run that ends at once. It must not flash "Working".
+const BRIEF_RUN_MS = 400;
+const LONGEST_BACKOFF_MS = 5000;
+// These end the connection and not the run.
+const DISCONNECTIONS = ["unauthorized", "shutting_down"];
+const WORK = /^(TEXT_MESSAGE|REASONING|TOOL_CALL|STEP|ACTIVITY)_/;
 
 export class Thread {
   messages = [];
   state = {};
-  /** Those that are open. */
-  pauses = [];
   /** Open or closed, by call id. */
   pausesByCall = new Map();
   /** Team members' names, by the id of their delegation. */
   members = new Map();
-  warnings = [];
-  error = null;
-  retry = null;
-  /** Why the stored thread could not be read, until it can. */
-  readError = null;
+  /** The names of the steps that tools are in. */
+  steps = [];
+  warnings = new Set();
+  /** Why the server refused this page's last request. */
+  refusal = null;
   /** How the last run failed, even if nobody was listening to it. */
-  lastError = null;
+  failure = null;
+  /** Why the thread cannot be followed, until it can. */
+  outage = null;
   loaded = false;
-  running = false;
   stopping = false;
   stopped = false;
 
+  #owner;
   #signal;
   #changed;
   #path;
-  /** The request whose events are being read. */
+  #exists;
+  #running = false;
+  #runTimer;
   #request = null;
+  #following = null;
+  /** What this person did here, by pause id, to tell them the outcome if they leave before it comes. */
+  #verbs = new Map();
 
-  constructor(agent, id, signal, changed) {
+  constructor({ agent, id, owner, signal, changed }) {
     this.agent = agent;
     this.id = id ?? newId("thread");
-    this.#signal = signal;
-    this.#changed = changed;
+    [this.#owner, this.#signal, this.#changed] = [owner, signal, changed];
     this.#path = api.threadPath(agent, this.id);
-    if (id) this.#refresh();
-    else this.loaded = true;
-    poll(POLL_MS, signal, () => this.#watch());
+    this.#exists = Boolean(id);
+    this.loaded = !id;
+    this.#follow();
+    // A browser allows six connections to a server, so tabs that nobody sees give theirs up.
+    document.addEventListener("visibilitychange", () => this.#follow(), { signal });
+    signal.addEventListener("abort", () => this.#handOver());
   }
 
   get busy() {
-    return this.running || this.#request !== null;
+    return this.#running || this.#request !== null;
+  }
+
+  /** The open pauses whose calls the conversation shows, in its order. */
+  get pauses() {
+    const answered = new Set(this.messages.map(({ toolCallId }) => toolCallId));
+    const calls = this.messages.flatMap(({ toolCalls }) => toolCalls ?? []).filter(({ id }) => !answered.has(id));
+    return calls.map(({ id }) => this.pausesByCall.get(id)).filter((pause) => pause?.status === "open");
   }
 
   /** Rejects if the server did not take the message. */
   async say(content) {
     const message = { id: newId("msg"), role: "user", content };
     this.messages.push(message);
-    try {
-      await this.#run({ messages: [message] });
-    } catch (error) {
-      this.messages = this.messages.filter((each) => each !== message);
-      this.error = error;
-      this.#changed();
-      throw error;
-    }
+    const { began, error } = await this.#run({ messages: [message] });
+    if (!error || this.#signal.aborted || (began && (await this.#holds(message)))) return;
+    this.messages = this.messages.filter((each) => each !== message);
+    this.#changed();
+    throw error;
   }
 
-  /** A run must answer every open pause, so all but the last are answered as the inbox does, one at a time. */
+  /** Calls the model again after a failure. No tool runs twice. */
+  retry() {
+    return this.#run({ forwardedProps: { history: "stored", retry: true } });
+  }
+
+  /** As the inbox does, so that the decision is on record at once, whatever else the thread is doing. */
   async answer(pause, entry) {
-    if (this.pauses.length === 1 && !this.#request) return this.#run({ resume: [{ interruptId: pause.id, ...entry }] });
-    this.error = await api.answer(pause.id, "answer", entry);
-    await this.#refresh();
+    this.#clearNews();
+    this.decided(entry, [await decide(pause, "answer", entry)]);
   }
 
-  fail(pause, error) {
-    return this.#run({
-      messages: [{ id: newId("msg"), role: "tool", toolCallId: pause.toolCallId, content: "", error }],
-    });
+  decided(entry, pauses) {
+    for (const pause of pauses) {
+      this.#verbs.set(pause.id, verbOf(entry));
+      this.pausesByCall.set(pause.toolCallId, pause);
+    }
+    if (this.#signal.aborted) reportTaken(verbOf(entry), pauses);
+    this.#changed();
+  }
+
+  /** An external tool's error can only be sent in a run. */
+  async fail(pause, error) {
+    const message = { id: newId("msg"), role: "tool", toolCallId: pause.toolCallId, content: "", error };
+    await this.#run({ messages: [message] });
   }
 
   async stop() {
     if (this.stopping) return;
     const request = this.#request;
+    const cancel = () => api.post(`${this.#path}/cancel`).catch(unlessMissing);
     this.stopping = true;
     this.#changed();
     try {
       // A cancel that overtakes its run finds nothing to stop.
-      while (!(await this.#cancel())?.running && request && this.#request === request) {
+      while (!(await cancel())?.running && request && this.#request === request) {
         await sleep(200);
         if (this.#request !== request || this.#signal.aborted) break;
       }
-      this.stopped ||= !request;
     } catch (error) {
-      [this.error, this.stopping] = [error, false];
+      [this.refusal, this.stopping] = [error, false];
     }
-    await this.#refresh();
-  }
-
-  #cancel() {
-    return api.post(`${this.#path}/cancel`).catch(unlessMissing);
-  }
-
-  async #run(content) {
-    const request = {
-      threadId: this.id,
-      runId: newId("run"),
-      protocolVersion: "1.0",
-      messages: [],
-      forwardedProps: { history: "stored" },
-      ...content,
-    };
-    Object.assign(this, { warnings: [], error: null, lastError: null, retry: null, stopping: false, stopped: false });
-    this.#request = request;
-    this.#changed();
-    const { began, error } = await this.#listen(request);
-    this.#request = null;
-    // Until the stored thread says otherwise, so that the page does not flicker between the two.
-    this.running = began;
-    await this.#refresh();
-    if (!error) return;
-    if (!began || REFUSALS.includes(error.code)) throw error;
-    this.error = error;
-    // The same request again is safe: it repeats the model call, and never a tool.
-    if (["model_error", "shutting_down", "internal"].includes(error.code)) {
-      this.retry = () => this.#run(content).catch((again) => this.#report(again));
-    }
+    this.stopping &&= this.busy;
     this.#changed();
   }
 
-  async #listen(request) {
-    let began = false;
-    try {
-      for await (const event of api.run(this.agent, request, this.#signal)) {
-        began = true;
-        if (event.type === "RUN_ERROR") return { began, error: new api.ApiError(event.code, event.message) };
-        applyEvent(this, event);
-        this.#changed();
-      }
-      return { began };
-    } catch (error) {
-      return { began, error };
-    }
-  }
-
-  #report(error) {
-    this.error = error;
-    this.#changed();
-  }
-
-  /** Follows what happens with no stream to tell of it: other people's decisions, expiry, a run begun elsewhere. */
-  async #watch() {
-    const known = this.pauses;
-    const approved = [...this.pausesByCall.values()].some(({ status }) => status === "claimed" || status === "running");
-    if (!this.#request && (this.running || this.readError || (approved && !known.length))) return this.#refresh();
-    if (!known.length) return;
-    // Not the thread route, which would send the whole conversation each time.
-    const open = await this.#list("open").catch(() => known);
-    const unchanged = (pause) => open.some((o) => o.id === pause.id && o.decisions.length === pause.decisions.length);
-    if (known !== this.pauses || known.every(unchanged)) return;
-    if (!this.#request) return this.#refresh();
-    this.pauses = known.filter(unchanged);
-    this.#changed();
-  }
-
-  async #list(status) {
-    return (await api.get("api/pauses", { agent: this.agent, threadId: this.id, status, limit: 200 })).pauses;
-  }
-
-  #refresh = latest(
+  readPauses = latest(
     async () => {
-      const stored = await api.get(this.#path).catch(unlessMissing);
-      const hasCalls = stored?.messages.some((message) => message.toolCalls);
-      return { stored, pauses: hasCalls ? await this.#list("all") : [] };
+      const hasCalls = this.messages.some(({ toolCalls }) => toolCalls) && !this.#signal.aborted;
+      return hasCalls ? allPauses({ agent: this.agent, threadId: this.id }) : [];
     },
-    ({ stored, pauses }) => {
-      if (this.#request) return;
-      const { messages = [], state = {}, pauses: open = [], running = false, lastError = null } = stored ?? {};
-      Object.assign(this, { messages, state, running, lastError, pauses: open, loaded: true, readError: null });
-      this.pausesByCall = new Map(pauses.map((pause) => [pause.toolCallId, pause]));
-      this.stopping &&= running;
+    (pauses) => {
+      // An approver's list also has other people's threads with the same id.
+      const own = pauses.filter(({ owner }) => owner === this.#owner);
+      this.pausesByCall = new Map(own.map((pause) => [pause.toolCallId, pause]));
       this.#changed();
     },
     (error) => {
-      this.readError = error;
+      // Following begins again, and reads them again.
+      this.outage = error;
       this.#changed();
+      sleep(LONGEST_BACKOFF_MS).then(() => this.#follow());
     },
   );
+
+  async #run(content) {
+    const common = { threadId: this.id, runId: newId("run"), protocolVersion: "1.0" };
+    const request = { ...common, messages: [], forwardedProps: { history: "stored" }, ...content };
+    this.#clearNews();
+    this.failure = null;
+    this.#request = request;
+    this.#following?.abort();
+    this.#changed();
+    let [began, error] = [false, null];
+    try {
+      for await (const event of api.run(this.agent, request, this.#signal)) {
+        began = this.#exists = true;
+        if (event.type === "RUN_ERROR") error = new api.ApiError(event.code, event.message);
+        await this.#take(event);
+      }
+    } catch (refusal) {
+      error = refusal;
+    }
+    [this.#request, this.refusal] = [null, error];
+    this.#follow();
+    this.#changed();
+    return { began, error };
+  }
+
+  async #follow() {
+    this.#following?.abort();
+    if (!this.#exists || this.#request || (document.hidden && this.loaded)) return;
+    this.#following = new AbortController();
+    const signal = AbortSignal.any([this.#signal, this.#following.signal]);
+    for (let backoff = 250; !signal.aborted; backoff = Math.min(2 * backoff, LONGEST_BACKOFF_MS)) {
+      try {
+        for await (const event of api.follow(this.agent, this.id, signal)) {
+          if (signal.aborted) return;
+          [backoff, this.outage] = [125, null];
+          if (!DISCONNECTIONS.includes(event.code)) await this.#take(event);
+        }
+      } catch (error) {
+        if (signal.aborted) return;
+        this.#exists = error.code !== "not_found";
+        [this.outage, this.#running] = [this.#exists ? error : null, false];
+        this.loaded ||= !this.#exists;
+        this.#changed();
+        if (!this.#exists) return;
+      }
+      await sleep(backoff);
+    }
+  }
+
+  async #take(event) {
+    applyEvent(this, event);
+    const { type } = event;
+    if (type === "RUN_STARTED") {
+      clearTimeout(this.#runTimer);
+      this.#runTimer = setTimeout(() => this.#work(), BRIEF_RUN_MS);
+    } else if (type === "RUN_FINISHED" || type === "RUN_ERROR") {
+      clearTimeout(this.#runTimer);
+      await this.#end(event);
+    } else if (WORK.test(type)) {
+      this.#work();
+    }
+    if (type === "MESSAGES_SNAPSHOT" || this.pausesByCall.has(event.toolCallId)) this.readPauses();
+    this.#changed();
+  }
+
+  #work() {
+    if (!this.#running) Object.assign(this, { failure: null, refusal: null, stopped: false, loaded: true });
+    this.#running = true;
+    this.#changed();
+  }
+
+  async #end(event) {
+    // First, so that the cards appear as "Working" goes.
+    await this.readPauses();
+    this.failure = event.type === "RUN_ERROR" ? event : (event.metadata?.pausepoint?.lastError ?? null);
+    this.stopped ||= event.outcome?.type === "cancelled";
+    [this.#running, this.stopping, this.loaded, this.steps] = [false, false, true, []];
+  }
+
+  #clearNews() {
+    Object.assign(this, { warnings: new Set(), refusal: null, stopping: false, stopped: false });
+  }
+
+  /** When the server cannot say, the message stays where it is, and the next restore settles it. */
+  async #holds({ id }) {
+    const has = (stored) => stored.messages.some((message) => message.id === id);
+    return api.get(this.#path).then(has, ({ code }) => code !== "not_found");
+  }
+
+  #handOver() {
+    const running = [...this.pausesByCall.values()].filter(({ status }) => ["claimed", "running"].includes(status));
+    const mine = running.filter(({ id }) => this.#verbs.has(id));
+    if (mine.length) reportTaken(this.#verbs.get(mine[0].id), mine);
+  }
 }
 
 function unlessMissing(error) {

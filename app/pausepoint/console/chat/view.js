@@ -9,11 +9,11 @@ import { exactly } from "../ui/text.js";
 import { pane } from "./pane.js";
 import { sidebar } from "./sidebar.js";
 
-// Unsent messages, by where they were written. They last until the page is left.
-const drafts = new Map();
-
-export function chatView({ config, signal, moved, refreshCount }) {
-  const threads = sidebar(config.agents);
+export function chatView({ config, signal, moved, refreshFrame }) {
+  if (!config.agents.length) {
+    return { element: blank("chat", "No agents", "This server has no agent that you may chat with."), show() {} };
+  }
+  const threads = sidebar(config.agents, signal);
   const toggle = button(".quiet.on-phones", () => showThreads(toggle.ariaExpanded !== "true"), icon("list"), "Threads");
   const heading = h("h1");
   const deleter = button(".quiet.square", remove, icon("trash"), h("span.unseen", "Delete this thread"));
@@ -60,19 +60,14 @@ export function chatView({ config, signal, moved, refreshCount }) {
     if (!agent)
       return void fill(stage, blank("alert", "No such agent", "This server has no agent named ", exactly(given), "."));
 
-    const key = link("chat", agent.name, threadId);
-    const draft = drafts.get(key) ?? { text: "", images: [] };
-    drafts.set(key, draft);
     const onSpoke = (id) => {
-      drafts.delete(key);
-      drafts.set(link("chat", agent.name, id), draft);
       history.replaceState(null, "", link("chat", agent.name, id));
       moved();
       arrive(agent.name, id);
     };
-    const onSettled = () => [threads.refresh(), refreshCount()];
+    const onNews = () => [threads.refresh(), refreshFrame()];
     const life = AbortSignal.any([signal, leaving.signal]);
-    const shown = pane({ agent, threadId, user: config.user, draft, signal: life, onSpoke, onSettled });
+    const shown = pane({ agent, threadId, user: config.user, signal: life, onSpoke, onNews });
     fill(stage, shown.element);
     // On a phone this would raise the keyboard over the thread; and the picker changes with each arrow key.
     if (matchMedia("(pointer: fine)").matches && !document.activeElement.matches("select")) shown.input.focus();

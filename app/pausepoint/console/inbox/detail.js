@@ -1,48 +1,67 @@
-// One pause in full: what is asked or what became of it, and the conversation that led to it.
+// One pause in full, or one response's pauses as a table, with the conversation that led there.
 
 import * as api from "../lib/api.js";
-import { announce, fill, h, keyed } from "../lib/dom.js";
+import { announce, h, keyed } from "../lib/dom.js";
 import { stringify } from "../lib/json.js";
 import { latest, poll } from "../lib/poll.js";
 import { link } from "../lib/route.js";
 import { ago } from "../lib/time.js";
-import { card, roles } from "../pauses/card.js";
+import { card } from "../pauses/card.js";
+import { closedCard } from "../pauses/closed.js";
+import { approvalsIn, groupCard } from "../pauses/group.js";
+import { reportTaken, verbOf } from "../pauses/receipts.js";
+import { decide, responseOf } from "../pauses/requests.js";
+import { transcript } from "../transcript/conversation.js";
 import { blank, problem } from "../ui/notice.js";
-import { statusLabel } from "../ui/status.js";
+import { person, roles } from "../ui/people.js";
+import { isUnfinished, statusLabel, statusOf } from "../ui/status.js";
 import { exactly } from "../ui/text.js";
-import { transcript } from "../ui/transcript.js";
-import { closedCard } from "./closed.js";
 
 const POLL_MS = 1500;
-const MAY_CHANGE = ["open", "claimed", "running", "unknown"];
 
-/** `changed` is called when the pause has moved on. */
-export function detail({ id, user, signal, changed }) {
-  const element = h("div.column");
+/** `changed` is called when a pause has moved on, and `finished(ids)` when the person has nothing left to do here. */
+export function detail({ id, group, user, signal, changed, finished }) {
+  const element = h(group ? "div.column.wide" : "div.column");
   const hold = keyed(element);
-  let [pause, openCard, items, unreachable] = [null, null, [], false];
+  let [pauses, shown, items, unreachable] = [[], null, [], false];
 
-  async function post(route, body) {
-    const refusal = await api.answer(id, route, body);
-    fill(tooLate, refusal && problem(refusal));
-    await refresh();
+  async function load() {
+    const pause = await api.get(api.pausePath(id));
+    const together = group ? approvalsIn(await responseOf(pause)) : [];
+    return { pause, together: together.length ? together : null };
   }
 
-  function draw(found) {
-    const progress = (each) => stringify([each.status, each.decisions, each.findings]);
-    if (pause && progress(pause) !== progress(found)) {
-      announce(`${found.tool}: ${statusLabel(found.status)}`);
+  async function answer(pause, entry) {
+    reportTaken(verbOf(entry), [await decide(pause, "answer", entry)]);
+    changed();
+    if (!signal.aborted) finished([id]);
+  }
+
+  async function decided(entry, taken) {
+    reportTaken(verbOf(entry), taken);
+    await refresh();
+    if (!signal.aborted && !pauses.some((pause) => pause.waitsForMe)) finished(pauses.map((each) => each.id));
+  }
+
+  function cardFor(pause, together) {
+    if (together) return groupCard(together, decided);
+    if (pause.status === "open") return card(pause, { user, refresh, answer: (entry) => answer(pause, entry) });
+    return closedCard(pause, { refresh, settle: (finding) => decide(pause, "outcome", finding) });
+  }
+
+  function draw({ pause, together }) {
+    const progress = (all) => stringify(all.map((each) => [each.status, each.decisions, each.findings]));
+    if (pauses.length && progress(pauses) !== progress(together ?? [pause])) {
+      if (!together) announce(`${pause.tool}: ${statusLabel(statusOf(pause))}`);
       changed();
     }
-    [pause, unreachable] = [found, false];
-    const open = pause.status === "open";
-    openCard = open ? (openCard ?? card(pause, { user, answer: (entry) => post("answer", entry) })) : null;
-    openCard?.update(pause);
-    const settle = (finding) => post("outcome", finding);
+    [pauses, unreachable] = [together ?? [pause], false];
+    const form = together ? "table" : pause.status === "open" ? "open" : "closed";
+    if (shown?.form !== form) shown = { form, ...cardFor(pause, together) };
+    shown.update(together ?? pause);
     items = [
-      { key: "origin", build: () => origin(pause, user) },
-      { key: "too late", build: () => tooLate },
-      { key: "card", version: open || progress(pause), build: () => openCard?.element ?? closedCard(pause, settle) },
+      { key: "origin", version: String(pause.approvers), build: () => origin(pause, user) },
+      { key: "card", version: form, build: () => shown.element },
       { key: "conversation", build: () => leadUp(pause) },
     ];
     hold(items);
@@ -50,39 +69,44 @@ export function detail({ id, user, signal, changed }) {
 
   function fail(error) {
     unreachable = error.code !== "not_found";
-    if (unreachable) return hold([{ key: "error", build: () => problem(error) }, ...items]);
-    pause = null;
-    const explanation = [
-      "Its thread was deleted, or ",
-      h("strong", exactly(user.id)),
-      " neither asked for it nor may decide it.",
-    ];
+    if (unreachable) return hold([...items, { key: "error", build: () => problem(error) }]);
+    pauses = [];
+    const who = h("strong", person(user.id, user.name));
+    const explanation = ["Its thread was deleted, or ", who, " neither asked for it nor may decide it."];
     hold([{ key: "missing", build: () => blank("alert", "No such pause", explanation) }]);
   }
 
-  const tooLate = h("div.refusal");
-  const refresh = latest(() => api.get(api.pausePath(id)), draw, fail);
-  poll(POLL_MS, signal, () => (unreachable || MAY_CHANGE.includes(pause?.status)) && refresh());
+  const read = latest(load, draw, fail);
+  const refresh = () => (signal.aborted ? undefined : read());
+  const mayChange = ({ status }) => isUnfinished(status) || status === "unknown";
+  poll(POLL_MS, signal, () => (unreachable || pauses.some(mayChange)) && refresh());
   return { element, ready: refresh() };
 }
 
 function origin(pause, user) {
+  const { caller, owner, ownerName } = pause;
   const fact = (name, ...content) => h("div", h("dt", name), h("dd", ...content));
-  const thread =
-    pause.owner === user.id && h("a", { href: link("chat", pause.agent, pause.threadId) }, "Open in the chat");
+  const thread = h("a", { href: link("chat", pause.agent, pause.threadId) }, "Open in the chat");
   return h(
     "dl.facts",
-    fact("Asked by", h("strong", exactly(pause.owner))),
-    fact("Agent", pause.agent),
+    fact(
+      caller ? "Called by" : "Asked by",
+      h("strong", person(owner, ownerName)),
+      ownerName && h("small", exactly(owner)),
+    ),
+    caller && fact("Client", caller.client ? [exactly(caller.client), h("small", "as it names itself")] : "Not named"),
+    fact(caller ? "Toolbox" : "Agent", pause.agent),
     fact("Opened", ago(pause.createdAt)),
-    pause.approvers.length > 0 && fact("Approvers", roles(pause)),
-    thread && fact("Thread", thread),
+    pause.approvers.length > 0 && fact("Approvers", roles(pause.approvers)),
+    owner === user.id && !caller && fact("Thread", thread),
   );
 }
 
-function leadUp({ agent, owner, messages, toolCallId }) {
-  const conversation = transcript({ agent, user: owner });
-  conversation.show(messages ?? [], { omitted: new Set([toolCallId]) });
+function leadUp({ agent, owner, ownerName, caller, messages, toolCallId }) {
+  const conversation = transcript({ agent, user: ownerName ?? owner });
+  // The calls of the last response have no results here, and each has a card of its own.
+  const last = messages?.find(({ toolCalls }) => toolCalls?.some(({ id }) => id === toolCallId));
+  if (!caller) conversation.show(messages ?? [], { omitted: new Set(last?.toolCalls.map(({ id }) => id)) });
   const hidden = !conversation.element.hasChildNodes();
   return h("section.lead-up", { hidden }, h("h2.label", "The conversation that led here"), conversation.element);
 }

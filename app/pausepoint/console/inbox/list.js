@@ -1,114 +1,145 @@
 // The pauses that the person owns or may decide, a page at a time.
 
 import * as api from "../lib/api.js";
-import { button, fill, h, keyed } from "../lib/dom.js";
-import { stringify } from "../lib/json.js";
+import { button, h, keyed } from "../lib/dom.js";
+import { same, stringify } from "../lib/json.js";
 import { latest } from "../lib/poll.js";
-import { link } from "../lib/route.js";
 import { ago, timeLeft } from "../lib/time.js";
-import { roles, waitsFor } from "../pauses/card.js";
+import { approvalsIn } from "../pauses/group.js";
+import { standing } from "../pauses/progress.js";
+import { gist } from "../pauses/subject.js";
+import { icon } from "../ui/icons.js";
 import { blank, problem } from "../ui/notice.js";
-import { chip } from "../ui/status.js";
+import { person, roles } from "../ui/people.js";
+import { chip, statusOf } from "../ui/status.js";
 import { exactly } from "../ui/text.js";
-import { summary } from "../ui/value.js";
+import { addressOf, SHELVES } from "./place.js";
 
-export const SHELVES = {
-  open: { label: "Waiting", empty: ["Nothing is waiting", "Calls that need a person appear here by themselves."] },
-  unknown: {
-    label: "Unknown",
-    empty: ["No unknown outcomes", "A call that started and never reported back appears here."],
-  },
-  closed: {
-    label: "Closed",
-    empty: ["Nothing is closed yet", "Answered, cancelled and expired pauses are kept here."],
-  },
-};
+// Each is paged apart, so that newer pauses that wait for others cannot bury those that wait for this person.
+const WAITING = [
+  { title: "Waiting for you", query: { waitingFor: "me" }, count: "waitingForMe" },
+  { title: "Waiting for others", query: { waitingFor: "others" }, count: "waitingForOthers" },
+];
 
-export const inboxLink = (shelf, id) => link("inbox", id) + (shelf === "open" ? "" : `?show=${shelf}`);
-
-export function pauseList(user) {
+export function pauseList() {
   const list = h("ul.rows", { "aria-label": "Pauses" });
   const footer = h("div.list-footer");
   const [hold, holdFooter] = [keyed(list), keyed(footer)];
-  let [shelf, selected, pages] = [null, null, 1];
+  let [place, pages, sections] = [{}, [], []];
 
-  /** What waits for this person is paged apart, so that newer pauses that wait for others cannot bury it. */
   async function load() {
-    const queries = shelf === "open" ? [{ mayDecide: true }, { mayDecide: false }] : [{}];
-    const parts = await Promise.all(queries.map((query) => loadPages({ status: shelf, ...query })));
-    return { pauses: parts.flatMap(({ pauses }) => pauses), more: parts.some(({ more }) => more) };
+    const { shelf, filters } = place;
+    const wanted = shelf === "open" ? WAITING : [{ query: {} }];
+    const [counts, ...found] = await Promise.all([
+      shelf === "open" && api.get("api/pauses/counts", filters),
+      ...wanted.map(({ query }, n) => loadPages({ status: shelf, ...filters, ...query }, pages[n])),
+    ]);
+    return wanted.map(({ title, count }, n) => ({ title, count: counts[count], ...found[n] }));
   }
 
-  /** Every page that is shown is read again, so that a pause that closed leaves the list wherever it was. */
-  async function loadPages(query) {
-    const pauses = [];
-    let cursor;
-    for (let page = 0; page < pages && cursor !== null; page++) {
-      const found = await api.get("api/pauses", { ...query, cursor });
-      pauses.push(...found.pauses);
-      cursor = found.next;
-    }
-    return { pauses, more: cursor !== null };
+  function draw(loaded = sections) {
+    sections = loaded;
+    hold(sections.flatMap(section));
+    const filtered = Object.values(place.filters).some(Boolean);
+    const words = filtered ? ["Nothing matches", "Try fewer words, or another list."] : SHELVES[place.shelf].empty;
+    const empty = sections.length > 0 && !list.firstChild;
+    holdFooter(empty ? [{ key: words[0], build: () => blank("inbox", ...words) }] : []);
   }
 
-  function draw({ pauses, more }) {
-    const mine = pauses.filter((pause) => waitsFor(pause, user));
-    const others = pauses.filter((pause) => !waitsFor(pause, user));
-    hold(
-      shelf === "open" ? [...group("Waiting for you", mine), ...group("Waiting for others", others)] : pauses.map(item),
-    );
-    const older = { key: "older", build: () => button(".quiet", () => refresh(pages++), "Show older") };
-    const empty = { key: shelf, build: () => blank("inbox", ...SHELVES[shelf].empty) };
-    holdFooter(more ? [older] : pauses.length ? [] : [empty]);
+  function section({ title, count, pauses, more }, n) {
+    if (!pauses.length) return [];
+    const older = () => refresh(pages[n]++);
+    const heading = () => h("li.heading", h("h2", title, " ", h("span", count.toLocaleString())));
+    const responses = [...Map.groupBy(pauses, ({ id, messageId }) => (title && messageId) || id).values()];
+    return [
+      title && { key: title, version: count, build: heading },
+      ...responses.flatMap((each) => response(each, n, more && each === responses.at(-1))),
+      more && { key: `older ${n}`, build: () => h("li.more", button(".quiet", older, "Show older")) },
+    ].filter(Boolean);
   }
 
-  function group(title, pauses) {
-    return pauses.length ? [{ key: title, build: () => h("li.group", h("h2", title)) }, ...pauses.map(item)] : [];
+  /** `cut` says that the page ends here, so the response may have more calls than these. */
+  function response(pauses, n, cut) {
+    const approvals = approvalsIn(pauses);
+    if (approvals.length < 2) return pauses.map((pause) => item(pause, false));
+    const current = place.group && pauses.some(({ id }) => id === place.id);
+    const open = () => (location.hash = addressOf({ ...place, id: approvals[0].id, group: true }));
+    const words = `${approvals.length}${cut ? "+" : ""} calls in one response`;
+    const attributes = { type: "button", onclick: open, "aria-current": current && "page" };
+    const build = () =>
+      h("li.response", h("button.quiet", attributes, icon("table"), words, h("span", "Review together")));
+    const head = { key: `${n}/${pauses[0].messageId}`, version: `${words}${current}${approvals[0].id}`, build };
+    return [head, ...pauses.map((pause) => item(pause, true))];
   }
 
-  function item(pause) {
-    const current = pause.id === selected;
-    const version = stringify([shelf, current, pause.status, pause.decisions.length]);
-    const attributes = { href: inboxLink(shelf, pause.id), "aria-current": current && "page" };
-    return { key: pause.id, version, build: () => h("li", h("a", attributes, row(pause, user))) };
+  function item(pause, grouped) {
+    const current = pause.id === place.id && !place.group;
+    const version = stringify([current, grouped, pause.status, pause.decisions.length, pause.approvers]);
+    const attributes = { href: addressOf({ ...place, id: pause.id, group: false }), "aria-current": current && "page" };
+    return {
+      key: pause.id,
+      version,
+      build: () => h(grouped ? "li.grouped" : "li", h("a", attributes, row(pause))),
+    };
   }
 
-  const refresh = latest(load, draw, (error) =>
-    holdFooter([{ key: error.message, build: () => problem(error, () => refresh()) }]),
-  );
-
-  function show(name, id) {
-    if (name !== shelf) {
-      pages = 1;
-      hold([]);
-    }
-    [shelf, selected] = [name, id];
-    return refresh();
+  function fail(error) {
+    // The agent's name is wrong, or only half typed.
+    if (error.code === "not_found") draw([{ pauses: [] }]);
+    else holdFooter([{ key: error.message, build: () => problem(error, refresh) }]);
   }
 
-  /** Closed pauses change little and may be very many, so they are read only when asked for. */
-  const watch = () => shelf !== "closed" && refresh();
+  const refresh = latest(load, draw, fail);
 
-  return { element: fill(h("div.scroll"), list, footer), show, refresh, watch };
+  function show(next) {
+    const moved = next.shelf !== place.shelf || !same(next.filters, place.filters);
+    place = next;
+    if (moved) [pages, sections] = [[1, 1], []];
+    draw();
+    list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+    return moved ? refresh() : undefined;
+  }
+
+  /** The listed pause that is `step` rows from the open one, or the first if none is open. */
+  function neighbour(step) {
+    const pauses = sections.flatMap((each) => each.pauses);
+    const at = pauses.findIndex(({ id }) => id === place.id);
+    return pauses[at < 0 ? 0 : at + step];
+  }
+
+  /** The pauses that wait for the person, starting after `id` and going round. */
+  function queueAfter(id) {
+    const mine = place.shelf === "open" ? (sections[0]?.pauses ?? []) : [];
+    const at = mine.findIndex((pause) => pause.id === id);
+    return [...mine.slice(at + 1), ...mine.slice(0, Math.max(at, 0))];
+  }
+
+  return { element: h("div.scroll", list, footer), show, refresh, neighbour, queueAfter };
 }
 
-function row(pause, user) {
+/** Every page that is shown is read again, so that a pause that closed leaves the list wherever it was. */
+async function loadPages(query, pages) {
+  const pauses = [];
+  let cursor;
+  for (let page = 0; page < pages && cursor !== null; page++) {
+    const found = await api.get("api/pauses", { ...query, cursor });
+    pauses.push(...found.pauses);
+    cursor = found.next;
+  }
+  return { pauses, more: cursor !== null };
+}
+
+function row(pause) {
   const open = pause.status === "open";
-  const progress = pause.quorum > 1 ? `${pause.decisions.length} of ${pause.quorum} approvals` : null;
-  const awaited = pause.approvers.length > 0 && !waitsFor(pause, user) && ["needs ", roles(pause)];
+  const awaited = pause.approvers.length > 0 && !pause.waitsForMe && ["needs ", roles(pause.approvers)];
+  const origin = [person(pause.owner, pause.ownerName), ` · ${pause.agent} · `, ago(pause.closedAt ?? pause.createdAt)];
   return [
     h(
       "span.line",
       h("code.title", exactly(pause.tool)),
-      open ? pause.expiresAt && timeLeft(pause.expiresAt) : chip(pause.status),
+      open ? pause.expiresAt && timeLeft(pause.expiresAt) : chip(statusOf(pause)),
     ),
-    summary(
-      pause.kind === "user_feedback" ? pause.arguments.questions[0].question : (pause.editedArgs ?? pause.arguments),
-    ),
-    h(
-      "span.line.muted",
-      h("span.title", exactly(pause.owner), ` · ${pause.agent} · `, ago(pause.createdAt)),
-      open && h("span", progress ?? awaited),
-    ),
+    gist(pause),
+    h("span.line.muted", h("span.title", origin), open && h("span", standing(pause) ?? awaited)),
   ];
 }

@@ -20,10 +20,15 @@ export function setServerTime(date) {
 }
 
 export const dateTime = (at) => new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
-export const clockTime = (at) => h("time", { datetime: at, title: at }, new Date(at).toLocaleTimeString());
 export const day = (at) => new Date(at).toLocaleDateString([], { dateStyle: "full" });
 export const ago = (at) => ticking("ago", at);
 export const timeLeft = (at) => ticking("left", at);
+
+/** The time alone if it falls on the same day as `beside`, and otherwise with its date. */
+export function moment(at, beside = Date.now() + skew) {
+  const text = day(at) === day(beside) ? new Date(at).toLocaleTimeString() : dateTime(at);
+  return h("time", { datetime: at, title: at }, text);
+}
 
 export function keepTime() {
   setInterval(() => document.querySelectorAll("time[data-counts]").forEach(tick), 1000);
@@ -46,7 +51,9 @@ function tick(element) {
   return element;
 }
 
-function duration(seconds, precision) {
+/** Such as "3 h 59 min". `precision` is the number of units. */
+export function duration(seconds, precision = 2) {
+  if (seconds < 1) return "under 1 s";
   const first = UNITS.findIndex(([, size]) => seconds >= size);
   const parts = [];
   for (const [unit, size] of UNITS.slice(first, first + precision)) {

@@ -1,59 +1,75 @@
 // An open pause, in the chat or the inbox.
 
+import { attempts } from "../forms/attempt.js";
 import { button, fill, h } from "../lib/dom.js";
+import { keepFields, writeDraft } from "../lib/drafts.js";
+import { stringify } from "../lib/json.js";
+import { settle } from "../lib/slips.js";
 import { timeLeft } from "../lib/time.js";
 import { icon } from "../ui/icons.js";
 import { note } from "../ui/notice.js";
+import { roles } from "../ui/people.js";
 import { steps } from "../ui/steps.js";
-import { escapeHidden, exactly, joined } from "../ui/text.js";
-import { argumentsOf } from "../ui/value.js";
-import { attempts } from "./attempt.js";
+import { escapeHidden, exactly } from "../ui/text.js";
 import { KINDS } from "./kinds.js";
+import { progress } from "./progress.js";
+import { reportNotTaken } from "./receipts.js";
+import { isTooLate } from "./requests.js";
+import { asked, claims, withDetails } from "./subject.js";
 
-export function waitsFor(pause, user) {
-  // The thread route does not say: its caller is the owner, who decides unless there are approvers.
-  const mayDecide = pause.mayDecide ?? pause.approvers.length === 0;
-  return mayDecide && !pause.decisions.some(({ by }) => by === user.id);
-}
-
-export const roles = (pause) =>
-  joined(
-    pause.approvers.map((role) => h("strong", exactly(role))),
-    " or ",
-  );
-
-/** `answer` sends a resume entry's `{status, payload}`. `fail`, where given, reports an external tool's error. */
-export function card(first, { user, answer, fail }) {
+/**
+ * `answer` sends a resume entry's `{status, payload}`, and `refresh` reads the pause again.
+ * `fail`, where given, reports an external tool's error.
+ */
+export function card(first, { user, answer, refresh, fail }) {
   const { title, body } = KINDS[first.kind];
   const element = h("section.card.open", { tabindex: -1, "aria-label": `${title}: ${escapeHidden(first.tool)}` });
-  const { attempt, refusal } = attempts(element);
-  const cancel = () => button(".quiet", () => attempt(() => answer({ status: "cancelled" })), "Cancel request");
+  const { attempt, refusal } = attempts(element, (error) => reportNotTaken([first], error));
+
+  async function send(entry) {
+    try {
+      await answer(entry);
+      writeDraft(first.id, null);
+    } catch (error) {
+      if (!isTooLate(error)) throw error;
+      reportNotTaken([first], error);
+    }
+    await refresh();
+  }
+
+  const cancel = () => button(".quiet", () => attempt(() => send({ status: "cancelled" })), "Cancel request");
   const actions = {
-    send: (payload) => attempt(() => answer({ status: "resolved", payload: payload() })),
+    send: (payload) => attempt(() => send({ status: "resolved", payload: payload() })),
     fail: fail && ((error) => attempt(() => fail(error))),
     cancel: cancel(),
   };
-  const progress = h("div.stack");
+  const history = h("div.stack");
   const main = h("div.stack");
-  let mine;
-  let decisions;
+  let [wasMine, standing] = [];
 
-  /** What was typed is kept: the form is drawn again only when the pause stops waiting for this person. */
+  /** What was typed is kept: the form is drawn again only when the pause stops or starts waiting for this person. */
   function update(pause) {
-    if (decisions === pause.decisions.length) return;
-    decisions = pause.decisions.length;
-    fill(progress, pause.quorum > 1 && quorum(pause), steps(pause));
-    if (mine === waitsFor(pause, user)) return;
-    mine = waitsFor(pause, user);
-    if (main.contains(document.activeElement)) element.focus();
-    fill(main, mine ? body(pause, actions) : waiting(pause, user, cancel()));
+    const mine = pause.waitsForMe;
+    const now = stringify([mine, pause.decisions.length, pause.stage, pause.escalated]);
+    if (now === standing) return;
+    standing = now;
+    fill(history, progress(pause), steps(pause));
+    if (!(mine && wasMine)) {
+      if (main.contains(document.activeElement)) element.focus();
+      const form = h("div.stack", mine ? body(pause, actions) : waiting(pause, user, cancel()));
+      fill(main, form);
+      if (mine) keepFields(pause.id, form);
+    }
+    wasMine = mine;
+    settle(element);
   }
 
-  update(first);
   // A choice's message only repeats its questions.
   const message = first.kind !== "user_feedback" && first.message && h("p.message", exactly(first.message));
   const deadline = first.expiresAt && h("span.deadline", icon("clock"), timeLeft(first.expiresAt));
-  fill(element, cardHeader(first, "pause", "waiting", deadline), h("div.card-body", message, progress, main, refusal));
+  const content = h("div.card-body", message, claims(first), history, main, refusal);
+  fill(element, cardHeader(first, "pause", "waiting", deadline), content);
+  update(first);
   return { element, update };
 }
 
@@ -67,22 +83,19 @@ export function cardHeader(pause, symbol, tone, aside) {
   );
 }
 
-function quorum({ decisions, quorum: needed }) {
-  return h(
-    "p.quorum",
-    h("progress", { value: decisions.length, max: needed, "aria-hidden": "true" }),
-    `${decisions.length} of ${needed} approvals`,
-  );
-}
-
 function waiting(pause, user, cancel) {
-  const owned = pause.owner === user.id;
-  const who = owned
-    ? "Waiting for someone else with the role "
-    : "You approved. Waiting for someone else with the role ";
+  const approved = pause.decisions.some(({ by }) => by === user.id);
+  const who = pause.approvers.length ? ["someone else with the role ", roles(pause.approvers)] : "whoever asked";
   return [
-    argumentsOf(pause.arguments),
-    note("waiting", "person", who, roles(pause), ". This page updates when they decide."),
-    owned && h("div.actions", cancel),
+    withDetails(pause, asked(pause)),
+    note(
+      "waiting",
+      "person",
+      approved && "You approved. ",
+      "Waiting for ",
+      who,
+      ". This page updates when they decide.",
+    ),
+    pause.owner === user.id && h("div.actions", cancel),
   ];
 }

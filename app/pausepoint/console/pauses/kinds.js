@@ -1,11 +1,14 @@
 // What each kind of pause asks, and the answer that it sends. `send` takes a function that makes the payload.
 
-import { button, form, h, newId } from "../lib/dom.js";
+import { FieldError, labelled } from "../forms/field.js";
+import { fields } from "../forms/schema.js";
+import { granting } from "../grants/form.js";
+import { button, deliberateForm, form, h, newId } from "../lib/dom.js";
 import { icon } from "../ui/icons.js";
 import { exactly } from "../ui/text.js";
 import { argumentsOf } from "../ui/value.js";
-import { FieldError, fields, labelled } from "./fields.js";
 import { editing, rejecting, review } from "./review.js";
+import { withDetails } from "./subject.js";
 import { turn } from "./turn.js";
 
 export const KINDS = {
@@ -16,11 +19,13 @@ export const KINDS = {
   external: { title: "External tool", body: external },
 };
 
-function confirmation({ arguments: original, responseSchema: schema }, { send }) {
+function confirmation(pause, { send }) {
+  const { arguments: original, responseSchema: schema } = pause;
   // The server leaves it out where it would refuse an edit.
   const editable = schema?.properties?.editedArgs;
   const editor = editable && fields(editable, schema, original);
   return review({
+    pause,
     shown: argumentsOf(original),
     approve: () => send(() => ({ approved: true })),
     detours: [
@@ -32,24 +37,25 @@ function confirmation({ arguments: original, responseSchema: schema }, { send })
           answer: (editedArgs, remarks) => ({ approved: true, editedArgs, ...remarks }),
         }),
       rejecting({ send, answer: (note) => ({ approved: false, note }) }),
+      pause.mayGrant && granting({ pause, send, answer: (grant) => ({ approved: true, grant }) }),
     ],
   });
 }
 
-function userInput({ arguments: given, responseSchema: schema }, { send, cancel }) {
+function userInput(pause, { send, cancel }) {
+  const { arguments: given, responseSchema: schema } = pause;
   const { element, read } = fields(schema, schema);
-  return [Object.keys(given).length > 0 && argumentsOf(given), submitting("Submit", () => send(read), cancel, element)];
+  return [
+    Object.keys(given).length > 0 && withDetails(pause, argumentsOf(given)),
+    deliberateForm(".stack", () => send(read), element, submitButton("Submit", cancel)),
+  ];
 }
 
 function choice({ arguments: { questions } }, { send, cancel }) {
   const asked = questions.map(question);
   const payload = () => ({ selections: Object.fromEntries(asked.map(({ read }) => read())) });
-  return submitting(
-    "Submit",
-    () => send(payload),
-    cancel,
-    asked.map(({ element }) => element),
-  );
+  const elements = asked.map(({ element }) => element);
+  return form(".stack", () => send(payload), elements, submitButton("Submit", cancel));
 }
 
 function question({ question: text, header, options, multi_select: several }) {
@@ -76,9 +82,10 @@ function external({ arguments: given }, { send, cancel, fail }) {
     "This tool runs outside the server. Enter what it gave back, as text or JSON.",
   );
   const failure = fail && button(".when-alone", () => fail(result.value || "The tool failed."), "Report as an error");
-  return [argumentsOf(given), submitting("Send result", () => send(() => result.value), [failure, cancel], field)];
+  const submit = () => send(() => result.value);
+  return [argumentsOf(given), form(".stack", submit, field, submitButton("Send result", failure, cancel))];
 }
 
-function submitting(label, submit, others, content) {
-  return form(".stack", submit, content, h("div.actions", h("button.primary", icon("check"), label), others));
+function submitButton(label, ...others) {
+  return h("div.actions", h("button.primary", icon("check"), label), others);
 }

@@ -1,33 +1,44 @@
 // Approving, editing and rejecting, which a confirmation and a turn have in common.
 
-import { button, fill, form, h } from "../lib/dom.js";
+import { FieldError, labelled, noteInput } from "../forms/field.js";
+import { button, deliberateForm, fill, form, h } from "../lib/dom.js";
+import { readDraft, writeDraft } from "../lib/drafts.js";
 import { same } from "../lib/json.js";
 import { icon } from "../ui/icons.js";
 import { diff } from "../ui/value.js";
-import { FieldError, labelled } from "./fields.js";
+import { withDetails } from "./subject.js";
 
-const MAX_NOTE_CHARACTERS = 10000;
+const CHORD = { "aria-keyshortcuts": "Control+Enter Meta+Enter" };
 
 /**
- * `shown` stays in view, except while it is edited. Each of `detours` is `{label, panel(back)}`: a button beside
- * Approve that opens a form of its own. Panels are kept, so going back loses nothing.
+ * `shown` stays in view, except while it is edited. Each of `detours` is `{label, symbol, key?, panel(back)}`: a button
+ * beside Approve that opens a form of its own. Panels are kept, so going back loses nothing.
  */
-export function review({ shown, approve, detours }) {
-  // The second half of a double click lands on whichever card has taken this one's place.
-  const approveOnce = (click) => click.detail < 2 && approve();
-  const actions = h("div.actions", button(".primary", approveOnce, icon("check"), "Approve"));
-  const panels = detours.filter(Boolean).map(({ label, symbol, replacesShown, panel }) => {
-    const toggle = (open) => {
+export function review({ pause, shown, approve, detours }) {
+  const actions = h(
+    "div.actions",
+    h("button.primary", { type: "button", onclick: approve, ...CHORD }, icon("check"), "Approve"),
+  );
+  const panels = detours.filter(Boolean).map(({ label, symbol, key, replacesShown, panel, opened }) => {
+    const display = (open) => {
       [element.hidden, actions.hidden, shown.hidden] = [!open, open, open && Boolean(replacesShown)];
-      (open ? element.querySelector("input, textarea, select") : opener).focus();
+      if (open) opened?.();
     };
-    const opener = actions.appendChild(button("", () => toggle(true), icon(symbol), label));
+    const toggle = (open) => {
+      display(open);
+      writeDraft(pause.id, { ...readDraft(pause.id), panel: open ? label : null });
+      (open ? element.querySelector("input, textarea, select") : opener).focus();
+      if (open) element.scrollIntoView({ block: "nearest" });
+    };
+    const attributes = { type: "button", onclick: () => toggle(true), "aria-keyshortcuts": key };
+    const opener = actions.appendChild(h("button", attributes, icon(symbol), label));
     const element = panel(button(".quiet", () => toggle(false), "Back"));
     element.hidden = true;
     element.addEventListener("keydown", (event) => event.key === "Escape" && toggle(false));
+    if (readDraft(pause.id)?.panel === label) display(true);
     return element;
   });
-  return [shown, actions, panels];
+  return [withDetails(pause, shown), actions, panels];
 }
 
 /** `editor` is `{element, read}`; `answer(edited, remarks)` makes the payload. */
@@ -57,7 +68,7 @@ export function editing({ send, original, editor, answer }) {
   editor.element.addEventListener("input", showChanges);
   showChanges();
   const panel = (back) =>
-    form(
+    deliberateForm(
       ".stack",
       () => send(payload),
       editor.element,
@@ -66,7 +77,7 @@ export function editing({ send, original, editor, answer }) {
       h("label.option.bare", changesIntent, "This changes what the agent set out to do"),
       h("div.actions", h("button.primary", icon("check"), "Approve with edits"), back),
     );
-  return { label: "Edit", symbol: "edit", replacesShown: true, panel };
+  return { label: "Edit", symbol: "edit", key: "E", replacesShown: true, panel };
 }
 
 export function rejecting({ send, answer }) {
@@ -76,11 +87,7 @@ export function rejecting({ send, answer }) {
       ".stack",
       () => send(() => answer(note.value.trim() || undefined)),
       labelled("Note", note, "Optional. The agent reads it, and it goes on the record."),
-      h("div.actions", h("button.danger", icon("cross"), "Reject"), back),
+      h("div.actions", h("button.danger", CHORD, icon("cross"), "Reject"), back),
     );
-  return { label: "Reject", symbol: "cross", panel };
-}
-
-export function noteInput() {
-  return h("textarea", { rows: 2, maxlength: MAX_NOTE_CHARACTERS });
+  return { label: "Reject", symbol: "cross", key: "R", panel };
 }

@@ -1,17 +1,21 @@
 // An AG2 turn. Its message is text, one call as `{tool, arguments}`, or a list of calls.
 
+import { FieldError, labelled } from "../forms/field.js";
+import { fields } from "../forms/schema.js";
 import { form, h } from "../lib/dom.js";
 import { isNumber, isObject, stringify } from "../lib/json.js";
 import { argumentsOf } from "../ui/value.js";
-import { FieldError, fields, labelled } from "./fields.js";
 import { editing, rejecting, review } from "./review.js";
 
-export function turn({ arguments: { message }, quorum }, { send }) {
+export function turn(pause, { send }) {
+  const { message } = pause.arguments;
+  const editable = pause.quorum === 1 && !(pause.stages?.length > 1);
   return review({
+    pause,
     shown: argumentsOf(message),
     approve: () => send(() => ({ reply: "", decision: "approve" })),
     detours: [
-      quorum === 1 && overriding(message, send),
+      editable && overriding(message, send),
       rejecting({ send, answer: (note) => ({ reply: "", decision: "reject", note }) }),
       replying(send),
     ],
@@ -36,7 +40,7 @@ function schemaLike(values) {
 }
 
 function replying(send) {
-  const reply = h("textarea", { rows: 2, required: true });
+  const reply = h("textarea", { rows: 2, required: true, name: "reply" });
   const payload = () => {
     // An empty reply would approve.
     if (!reply.value.trim()) throw new FieldError("Write a reply, or go back to approve.", reply);

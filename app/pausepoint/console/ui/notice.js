@@ -6,7 +6,8 @@ import { prose } from "./text.js";
 
 export function problem({ code, message }, retry) {
   const text = h("div", prose(message), typeof code === "string" && h("code", code));
-  return h("div.notice.bad", { role: "alert" }, icon("alert"), text, retry && button(".small", retry, "Try again"));
+  const again = retry && button(".small", () => retry(), "Try again");
+  return h("div.notice.bad", { role: "alert" }, icon("alert"), text, again);
 }
 
 export function note(tone, symbol, ...content) {

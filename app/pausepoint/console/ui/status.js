@@ -14,13 +14,26 @@ const STATUSES = {
   declined: ["Rejected", "bad"],
   rejected: ["Rejected", "bad"],
   answered: ["Answered", "good"],
+  replied: ["Replied", "plain"],
+  allowed: ["Allowed", "good"],
+  denied: ["Denied", "bad"],
+  granted: ["Granted", "good"],
   cancelled: ["Cancelled", "plain"],
   expired: ["Expired", "plain"],
   unasked: ["Needed nobody", "plain"],
   finished: ["Finished", "plain"],
   unfinished: ["No result", "plain"],
 };
+const SYMBOLS = { good: "check", bad: "cross", waiting: "alert", active: "clock", plain: "cross" };
 
 export const statusLabel = (status) => STATUSES[status]?.[0] ?? status;
 export const statusTone = (status) => STATUSES[status]?.[1] ?? "plain";
+export const statusSymbol = (status) => (status === "replied" ? "chat" : SYMBOLS[statusTone(status)]);
 export const chip = (status) => h(`span.chip.${statusTone(status)}`, statusLabel(status));
+export const isUnfinished = (status) => ["open", "claimed", "running"].includes(status);
+
+/** What became of a pause. A turn "succeeds" once its answer is handed over, even an answer that rejects it. */
+export function statusOf({ kind, status, decisions }) {
+  const verdict = kind === "turn" && status !== "open" && decisions.at(-1)?.verdict;
+  return { reject: "rejected", dialogue: "replied" }[verdict] ?? status;
+}

@@ -1,8 +1,10 @@
 // Who did what to a call: its decisions, and what was found out about it afterwards.
 
 import { h } from "../lib/dom.js";
-import { clockTime } from "../lib/time.js";
+import { own } from "../lib/json.js";
+import { moment } from "../lib/time.js";
 import { icon } from "./icons.js";
+import { person } from "./people.js";
 import { exactly, prose } from "./text.js";
 import { diff } from "./value.js";
 
@@ -14,38 +16,62 @@ const VERDICTS = {
   dialogue: ["replied", "chat", "plain"],
   cancel: ["cancelled", "cross", "plain"],
 };
+const CANCEL_REASONS = {
+  cancelled: "",
+  expired: "Nobody answered in time.",
+  superseded: "A new message took its place.",
+  tool_changed: "The tool was changed or removed while the call waited.",
+  thread_deleted: "Its thread was deleted.",
+  stale: "The facts changed while it waited, so it did not run.",
+  unchecked: "Its policy could not be checked again, so it did not run.",
+  halted: "It was halted before it started.",
+};
 
-/** `call` is a pause or a record; `edited` is its arguments after an edit. */
-export function steps(call, edited) {
+/** `call` is a pause or a record; `edited` is its arguments after an edit. Times on the day of `beside` have no date. */
+export function steps(call, edited, beside) {
   const all = [
-    ...call.decisions.map((each) =>
-      decision(each, each.verdict === "override" && edited && diff(call.arguments, edited)),
-    ),
+    ...decisionsOf(call).map((each) => decision(each, edited && diff(call.arguments, edited))),
     ...(call.findings ?? []).map(finding),
   ];
-  return all.length > 0 && h("ol.steps", { "aria-label": "Decisions" }, all);
+  const row = ({ by, name, otherwise, symbol, tone, words, at, note, changes }) => {
+    const who = h("strong", by == null ? otherwise : person(by, name ?? own(call.names, by)));
+    return h(
+      "li",
+      h(`span.badge.${tone}`, icon(symbol)),
+      h("div", h("p", h("span", who, words), at && moment(at, beside)), changes, note && h("blockquote", prose(note))),
+    );
+  };
+  return all.length > 0 && h("ol.steps", { "aria-label": "Decisions" }, all.map(row));
 }
 
-function decision({ by, verdict, note, at, tags, intentPreserved }, changes) {
-  const [words, symbol, tone] = VERDICTS[verdict] ?? [verdict, "person", "plain"];
-  const labels = [...(intentPreserved === false ? ["changes the intent"] : []), ...(tags ?? [])];
-  const line = [who(by, "The server"), ` ${words} `, labels.map((label) => h("span.chip.plain", exactly(label)))];
-  return step(symbol, tone, line, at, note, changes);
+/** A record has its cancellation among its decisions, and a pause has it apart. */
+function decisionsOf({ decisions, cancelReason, cancelledBy, closedAt, owner, ownerName }) {
+  if (!cancelReason) return decisions;
+  const name = cancelledBy === owner ? ownerName : undefined;
+  const cancellation = { verdict: "cancel", by: cancelledBy, name, at: closedAt, note: cancelReason };
+  return [...decisions.filter(({ verdict }) => verdict !== "cancel"), cancellation];
 }
 
-function finding({ by, outcome, at, note, detail }) {
-  const line = [who(by, "The tool"), by ? ` checked: it ${outcome}` : ` reported late: it ${outcome}`];
-  return step("shield", outcome === "succeeded" ? "good" : "bad", line, at, note ?? detail);
+function decision({ verdict, note, tags, intentPreserved, grantId, by, name, at }, changes) {
+  const [verb, symbol, tone] = VERDICTS[verdict] ?? [verdict, "person", "plain"];
+  const labels = [
+    intentPreserved === false && "changes the intent",
+    grantId && "and allowed the like",
+    ...(tags ?? []),
+  ];
+  return {
+    ...{ by, name, at, symbol, tone, otherwise: "The server" },
+    words: [` ${verb} `, labels.filter(Boolean).map((label) => h("span.chip.plain", exactly(label)))],
+    note: verdict === "cancel" ? (own(CANCEL_REASONS, note) ?? note) : note,
+    changes: verdict === "override" && changes,
+  };
 }
 
-function who(by, otherwise) {
-  return h("strong", by == null ? otherwise : exactly(by));
-}
-
-function step(symbol, tone, line, at, note, changes) {
-  return h(
-    "li",
-    h(`span.badge.${tone}`, icon(symbol)),
-    h("div", h("p", h("span", line), clockTime(at)), changes, note && h("blockquote", prose(note))),
-  );
+function finding({ by, name, outcome, at, note, detail }) {
+  return {
+    ...{ by, name, at, symbol: "shield", otherwise: "The tool" },
+    tone: outcome === "succeeded" ? "good" : "bad",
+    words: by ? ` checked: it ${outcome}` : ` reported late: it ${outcome}`,
+    note: note ?? detail,
+  };
 }

@@ -12,11 +12,10 @@ export function value(item) {
   if (typeof item === "string") {
     return h("span.string", LIKE_A_LITERAL.test(item) ? ['"', exactly(item), '"'] : exactly(item));
   }
-  if (Array.isArray(item) && item.length)
-    return h(
-      "ol.items",
-      item.map((each) => h("li", value(each))),
-    );
+  if (Array.isArray(item) && item.length) {
+    const entry = (each) => h("li", value(each));
+    return h("ol.items", item.map(entry));
+  }
   if (isObject(item) && Object.keys(item).length) {
     const row = ([key, each]) => h("div", h("dt", exactly(key)), h("dd", value(each)));
     return h("dl.pairs", Object.entries(item).map(row));

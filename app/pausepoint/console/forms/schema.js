@@ -1,38 +1,28 @@
 // Inputs made from a JSON Schema. They check only that a value can be read; the server validates it.
 
-import { h, newId } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { isNumber, isObject, own, parse, same, stringify, tryParse } from "../lib/json.js";
 import { escapeHidden, exactly, hasHidden } from "../ui/text.js";
+import { FieldError, labelled } from "./field.js";
 
 // A schema may refer to itself.
 const DEEPEST_GROUP = 4;
 
-export class FieldError extends Error {
-  constructor(message, control) {
-    super(message);
-    this.control = control;
-  }
-}
-
-/** `{element, read}` for a whole schema. `initial` is the value being edited, if there is one. */
+/**
+ * `{element, read}` for a whole schema. `initial` is the value being edited, if there is one.
+ * Each control is named by its path, such as "address.city", which is how the server names a value that it refuses.
+ */
 export function fields(schema, root, initial) {
   const resolved = resolve(schema, root);
-  const place = { root, depth: 0, required: true, initial };
+  const place = { root, path: [], required: true, initial };
   return resolved.properties || isObject(initial) ? group(resolved, place) : field("Answer", resolved, place);
 }
 
-export function labelled(label, control, ...hints) {
-  control.id = newId("field");
-  const given = hints.filter(Boolean);
-  const hint = given.length > 0 && h("p.hint", { id: `${control.id}_hint` }, given.join(" "));
-  if (hint) control.setAttribute("aria-describedby", hint.id);
-  return h("div.field", h("label", { for: control.id }, label), control, hint);
-}
-
-function group(schema, { root, depth, initial }) {
+function group(schema, { root, path, initial }) {
   const names = new Set([...Object.keys(schema.properties ?? {}), ...Object.keys(initial ?? {})]);
   const members = [...names].map((name) => {
-    const place = { root, depth: depth + 1, required: schema.required?.includes(name), initial: own(initial, name) };
+    const required = schema.required?.includes(name);
+    const place = { root, path: [...path, name], required, initial: own(initial, name) };
     return [name, field(name, resolve(own(schema.properties, name), root), place)];
   });
   return {
@@ -45,14 +35,14 @@ function group(schema, { root, depth, initial }) {
 }
 
 function field(name, schema, place) {
-  const { required, initial, depth } = place;
-  if (schema.properties && depth < DEEPEST_GROUP && (initial === undefined ? required : isObject(initial))) {
+  const { required, initial, path } = place;
+  if (schema.properties && path.length < DEEPEST_GROUP && (initial === undefined ? required : isObject(initial))) {
     const { element, read } = group(schema, place);
     return { element: h("fieldset.group", h("legend", exactly(name)), element), read };
   }
   const shown = initial === undefined ? schema.default : initial;
-  const { control, decode, hint } = inputFor(schema, shown);
-  control.required = Boolean(required);
+  const { control, decode, hint } = inputFor(schema, shown, initial !== undefined);
+  Object.assign(control, { required: Boolean(required), name: path.join(".") });
   const untouched = control.value;
 
   function read() {
@@ -78,13 +68,13 @@ function emptied(schema, required, shown) {
   return schema.default;
 }
 
-function inputFor(schema, shown) {
+function inputFor(schema, shown, editing) {
   const absent = shown == null;
   const options = schema.enum ?? (schema.type === "boolean" ? [true, false] : "const" in schema && [schema.const]);
   if (options && (absent || options.some((option) => same(option, shown)))) return choice(options, shown);
   if (["number", "integer"].includes(schema.type) && (absent || isNumber(shown))) return number(schema, shown);
   if (schema.type === "string" && (absent || (typeof shown === "string" && !hasHidden(shown))))
-    return text(schema, shown);
+    return text(schema, shown, editing);
   return json(shown);
 }
 
@@ -112,25 +102,30 @@ function number(schema, shown) {
   return { control, decode, hint: hint.join(" ") };
 }
 
-function text(schema, shown) {
+function text(schema, shown, editing) {
   const plain = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
-  let control;
-  if (schema.format === "password") control = h("input", { ...plain, type: "password" });
-  else if (shown?.length > 40 || shown?.includes("\n")) control = h("textarea", { rows: 3 }, shown);
-  else control = h("input", { ...plain, value: shown, type: schema.format === "date" ? "date" : "text" });
-  const hint = schema.format === "password" ? "Never stored or shown." : schema.format && `Format: ${schema.format}.`;
-  return { control, decode: (typed) => typed, hint };
+  const asTyped = (typed) => typed;
+  if (schema.format === "password") {
+    return { control: h("input", { ...plain, type: "password" }), decode: asTyped, hint: "Never stored or shown." };
+  }
+  if (schema.format === "date") return { control: h("input", { type: "date", value: shown }), decode: asTyped };
+  // Always a textarea, since an input would drop the line breaks of pasted text. It grows with what it holds.
+  const long = shown?.length > 40 || shown?.includes("\n");
+  const control = h(long ? "textarea.growing.wide" : "textarea.growing", { ...plain, rows: long ? 3 : 1 }, shown);
+  // An edit shows a last line break in its changes. A form shows none, and there it is only a habitual Enter.
+  const decode = editing ? asTyped : (typed) => typed.replace(/(?<!\n)\n+$/, "");
+  return { control, decode, hint: schema.format && `Format: ${schema.format}.` };
 }
 
 function json(shown) {
   const written = escapeHidden(stringify(shown, 2) ?? "");
   const rows = Math.min(written.split("\n").length + 1, 12);
-  const control = h("textarea.code", { rows, spellcheck: "false", autocapitalize: "off" }, written);
+  const control = h("textarea.code.wide", { rows, spellcheck: "false", autocapitalize: "off" }, written);
   const decode = (typed) => {
     try {
       return parse(typed);
-    } catch (error) {
-      throw new Error(`must be JSON (${error.message})`);
+    } catch {
+      throw new Error('must be JSON, such as ["a", "b"] or {"size": 2}, with text in double quotes');
     }
   };
   return { control, decode, hint: "As JSON." };

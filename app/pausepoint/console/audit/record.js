@@ -1,0 +1,101 @@
+// One record: a call from its proposal to its outcome, or something that a person did to the agent as a whole.
+
+import { argumentName, coverage, leaves } from "../grants/terms.js";
+import { h } from "../lib/dom.js";
+import { own } from "../lib/json.js";
+import { link } from "../lib/route.js";
+import { dateTime, duration, moment } from "../lib/time.js";
+import { answered, asked, withDetails } from "../pauses/subject.js";
+import { person, roles } from "../ui/people.js";
+import { chip, statusTone } from "../ui/status.js";
+import { steps } from "../ui/steps.js";
+import { exactly, joined, plural, prose } from "../ui/text.js";
+
+const ACTIONS = {
+  grant: ["Grant given", "active"],
+  grant_ended: ["Grant ended", "plain"],
+  halt: ["Halted", "bad"],
+  halt_lifted: ["Halt lifted", "good"],
+  erasure: ["Erasure", "plain"],
+};
+
+/** Times on the day of `beside` are shown without their date. */
+export function record(each, beside) {
+  const { entries, erased, threadId } = each;
+  const { tone, title, chips, body } = each.type === "call" ? call(each, beside) : action(each);
+  const trace = [
+    `${entries.length === 1 ? "Entry" : "Entries"} ${entries.join(", ")}`,
+    threadId && ["thread ", exactly(threadId)],
+    erased > 0 && `${plural(erased, "value")} erased`,
+  ];
+  const address = h(
+    "a",
+    { href: link("audit", each.agent, each.id), title: "A link to this record" },
+    moment(each.at, beside),
+  );
+  const header = h("header", h("h4", h("code", exactly(title))), chips, address);
+  return h(
+    `li.record.is-${tone}`,
+    { tabindex: -1 },
+    h("article.panel", header, body, h("p.hint", joined(trace, " · "))),
+  );
+}
+
+const named = ({ names }, id) => h("strong", person(id, own(names, id)));
+
+function call(each, beside) {
+  const { status, finalOutcome, attempts, memberPath, grant, client, seconds } = each;
+  const origin = [
+    [client ? "Called by " : "Asked by ", named(each, each.owner), client && [" from ", exactly(client)]],
+    memberPath.length > 0 && ["through ", exactly(memberPath.join("/"))],
+    !grant && each.stages.length > 0 && ["needs ", each.stages.map(stage)],
+    grant && ["under a grant from ", named(each, grant.by)],
+    seconds != null && `decided in ${duration(Number(seconds))}`,
+    attempts > 1 && plural(attempts, "attempt"),
+  ];
+  const proposed = each.arguments && asked(each);
+  const labelled = each.edited && each.details == null ? h("div.field", h("p.label", "Proposed"), proposed) : proposed;
+  return {
+    tone: statusTone(status),
+    title: each.tool,
+    chips: [chip(status), finalOutcome && finalOutcome !== status && chip(finalOutcome)],
+    body: [
+      h("p.muted", joined(origin, " · ")),
+      withDetails(each, labelled),
+      each.reason && h("div.field", h("p.label", "The policy's reason"), prose(each.reason)),
+      steps(each, each.edited, beside),
+      each.arguments ? answered(each) : answered({ ...each, kind: "user_input" }),
+    ],
+  };
+}
+
+function stage({ approvers, quorum, escalatedTo }, n) {
+  const escalated = escalatedTo?.length > 0 && [" (escalated to ", roles(escalatedTo), ")"];
+  return [n > 0 && ", then ", quorum > 1 && `${quorum} from `, roles(approvers), escalated];
+}
+
+function action(each) {
+  const { terms, removed, reason, owner } = each;
+  const [label, tone] = ACTIONS[each.type] ?? [each.type, "plain"];
+  return {
+    tone,
+    title: each.tool ?? each.agent,
+    chips: h(`span.chip.${tone}`, label),
+    body: [
+      h("p.muted", "By ", named(each, each.by), owner && [", for ", named(each, owner)]),
+      terms && h("p", coverage(terms.when), limits(terms)),
+      removed && h("p", `Removed ${plural(removed.values, "value")} and ${plural(removed.threads, "thread")}.`),
+      reason && prose(reason),
+    ],
+  };
+}
+
+function limits({ expiresAt, uses, budget }) {
+  const total = ([path, amount]) => [", with ", argumentName(path), ` at most ${amount} in all`];
+  return [
+    `, until ${dateTime(expiresAt)}`,
+    uses != null && `, at most ${plural(uses, "time")}`,
+    leaves(budget ?? {}).map(total),
+    ".",
+  ];
+}

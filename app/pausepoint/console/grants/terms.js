@@ -1,0 +1,35 @@
+// A grant's terms, in words.
+
+import { h } from "../lib/dom.js";
+import { isObject, own } from "../lib/json.js";
+import { exactly, joined } from "../ui/text.js";
+import { value } from "../ui/value.js";
+
+const TESTS = {
+  above: "is above",
+  at_least: "is at least",
+  below: "is below",
+  at_most: "is at most",
+  equals: "is",
+  not_equals: "is not",
+  one_of: "is one of",
+  not_one_of: "is none of",
+};
+
+/** Each value in nested objects, with the keys that lead to it. */
+export function leaves(item, path = []) {
+  return isObject(item) ? Object.entries(item).flatMap(([key, each]) => leaves(each, [...path, key])) : [[path, item]];
+}
+
+export const argumentName = (path) => h("code", exactly(path.join(".")));
+
+/** Which calls a grant covers. */
+export function coverage(when) {
+  const condition = ([path, operand]) => [
+    argumentName(path.slice(0, -1)),
+    ` ${own(TESTS, path.at(-1)) ?? path.at(-1)} `,
+    joined([operand].flat().map(value), ", "),
+  ];
+  const conditions = leaves(when ?? {}).map(condition);
+  return conditions.length ? ["Calls where ", conditions.map((each, n) => [n > 0 && " and ", each])] : "Every call";
+}

@@ -1,0 +1,57 @@
+// The grants that are in force: #/grants.
+
+import * as api from "../lib/api.js";
+import { announce, h } from "../lib/dom.js";
+import { own } from "../lib/json.js";
+import { ago, timeLeft } from "../lib/time.js";
+import { liveList } from "../ui/live-list.js";
+import { blank } from "../ui/notice.js";
+import { person } from "../ui/people.js";
+import { exactly, plural } from "../ui/text.js";
+import { argumentName, coverage, leaves } from "./terms.js";
+
+const INTRODUCTION = "A grant is a standing approval. Calls that it covers run without asking, and each is on record.";
+const HOW = "Where a tool permits it, its card offers “Approve, and allow the like…”.";
+
+export function grantsView({ signal }) {
+  const list = liveList({
+    label: "Grants",
+    signal,
+    load: async () => (await api.get("api/grants")).grants,
+    keyOf: ({ id }) => id,
+    describe,
+    action: { label: "End now", run: end },
+    empty: () => blank("key", "No grants are in force", HOW),
+  });
+  const page = h("div.page", h("div", h("h1", "Grants"), h("p.muted", INTRODUCTION)), list.element);
+  return { element: h("div.scroll", { tabindex: 0 }, page), show() {} };
+}
+
+async function end({ id }) {
+  await api.remove(`api/grants/${encodeURIComponent(id)}`);
+  announce("The grant has ended.");
+}
+
+function describe(grant) {
+  const { uses, usesLeft, budget, budgetLeft } = grant;
+  const share = ([path, total]) => meter(argumentName(path), path.reduce(own, budgetLeft), total);
+  return [
+    h(
+      "p",
+      h("code.name", exactly(grant.tool)),
+      h("span.muted", ` in ${grant.agent}`, grant.member && [" › ", exactly(grant.member)]),
+    ),
+    h("p", coverage(grant.when), ", for ", h("strong", person(grant.owner, grant.ownerName))),
+    h("div.meters", uses != null && meter("Calls", usesLeft, uses), leaves(budget ?? {}).map(share)),
+    h(
+      "p.hint",
+      ["Given by ", person(grant.by, grant.byName), " ", ago(grant.createdAt)],
+      [` · used ${plural(grant.used, "time")} · `, timeLeft(grant.expiresAt)],
+    ),
+  ];
+}
+
+function meter(name, left, total) {
+  const bar = h("progress", { value: String(left), max: String(total), "aria-hidden": "true" });
+  return h("p.quorum", bar, h("span", name, `: ${left} of ${total} left`));
+}

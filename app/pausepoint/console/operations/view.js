@@ -1,0 +1,67 @@
+// What admins can do: #/operations.
+
+import * as api from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { ago } from "../lib/time.js";
+import { decide } from "../pauses/requests.js";
+import { gist } from "../pauses/subject.js";
+import { liveList } from "../ui/live-list.js";
+import { blank } from "../ui/notice.js";
+import { person, roles } from "../ui/people.js";
+import { caption, exactly } from "../ui/text.js";
+import { filterForm, searchBox } from "../forms/filters.js";
+import { halts } from "./halts.js";
+
+const PAUSES_LISTED = 20;
+
+export function operationsView(context) {
+  const page = h("div.page", h("h1", "Operations"));
+  if (context.config.admin) page.append(halts(context), runningThreads(context), openPauses(context));
+  else
+    fill(page, blank("halt", "For admins", "Halts and other people's threads need the admins' role, which you lack."));
+  return { element: h("div.scroll", { tabindex: 0 }, page), show() {} };
+}
+
+function runningThreads({ signal }) {
+  const list = liveList({
+    label: "Running threads",
+    signal,
+    load: async () => (await api.get("api/admin/threads")).threads,
+    keyOf: ({ agent, owner, threadId }) => JSON.stringify([agent, owner, threadId]),
+    describe: ({ agent, owner, ownerName, threadId, title, updatedAt }) => [
+      h("p", h("strong", title ? caption(title) : exactly(threadId))),
+      h("p.hint", person(owner, ownerName), ` · ${agent} · last step `, ago(updatedAt)),
+    ],
+    action: {
+      label: "Cancel the run",
+      run: ({ agent, owner, threadId }) => api.post("api/admin/threads/cancel", { agent, owner, threadId }),
+    },
+    empty: () => h("p.muted", "Nothing is running."),
+  });
+  const effect = "Cancelling stops the run and cancels the thread's open pauses. A function that has started finishes.";
+  return h("section.stack", h("div", h("h2", "Running threads"), h("p.muted", effect)), list.element);
+}
+
+function openPauses({ signal }) {
+  let wanted = {};
+  const list = liveList({
+    label: "Open pauses",
+    signal,
+    load: async () => (await api.get("api/admin/pauses", { ...wanted, limit: PAUSES_LISTED })).pauses,
+    keyOf: ({ id }) => id,
+    describe: (pause) => [
+      h("p", h("code.name", exactly(pause.tool))),
+      gist(pause),
+      h(
+        "p.hint",
+        [person(pause.owner, pause.ownerName), ` · ${pause.agent} · `, ago(pause.createdAt)],
+        pause.approvers.length > 0 && [" · needs ", roles(pause.approvers)],
+      ),
+    ],
+    action: { label: "Cancel the pause", run: (pause) => decide(pause, "answer", { status: "cancelled" }) },
+    empty: () => h("p.muted", wanted.q ? "None matches." : "No pause is open."),
+  });
+  const search = filterForm("", (values) => list.refresh((wanted = values)), searchBox("Search everyone's pauses"));
+  const effect = `The newest ${PAUSES_LISTED}, whoever they wait for. An admin can cancel one, and approves only as an approver.`;
+  return h("section.stack", h("div", h("h2", "Open pauses"), h("p.muted", effect)), search.element, list.element);
+}

@@ -1,0 +1,44 @@
+// Asking the server for Markdown's tokens. Texts that are wanted at the same time travel together.
+
+import * as api from "../lib/api.js";
+import { sleep } from "../lib/poll.js";
+
+const BATCH_CHARACTERS = 20_000;
+// While an answer streams, this is how often it is parsed.
+const REST_MS = 100;
+
+const queue = [];
+let sending = false;
+
+/** Resolves with the text's tokens, or with null if the server would not or could not parse it. */
+export function tokensOf(text) {
+  const { promise, resolve } = Promise.withResolvers();
+  queue.push({ text, resolve });
+  if (!sending) queueMicrotask(drain);
+  sending = true;
+  return promise;
+}
+
+async function drain() {
+  while (queue.length) {
+    // The newest first, since they are the ones on the screen.
+    const batch = [queue.pop()];
+    let size = batch[0].text.length;
+    while (queue.length && (size += queue.at(-1).text.length) <= BATCH_CHARACTERS) batch.push(queue.pop());
+    const backlog = queue.length > 0;
+    await send(batch);
+    if (!backlog) await sleep(REST_MS);
+  }
+  sending = false;
+}
+
+async function send(batch) {
+  try {
+    const { documents } = await api.post("_console/markdown", { texts: batch.map(({ text }) => text) });
+    batch.forEach(({ resolve }, n) => resolve(documents[n]));
+  } catch (error) {
+    // One text that is refused must not leave the others plain.
+    if (error.code === "too_large" && batch.length > 1) for (const one of batch) await send([one]);
+    else for (const { resolve } of batch) resolve(null);
+  }
+}
