@@ -3,13 +3,16 @@
 import sys
 
 import pytest
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Route
 
-from pausepoint import ConfigurationError, create_app
+from pausepoint import ConfigurationError, create_app, testing
 from pausepoint.notify.announcements import inert
 from pausepoint.settings import load_settings
 from pausepoint.testing import call
 from tests.support.server import SECRET
-from tests.support.shop import DRINK, LOCATE, Shop
+from tests.support.shop import DRINK, LOCATE, REFUND, Shop
 from tests.support.storage import everything_stored
 from tests.support.waiting import eventually
 
@@ -40,7 +43,7 @@ def test_a_role_gets_one_mail_for_a_response_with_links_and_no_arguments(serve, 
         'Message: "Pay it?"',
         f"{CONSOLE}/#/inbox/{pauses[0].id}",
     ]
-    assert "2 more are in the inbox." in text and "order-" not in text
+    assert "The inbox has 2 more." in text and "order-" not in text
     assert [subject for subject, _ in mailbox.of("everyone")] == ["shop: 13 calls wait for a decision"]
     assert mailbox.of("legal") == []
 
@@ -63,11 +66,35 @@ def test_arguments_when_asked_for_stay_text_and_a_refused_mail_is_sent_again(ser
     assert not any(markup in text for markup in ("@", "<", "://"))
 
 
+def test_the_link_is_whole_for_a_service_that_takes_only_markdown(serve):
+    got = []
+
+    async def receive(request):
+        got.append(await request.json())
+        return Response()
+
+    with testing.serve_app(Starlette(routes=[Route("/", receive, methods=["POST"])])) as url:
+        notify = {"*": f"{url.replace('http', 'json')}/?format=markdown"}
+        [pause] = serve(Shop(REFUND).agent, notify=notify, public_url=CONSOLE).client().send("refund").pauses
+        assert f"{CONSOLE}/#/inbox/{pause.id}" in eventually(lambda: got)[0]["message"]
+
+
+def test_an_erasure_reaches_an_announcement_that_is_still_queued(serve, mailbox, queued):
+    mailbox.full = True
+    shop = Shop(call("refund", order="zoe@example.com", amount=10), agent={"erasable": True})
+    client = serve(shop.agent, notify={"*": mailbox.url("ada")}, notify_arguments=True).client()
+    client.resume(client.send("refund").pauses[0].reject())
+    assert len(queued()) == 1
+    client.erase("zoe@example.com", "She asked.")
+    assert queued() == []
+
+
 @pytest.mark.parametrize(
     ("text", "shown"),
     [
         ("Refund 5 € to Zoë?", "Refund 5 € to Zoë?"),
         ("<@U1> <at>lee</at>", "\u2039\uff20U1\u203a \u2039at\u203alee\u2039/at\u203a"),
+        ("&commat;all", "\uff06commat;all"),
         ("[pay](a)", "\uff3bpay\uff3d(a)"),
         ("one\r\nBcc: two\u202e", "one  Bcc: two "),
         ("x" * 201, "x" * 200 + "…"),
