@@ -82,6 +82,8 @@ async def test_both_clients_wait_for_one_call(till):
             await client.answer((await client.pause(first.pause_id)).approve())
             assert [(call.status, call.result) for call in await waits] == [("succeeded", "Paid 500.")] * 2
 
+        assert blocking.call("pay", {"amount": 500}, key="withdrawn").cancel().status == "cancelled"
+        assert first.cancel().status == "succeeded"
         with pytest.raises(ClientError) as reused:
             blocking.call("pay", {"amount": 5}, key="rent")
         with pytest.raises(ClientError, match="no agents"):

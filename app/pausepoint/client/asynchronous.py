@@ -258,3 +258,9 @@ class AsyncCall(CallState):
                     break
             await asyncio.sleep(waiting.next_sleep())
         return self
+
+    async def cancel(self) -> Self:
+        """Withdraw the call if it still waits for a person. Its `status` then says whether that was in time."""
+        client = self._client
+        self.data = await client._request(routes.cancel_call(self.toolbox, self.id))
+        return self

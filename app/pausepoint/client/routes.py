@@ -135,6 +135,10 @@ def call(toolbox: str, call_id: str, wait: float) -> Request[JsonObject]:
     return Request("GET", f"{_agent_path(toolbox)}/calls/{_segment(call_id)}", dict, _query(wait=wait))
 
 
+def cancel_call(toolbox: str, call_id: str) -> Request[JsonObject]:
+    return Request("POST", f"{_agent_path(toolbox)}/calls/{_segment(call_id)}/cancel", dict)
+
+
 def events_path(agent: str, thread_id: str) -> str:
     return f"{_thread_path(agent, thread_id)}/events?protocolVersion=1.0"
 

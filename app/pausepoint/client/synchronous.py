@@ -248,3 +248,9 @@ class Call(CallState):
                     break
             time.sleep(waiting.next_sleep())
         return self
+
+    def cancel(self) -> Self:
+        """Withdraw the call if it still waits for a person. Its `status` then says whether that was in time."""
+        client = self._client
+        self.data = client._request(routes.cancel_call(self.toolbox, self.id))
+        return self

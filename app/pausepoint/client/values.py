@@ -223,6 +223,11 @@ class CallState:
         """What the tool returned, as text or content parts; or why it did not run."""
         return self.data.get("result")
 
+    @property
+    def structured(self) -> Json:
+        """The result as JSON, if the tool returned an object."""
+        return self.data.get("structured")
+
 
 class ClientError(PausepointError):
     """An HTTP error, a `RUN_ERROR` (with its `run`), or the code `unreachable` or `disconnected`."""

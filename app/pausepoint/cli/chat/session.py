@@ -118,12 +118,7 @@ class Chat:
             else:
                 self._show_event(event)
 
-        try:
-            run = self._client.restore(self._thread_id, on_event=show)
-        except ClientError as error:
-            if error.run is None or not error.run.error:
-                raise
-            run = error.run
+        run = self._client.restore(self._thread_id, on_event=show)
         self._catch_up(run)
         if run.error:
             self._report_failure(run.error["code"], run.error["message"], run)
