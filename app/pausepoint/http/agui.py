@@ -1,9 +1,11 @@
 """The run routes."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from dataclasses import replace
+from typing import Any
 
 from fastapi import APIRouter, Request
+from fastapi.routing import APIRoute
 from pydantic import Field
 from starlette.responses import Response
 
@@ -17,12 +19,26 @@ from pausepoint.http.deps import caller_of, runtime_of, takes
 from pausepoint.http.following import follow
 from pausepoint.http.media import media_url
 from pausepoint.http.pause_shapes import AnswerBody
-from pausepoint.http.shapes import Shape
+from pausepoint.http.shapes import REFUSAL, Shape
 from pausepoint.http.sse import STREAM, EventStream
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.thread import ThreadKey
 
-router = APIRouter(tags=["runs"], default_response_class=Response, responses=STREAM)
+
+class _PlainRoute(APIRoute):
+    """Described like any route, but called without FastAPI's solving of parameters and dependencies."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def handle(request: Request) -> Response:
+            response: Response = await self.endpoint(request=request, **request.path_params)
+            return response
+
+        return handle
+
+
+router = APIRouter(
+    tags=["runs"], route_class=_PlainRoute, default_response_class=Response, responses=STREAM | REFUSAL
+)
 
 
 class ResumeEntry(AnswerBody):
@@ -62,7 +78,6 @@ async def run_agent(agent: str, request: Request) -> Response:
 
 
 async def _run(request: Request, name: str | None) -> Response:
-    # Called directly: as dependencies they would cost more than reading the request does.
     user, app = await caller_of(request), await runtime_of(request)
     agent = app.catalog.first if name is None else open_agent(app, user, name)
     if not may_use(app, user, agent):

@@ -28,14 +28,13 @@ from pausepoint.http.bodies import BodyBudget
 from pausepoint.http.guard import Guard, allowed_origins
 from pausepoint.http.identity.authenticator import Authenticate, Authenticator
 from pausepoint.http.lifecycle import Lifecycle
-from pausepoint.http.shapes import Error
+from pausepoint.http.shapes import REFUSAL
 from pausepoint.notify import Notifier
 from pausepoint.runs.runtime import Runtime
 from pausepoint.settings import Settings, load_settings
 
 # The first route that matches serves a request, so one with a pattern comes after those that it would shadow.
 _ROUTES = (
-    agui,
     pauses,
     grants,
     # Before `threads`, whose routes take any path as a thread's id.
@@ -79,11 +78,13 @@ def create_app(
         version=version("pausepoint"),
         lifespan=lifecycle.lifespan,
         redoc_url=None,
-        responses={"default": {"model": Error, "description": "A refusal."}},
+        responses=REFUSAL,
     )
     app.state.runtime = runtime
     app.state.lifecycle = lifecycle
     app.state.authenticator = authenticator
+    # Runs are the hot path, and an included router is matched twice.
+    app.router.routes += agui.router.routes
     for routes in _ROUTES:
         app.include_router(routes.router)
     errors.add_handlers(app)

@@ -20,3 +20,7 @@ class Error(Shape):
     code: str = Field(examples=["invalid_request", "unauthorized", "forbidden", "not_found", "overloaded"])
     message: str
     """Says how to mend the request."""
+
+
+# For a router's `responses`.
+REFUSAL: dict[int | str, dict[str, object]] = {"default": {"model": Error, "description": "A refusal."}}
