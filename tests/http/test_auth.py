@@ -121,10 +121,9 @@ def test_every_route_but_those_of_operations_needs_a_token(server):
             url = re.sub(r"\{.*?\}", "shop", path)
             response = server.http.request(method, url, headers={"authorization": ""})
             if response.status_code == 401:
-                assert (response.json()["code"], response.headers["www-authenticate"]) == (
-                    "unauthorized",
-                    "Bearer",
-                )
+                # MCP clients are also told where to learn how to sign in.
+                challenge = response.headers["www-authenticate"].partition(" resource_metadata=")[0]
+                assert (response.json()["code"], challenge) == ("unauthorized", "Bearer")
             else:
                 answered.add(path)
     assert len(routes) > 15
