@@ -95,7 +95,7 @@ def test_a_key_names_the_call_in_place_of_its_arguments(server):
 
     assert about(pay("a", 5))["id"] == about(pay("a", 5))["id"] != about(pay("b", 5))["id"]
     assert text_of(pay("a", 6)).startswith("Error (key_reused)")
-    assert "must be a string" in text_of(pay(7, 5)) and len(inbox(server)) == 2
+    assert all("must be a string" in text_of(pay(key, 5)) for key in (7, "")) and len(inbox(server)) == 2
 
 
 @both_eras

@@ -97,8 +97,8 @@ class ToolboxServer:
 
     async def _start(self, ctx: Context, params: types.CallToolRequestParams) -> CallState:
         key = (params.meta or {}).get(KEY)
-        if not (key is None or isinstance(key, str)):
-            raise InvalidRequest(f'_meta["{KEY}"] must be a string.')
+        if not (key is None or (isinstance(key, str) and key.strip())):
+            raise InvalidRequest(f'_meta["{KEY}"] must be a string that is not empty.')
         about = ctx.session.client_params.client_info if ctx.session.client_params else None
         client = client_name(about.name, about.version) if about else self._client
         starting = self._app.calls.start(
