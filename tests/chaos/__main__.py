@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.chaos.checks import CHECKS, failures
 from tests.chaos.storm import storm
-from tests.support.postgres import Postgres
+from tests.support.postgres import Postgres, pgbouncer_program
 
 
 def report(evidence, counts):
@@ -23,6 +23,7 @@ def report(evidence, counts):
         "side effects": len(evidence.effects),
         **Counter(f"outcome {outcome}" for outcome in outcomes.values()),
         "unknown, and had taken effect": len(unknown & took_effect),
+        "cancelled, since a tool had changed": len(evidence.cancellations),
         "late results": sum(params["kind"] == "finding" for params in evidence.params("task.create")),
         "log entries": len(evidence.envelopes),
     }
@@ -38,8 +39,8 @@ def main():
     args = parser.parse_args()
     if args.approvals < 1 or not 0 <= args.faults < args.approvals:
         parser.error("--approvals must be 1 or more, and --faults from 0 to fewer than that")
-    if Postgres.programs() is None:
-        sys.exit("PostgreSQL is not installed.")
+    if Postgres.programs() is None or pgbouncer_program() is None:
+        sys.exit("This needs PostgreSQL and PgBouncer.")
     folder, began = Path(tempfile.mkdtemp(prefix="pausepoint-chaos-")), time.monotonic()
     print(f"Seed {args.seed}. The replicas' logs are in {folder}, which is kept if the run fails.")
     with Postgres(durable=True) as postgres:
@@ -50,6 +51,7 @@ def main():
             fault_count=args.faults,
             seed=args.seed,
             postgres=postgres,
+            noisy=True,
             say=partial(print, flush=True),
         )
     report(evidence, counts + Counter(seconds=round(time.monotonic() - began)))

@@ -1,7 +1,11 @@
-"""The five things that must hold afterwards. Each check returns what is wrong."""
+"""The six things that must hold afterwards. Each check returns what is wrong."""
 
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
+
+# The release that cannot carry out the other's calls of each tool as they were made.
+CHANGED_IN = {"void": 2, "ship": 1, "notify": 2}
 
 
 @dataclass
@@ -12,6 +16,7 @@ class Evidence:
     envelopes: list
     threads: dict
     verifications: list
+    starts: list
 
     def params(self, method):
         return [envelope["params"] for envelope in self.envelopes if envelope["method"] == method]
@@ -26,9 +31,16 @@ class Evidence:
         completed = [params for params in self.params("task.complete") if "attempts" in params["output"]]
         return {params["call_id"]: params["output"]["outcome"] for params in completed}
 
+    @property
+    def cancellations(self):
+        return {params["call_id"]: params for params in self.params("control.cancel")}
+
 
 def repeated_effects(evidence):
-    return [order for order, count in Counter(e["order"] for e in evidence.effects).items() if count > 1]
+    """The bank drops an effect whose idempotency key it has seen. A run that is sent again sends new notices."""
+    made = {effect.get("key", number): effect for number, effect in enumerate(evidence.effects)}.values()
+    counts = Counter(effect["call" if effect["tool"] == "notify" else "order"] for effect in made)
+    return [name for name, count in counts.items() if count > 1]
 
 
 def effects_without_one_approval(evidence):
@@ -38,32 +50,55 @@ def effects_without_one_approval(evidence):
         e["order"]
         for e in evidence.effects
         if (approvals[e["call"]], shown.get(e["call"])) != (1, e["order"])
+        and (e["tool"], e["release"], e["call"] in shown) != ("notify", 1, False)
     ]
 
 
 def lost_decisions(evidence):
-    approvals = evidence.approvals
-    return [order for order, call in evidence.acknowledged.items() if approvals[call] != 1]
+    approvals, cancelled = evidence.approvals, evidence.cancellations
+    return [
+        order
+        for call, order in evidence.acknowledged.items()
+        if approvals[call] != 1 and call not in cancelled
+    ]
+
+
+def needless_cancellations(evidence):
+    """Only a replica that started after a call was made may find that its tool has gone."""
+    requests = {params["call_id"]: params for params in evidence.params("review.request")}
+
+    def is_needed(request, cancellation):
+        made, cancelled = (datetime.fromisoformat(each["ts"]).timestamp() for each in (request, cancellation))
+        return any(
+            release == CHANGED_IN.get(request["artefact"]["tool"]) and made < ready and began < cancelled
+            for began, ready, release in evidence.starts
+        )
+
+    return [
+        call
+        for call, cancellation in evidence.cancellations.items()
+        if call in requests and not is_needed(requests[call], cancellation)
+    ]
 
 
 def is_finished(thread):
     roles = [message["role"] for message in thread["messages"]]
-    return not thread["running"] and roles == ["user", "assistant", "tool", "assistant"]
+    results = max(1, roles.count("tool"))
+    return not thread["running"] and roles == ["user", "assistant", *["tool"] * results, "assistant"]
 
 
 def stuck_threads(evidence):
-    """Finished means an outcome on record too, and only "unknown" excuses a missing effect."""
-    outcomes, took_effect = evidence.outcomes, {effect["order"] for effect in evidence.effects}
+    """Finished means an outcome on record too, and only "unknown" or a cancellation excuses a missing effect."""
+    outcomes, cancelled = evidence.outcomes, evidence.cancellations
+    took_effect = {effect["call"] for effect in evidence.effects}
 
-    def is_accounted_for(order):
-        outcome = outcomes.get(evidence.acknowledged.get(order))
-        return outcome == "unknown" or (outcome == "succeeded" and order in took_effect)
+    def is_accounted_for(call):
+        if call in cancelled:
+            return call not in took_effect
+        return outcomes.get(call) == "unknown" or (outcomes.get(call) == "succeeded" and call in took_effect)
 
-    return [
-        order
-        for order, thread in evidence.threads.items()
-        if not (is_finished(thread) and is_accounted_for(order))
-    ]
+    unfinished = [order for order, thread in evidence.threads.items() if not is_finished(thread)]
+    return unfinished + [order for call, order in evidence.acknowledged.items() if not is_accounted_for(call)]
 
 
 def broken_chains(evidence):
@@ -74,6 +109,7 @@ CHECKS = {
     "no side effect happened twice": repeated_effects,
     "each side effect has exactly one approval on record": effects_without_one_approval,
     "each acknowledged decision is on record": lost_decisions,
+    "no call was cancelled without need": needless_cancellations,
     "no thread is stuck": stuck_threads,
     "the chain verifies": broken_chains,
 }

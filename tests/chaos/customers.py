@@ -9,12 +9,14 @@ import httpx
 
 YES = {"status": "resolved", "payload": {"approved": True}}
 # What a client is told to retry. Any other refusal is a failure of the test.
-PASSING = ("shutting down", "database is unavailable", "took over")
+PASSING = ("shutting down", "database is unavailable", "took over", "an upgrade may be under way")
+# Gated in both releases, or missing from one.
+TOOLS = ["refund"] * 5 + ["book"] * 3 + ["void", "ship"]
 
 
 class Customers:
     def __init__(self, http, replicas, frozen, seed):
-        # The call of each order whose approval was acknowledged.
+        # By call, the order of each approval that was acknowledged.
         self.acknowledged = {}
         self.counts = Counter()
         self._http = http
@@ -25,37 +27,45 @@ class Customers:
     async def order(self, order, tasks):
         """Returns at the first acknowledgement. The other delivery goes on among `tasks`."""
         rng = random.Random(f"{self._seed} {order}")
+        name = "notify" if order.startswith("notice") else rng.choice(TOOLS)
         routes = [rng.choice([self._by_run, self._by_inbox]) for _ in self._replicas]
         request = {
             "threadId": order,
             "runId": "r",
-            "messages": [{"id": "m", "role": "user", "content": order}],
+            "messages": [{"id": "m", "role": "user", "content": f"{name} {order}"}],
         }
         while not (events := await self._post(rng.choice(self._awake()), "/agui", request)):
             pass
-        [interrupt] = events[-1]["outcome"]["interrupts"]
+        interrupts = events[-1].get("outcome", {}).get("interrupts")
+        if not interrupts:
+            return
+        # These pauses stay open for a while, so that some meet a replica that started after them.
+        delay = rng.uniform(0, 10) if name in ("void", "ship") else 0
         deliveries = [
-            tasks.create_task(self._deliver(route, replica, request, interrupt))
+            tasks.create_task(self._deliver(route, replica, request, interrupts, delay))
             for route, replica in zip(routes, self._replicas, strict=True)
         ]
-        await asyncio.wait(deliveries, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(deliveries, timeout=0 if delay else None, return_when=asyncio.FIRST_COMPLETED)
 
     def _awake(self):
         return [replica for replica in self._replicas if replica not in self._frozen]
 
-    async def _deliver(self, route, replica, request, interrupt):
-        while not await route(replica, request, interrupt):
+    async def _deliver(self, route, replica, request, interrupts, delay):
+        await asyncio.sleep(delay)
+        while not await route(replica, request, interrupts):
             pass
-        self.acknowledged[request["threadId"]] = interrupt["toolCallId"]
-        self.counts["acknowledgements"] += 1
+        self.acknowledged |= {interrupt["toolCallId"]: request["threadId"] for interrupt in interrupts}
+        if request["threadId"].startswith("order"):
+            self.counts["acknowledgements"] += 1
 
-    async def _by_run(self, replica, request, interrupt):
-        return await self._post(
-            replica, "/agui", request | {"resume": [{"interruptId": interrupt["id"], **YES}]}
+    async def _by_run(self, replica, request, interrupts):
+        resume = [{"interruptId": interrupt["id"], **YES} for interrupt in interrupts]
+        return await self._post(replica, "/agui", request | {"resume": resume})
+
+    async def _by_inbox(self, replica, request, interrupts):
+        return all(
+            [await self._post(replica, f"/api/pauses/{each['id']}/answer", YES) for each in interrupts]
         )
-
-    async def _by_inbox(self, replica, request, interrupt):
-        return await self._post(replica, f"/api/pauses/{interrupt['id']}/answer", YES)
 
     async def _post(self, replica, path, body):
         """The response's events or its one document; or None, after a rest, if it should be sent again."""
@@ -69,7 +79,8 @@ class Customers:
             ]
             events = streamed or [response.json()]
             last = events[-1]
-            if "code" not in last:
+            # Only a cancellation can have come first, and the checks ask whether it was right.
+            if last.get("code") in (None, "already_decided"):
                 return events
             assert any(advice in last["message"] for advice in PASSING), last
             await asyncio.sleep(0.2)

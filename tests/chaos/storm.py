@@ -1,6 +1,7 @@
 """One chaos run: two replicas, the load and the faults, and then the evidence."""
 
 import asyncio
+import itertools
 import json
 import random
 import time
@@ -8,37 +9,58 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-import httpx
-
 from pausepoint.audit import keys
-from tests.chaos import faults
+from tests.chaos import faults, neighbour
 from tests.chaos.checks import Evidence, is_finished
 from tests.chaos.customers import Customers
+from tests.support.postgres import pgbouncer
 from tests.support.process import ServerProcess
+from tests.support.relay import Relay
 from tests.support.server import SECRET
 
 AT_ONCE = 12
+# Orders from the start of one of the neighbour's requests to the next.
+NOISE_EVERY = 100
 SETTLING_SECONDS = 60
 
 
-def storm(folder, database_url, *, approvals, fault_count, seed, postgres=None, say=lambda line: None):
-    """Returns the evidence and some counts. `postgres`, if given, is crashed and restarted once."""
+def storm(
+    folder, database_url, *, approvals, fault_count, seed, postgres=None, noisy=False, say=lambda line: None
+):
+    """Returns the evidence and some counts.
+
+    `postgres`, if given, is crashed and restarted once. Each replica then reaches it through a proxy that goes
+    silent, and the first through PgBouncer too.
+    """
     env = {
-        "PAUSEPOINT_DATABASE_URL": database_url,
+        "PAUSEPOINT_DATABASE_TIMEOUT": faults.DATABASE_SECONDS,
         "PAUSEPOINT_JWT_SECRET": SECRET,
         "PAUSEPOINT_SIGNING_KEY": keys.generate(),
         "PAUSEPOINT_LEASE_SECONDS": faults.LEASE_SECONDS,
         "PAUSEPOINT_DRAIN_SECONDS": faults.DRAIN_SECONDS,
         # The deliveries that a replica has missed all arrive when it comes back.
         "PAUSEPOINT_MAX_RUNS_PER_USER": 4096,
+        "PAUSEPOINT_MAX_WAITERS_PER_USER": 4096,
+        "PAUSEPOINT_RUNS_PER_MINUTE": 1_000_000,
     }
-    orders = [f"order-{number}" for number in range(approvals)]
-    plan = faults.plan(random.Random(seed), approvals, fault_count, postgres is not None)
+    # Notices need no approval in release 1, so they come on top.
+    orders = [f"{kind}-{n}" for n in range(approvals) for kind in ["order", "notice"][: 1 + (n % 10 == 0)]]
+    plan = faults.plan(random.Random(seed), len(orders), fault_count, postgres is not None)
     with ExitStack() as stack:
         agents = [Path(__file__).with_name("agents.py")]
-        replicas = [stack.enter_context(ServerProcess(agents, folder, env)) for _ in range(2)]
-        saboteur = faults.Saboteur(replicas, postgres)
-        customers = asyncio.run(_rage(replicas, orders, plan, saboteur, seed, say))
+        urls, relays = [database_url] * 2, []
+        if postgres:
+            urls[0] = stack.enter_context(pgbouncer(database_url, pool_size=20))
+            relays = [stack.enter_context(Relay(url)) for url in urls]
+            urls = [relay.url for relay in relays]
+        replicas = [
+            stack.enter_context(
+                ServerProcess(agents, folder, env | {"PAUSEPOINT_DATABASE_URL": url, "RELEASE": 1})
+            )
+            for url in urls
+        ]
+        saboteur = faults.Saboteur(replicas, relays, postgres)
+        customers = asyncio.run(_rage(replicas, orders, plan, saboteur, seed, noisy, say))
         threads = _settled_threads(replicas[0], orders)
         evidence = Evidence(
             effects=[json.loads(line) for line in (folder / "effects.jsonl").read_text().splitlines()],
@@ -46,12 +68,13 @@ def storm(folder, database_url, *, approvals, fault_count, seed, postgres=None, 
             envelopes=[entry["envelope"] for entry in replicas[1].entries()],
             threads=threads,
             verifications=[replica.verify() for replica in replicas],
+            starts=saboteur.starts,
         )
         tracebacks = Counter(tracebacks=sum(replica.log.count("Traceback") for replica in replicas))
         return evidence, saboteur.done + customers.counts + tracebacks
 
 
-async def _rage(replicas, orders, plan, saboteur, seed, say):
+async def _rage(replicas, orders, plan, saboteur, seed, noisy, say):
     waiting, begun, progress = iter(orders), 0, asyncio.Condition()
     pending = list(plan)
 
@@ -79,11 +102,21 @@ async def _rage(replicas, orders, plan, saboteur, seed, say):
             say(f"at order {begun}: {fault.kind}")
             await saboteur.cause(fault)
 
-    headers = {"authorization": f"Bearer {replicas[0].token('ada')}"}
-    limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-    async with httpx.AsyncClient(headers=headers, timeout=None, limits=limits, trust_env=False) as http:
+    async def make_noise():
+        rng = random.Random(seed)
+        async with neighbour.client(replicas[0].token("eve")) as own:
+            eve = neighbour.Neighbour(own)
+            for due, habit in zip(range(0, len(orders), NOISE_EVERY), itertools.cycle(eve.habits)):
+                async with progress:
+                    await progress.wait_for(lambda due=due: begun >= due)
+                await eve.indulge(habit, rng.choice(replicas).url)
+                customers.counts["requests of the neighbour"] += 1
+
+    async with neighbour.client(replicas[0].token("ada")) as http:
         customers = Customers(http, replicas, saboteur.frozen, seed)
         async with asyncio.timeout(240 + len(orders)), asyncio.TaskGroup() as tasks:
+            if noisy:
+                tasks.create_task(make_noise())
             tasks.create_task(sabotage())
             for _ in range(AT_ONCE):
                 tasks.create_task(customer())
@@ -95,8 +128,13 @@ def _settled_threads(server, orders):
     threads, unfinished, deadline = {}, orders, None
     while unfinished and (deadline is None or time.monotonic() < deadline):
         for order in unfinished:
-            threads[order] = server.http.get(f"/api/agents/bank/threads/{order}").raise_for_status().json()
-        unfinished = [order for order in unfinished if not is_finished(threads[order])]
+            # A connection that went silent may still be waiting to fail.
+            if (response := server.http.get(f"/api/agents/bank/threads/{order}")).status_code != 503:
+                threads[order] = response.raise_for_status().json()
+        unfinished = [
+            order for order in unfinished if order not in threads or not is_finished(threads[order])
+        ]
         deadline = deadline or time.monotonic() + SETTLING_SECONDS
         time.sleep(0.2)
+    assert len(threads) == len(orders)
     return threads

@@ -5,13 +5,13 @@ import pytest
 
 from tests.chaos.checks import CHECKS, failures
 from tests.chaos.storm import storm
-from tests.support.postgres import Postgres
+from tests.support.postgres import Postgres, pgbouncer_program
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 def test_a_short_storm(kind, tmp_path):
-    if kind == "postgres" and Postgres.programs() is None:
-        pytest.skip("PostgreSQL is not installed")
+    if kind == "postgres" and not (Postgres.programs() and pgbouncer_program()):
+        pytest.skip("PostgreSQL or PgBouncer is not installed")
     with ExitStack() as stack:
         postgres = stack.enter_context(Postgres()) if kind == "postgres" else None
         url = postgres.url() if postgres else "sqlite:///pausepoint.db"
@@ -19,14 +19,15 @@ def test_a_short_storm(kind, tmp_path):
 
     assert failures(evidence) == {}
     assert counts["kill"] == counts["freeze"] == counts["restart"] == 1
-    assert counts["database restart"] == (kind == "postgres")
+    assert counts["database restart"] == counts["silent proxy"] == (kind == "postgres")
     assert (counts["acknowledgements"], counts["tracebacks"]) == (120, 0)
 
     # Every check can fail.
     damaged = replace(
         evidence,
         effects=evidence.effects * 2,
-        envelopes=[envelope for envelope in evidence.envelopes if envelope["method"] != "decide.approve"],
+        envelopes=[envelope for envelope in evidence.envelopes if envelope["method"] != "decide.approve"]
+        + [{"method": "control.cancel", "params": evidence.params("review.request")[0]}],
         threads={order: thread | {"running": True} for order, thread in evidence.threads.items()},
         verifications=[{"ok": False, "problem": "entry 7 was altered"}],
     )

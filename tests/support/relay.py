@@ -13,6 +13,8 @@ class Relay:
         self._target = make_url(url)
         self._delay = round_trip / 2
         self._silences = 0
+        # A silent connection is watched by nothing, and would be collected.
+        self._joined = set()
         # Each time that a client speaks first, or after an answer.
         self.round_trips = 0
 
@@ -41,6 +43,7 @@ class Relay:
 
     async def _join(self, from_client, to_client):
         silences, last_spoke = self._silences, None
+        self._joined.add(asyncio.current_task())
 
         async def pass_on(reader, writer):
             nonlocal last_spoke
@@ -60,6 +63,7 @@ class Relay:
             finally:
                 to_server.close()
         to_client.close()
+        self._joined.remove(asyncio.current_task())
 
     def _later(self, writer, data):
         def deliver():

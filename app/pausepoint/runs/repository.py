@@ -126,7 +126,3 @@ class Repository:
             if not await self._database.read(partial(leases.is_current, thread=thread)):
                 return
             seconds = min(seconds * 1.5, _LONGEST_POLL_SECONDS)
-
-
-def read(connection: Connection, key: ThreadKey) -> Thread:
-    return threads.load(connection, key)
