@@ -192,7 +192,9 @@ def test_a_message_that_cannot_fit_fails_alone(serve):
             raise PromptTooLong("context length exceeded")
         return "Fine."
 
-    page = serve(Shop(then=answer).agent).page()
+    shop = Shop(then=answer)
+    page = serve(shop.agent).page()
     page.say("Hi")
     assert "Send a shorter one" in page.say("x" * 50_000).error_message
     assert page.say("Sorry").text == "Fine."
+    assert [content[:5] for _, content in shop.prompt] == ["Hi", "Fine.", "xxxxx", "Sorry"]

@@ -42,6 +42,9 @@ class Turn:
     def signature(self):
         return base64.b64encode(b"signature %d" % self.number).decode()
 
+    def tokens(self):
+        return re.findall(r"\S+\s*", self.text)
+
     def numbered_calls(self):
         """(index, name, the arguments' text)"""
         return [
@@ -182,7 +185,7 @@ class Responses(StandIn):
             delta = {"type": "response.output_text.delta", "content_index": 0, "logprobs": []}
             add(
                 {"type": "message", "id": f"msg_{turn.number}", "role": "assistant", "content": []},
-                [delta | {"delta": piece} for piece in halves(turn.text)],
+                [delta | {"delta": piece} for piece in turn.tokens()],
                 {
                     "status": "completed",
                     "content": [{"type": "output_text", "text": turn.text, "annotations": []}],
@@ -265,7 +268,7 @@ class Messages(StandIn):
         blocks = [({"type": "thinking", "thinking": "", "signature": ""}, thinking)]
         if turn.text:
             blocks.append(
-                ({"type": "text", "text": ""}, [{"type": "text_delta", "text": t} for t in halves(turn.text)])
+                ({"type": "text", "text": ""}, [{"type": "text_delta", "text": t} for t in turn.tokens()])
             )
         for index, name, arguments in turn.numbered_calls():
             call = {"type": "tool_use", "id": self.call_id(turn, index, name), "name": name, "input": {}}
@@ -324,7 +327,7 @@ class Gemini(StandIn):
                 )
 
     def stream(self, turn):
-        parts = [{"text": piece} for piece in halves(turn.text) if piece]
+        parts = [{"text": piece} for piece in turn.tokens()]
         calls = [{"functionCall": {"name": name, "args": arguments}} for name, arguments in turn.calls]
         if calls or parts:
             (calls or parts)[0]["thoughtSignature"] = turn.signature
@@ -387,7 +390,7 @@ class Converse(StandIn):
             {"reasoningContent": {"text": turn.thought}},
             {"reasoningContent": {"signature": turn.signature}},
         ]
-        blocks = [(None, thinking), *[(None, [{"text": t} for t in halves(turn.text)])] * bool(turn.text)]
+        blocks = [(None, thinking), *[(None, [{"text": t} for t in turn.tokens()])] * bool(turn.text)]
         for index, name, arguments in turn.numbered_calls():
             start = {"toolUse": {"toolUseId": self.call_id(turn, index, name), "name": name}}
             blocks.append((start, [{"toolUse": {"input": piece}} for piece in halves(arguments)]))
@@ -450,7 +453,7 @@ class Chat(StandIn):
         return []
 
     def stream(self, turn):
-        frames = [*self.thinking(turn), *(chat.delta(content=piece) for piece in halves(turn.text))]
+        frames = [*self.thinking(turn), *(chat.delta(content=piece) for piece in turn.tokens())]
         for index, name, arguments in turn.numbered_calls():
             frames.append(chat.call_delta(name, "", index=index, id=self.call_id(turn, index, name)))
             frames += (chat.call_delta(None, piece, index=index) for piece in halves(arguments))

@@ -245,6 +245,20 @@ async def test_openai_stores_nothing_unless_told_to(stand_in, connect):
     assert [request.body["store"] for request in stand_in.requests] == [False, True, False, True]
 
 
+@on(Responses)
+async def test_a_recorded_call_from_llama_cpp_keeps_its_arguments_or_is_refused(stand_in, connect):
+    from pydantic_ai.models.openai import OpenAIResponsesModel
+
+    recorded = (Path(__file__).parent / "recorded" / "llama-responses.txt").read_bytes()
+    stand_in.queue(recorded, recorded)
+    email = ToolSpec("send_email", "", {"properties": {"to": {"type": "string"}}})
+    (arguments,) = of(CallArguments, await ask(connect(), tools=[email]))
+    assert json.loads(arguments.text)["to"] == "ada@example.com"
+    async with OpenAIResponsesModel(stand_in.model) as unmended:
+        with pytest.raises(ModelError, match="arguments were lost"):
+            await ask(model_for(unmended, Settings()), tools=[email])
+
+
 @on(*EXTRAS)
 async def test_leaving_aborts_the_request(stand_in, connect):
     reply = stand_in.stream(Turn("Hello", ending="unfinished"))

@@ -84,12 +84,15 @@ def shortened(prompt: Prompt, limit: int | None, calls: Iterable[Call]) -> Promp
     if not turns:
         return prompt
     *older, latest = turns
+    expendable = _expendable(turns)
     older = _without_large_results(older, excess=size - limit)
+    # One huge paste, which the model may never have taken, must not push out everything before it.
+    for at in expendable:
+        if _size(older[at][0]) > room // 2:
+            older[at][0] = _cut(older[at][0], max(room // 8, _OLD_RESULT_BYTES))
     # The latest results may take what the history leaves, and half of the room in any case.
     latest = _with_results_cut(latest, max(room // 2, room - sum(map(_total, older))))
-    older = _without_oldest(
-        older, room - _total(latest), list(calls), keep_request=latest[0]["role"] != "user"
-    )
+    older = _without_oldest(older, expendable, room - _total(latest), list(calls))
     latest = _with_results_cut(latest, room - sum(map(_total, older)))
     messages = [message for turn in (*older, latest) for message in turn]
     return replace(prompt, messages=messages) if _total(messages) < _total(prompt.messages) else prompt
@@ -117,6 +120,15 @@ def _turns(messages: Sequence[Message]) -> list[list[Message]]:
     return turns
 
 
+def _expendable(turns: list[list[Message]]) -> list[int]:
+    """The positions of the turns that may be left out, oldest first."""
+    roles = [turn[0]["role"] for turn in turns]
+    # A page gives its own instructions as the conversation's first messages.
+    opening = next((at for at, role in enumerate(roles) if role not in ("system", "developer")), len(roles))
+    request = max((at for at, role in enumerate(roles) if role == "user"), default=None)
+    return [at for at in range(opening, len(turns) - 1) if at != request]
+
+
 def _without_large_results(turns: list[list[Message]], excess: int) -> list[list[Message]]:
     """The largest first, and no more of them than it takes."""
     turns = [list(turn) for turn in turns]
@@ -124,7 +136,7 @@ def _without_large_results(turns: list[list[Message]], excess: int) -> list[list
     for size, turn, at in sorted(results, key=lambda result: result[0], reverse=True):
         if excess <= 0:
             break
-        turn[at] = _result_cut(turn[at], _OLD_RESULT_BYTES)
+        turn[at] = _cut(turn[at], _OLD_RESULT_BYTES)
         excess -= size - _size(turn[at])
     return turns
 
@@ -135,52 +147,43 @@ def _with_results_cut(turn: list[Message], room: int) -> list[Message]:
     room -= _size(turn[0])
     smallest_first = sorted(range(1, len(turn)), key=lambda at: _size(turn[at]))
     for done, at in enumerate(smallest_first):
-        turn[at] = _result_cut(turn[at], max(room // (len(smallest_first) - done), _OLD_RESULT_BYTES // 2))
+        turn[at] = _cut(turn[at], max(room // (len(smallest_first) - done), _OLD_RESULT_BYTES // 2))
         room -= _size(turn[at])
     return turn
 
 
-def _result_cut(result: Message, limit: int) -> Message:
-    if _size(result) <= limit:
-        return result
-    content = result.get("content") or ""
+def _cut(message: Message, limit: int) -> Message:
+    if _size(message) <= limit:
+        return message
+    content = message.get("content") or ""
     if not isinstance(content, str):
         content = "\n".join(part.get("text") or f"[{part.get('type')} left out]" for part in content)
-    texts = {"content": content} | ({"error": result["error"]} if result.get("error") else {})
+    texts = {"content": content} | ({"error": message["error"]} if message.get("error") else {})
     share = (limit - _MESSAGE_OVERHEAD) // len(texts)
-    return {**result, **{key: excerpt(text, share) for key, text in texts.items()}}
+    return {**message, **{key: excerpt(text, share) for key, text in texts.items()}}
 
 
 def _without_oldest(
-    turns: list[list[Message]], room: int, calls: list[Call], *, keep_request: bool
+    turns: list[list[Message]], expendable: list[int], room: int, calls: list[Call]
 ) -> list[list[Message]]:
-    """`keep_request`: the person's latest message is among these turns."""
     sizes = [_total(turn) for turn in turns]
-    if (excess := sum(sizes) - room) <= 0:
+    if (excess := sum(sizes) - room) <= 0 or not expendable:
         return turns
-    roles = [turn[0]["role"] for turn in turns]
-    # A page gives its own instructions as the conversation's first messages.
-    opening = next((at for at, role in enumerate(roles) if role not in ("system", "developer")), len(roles))
-    requests = [at for at, role in enumerate(roles) if role == "user"]
-    request = requests[-1] if requests and keep_request else None
-    droppable = [at for at in range(opening, len(turns)) if at != request]
-    if not droppable:
-        return turns
-    note_room = (room - sum(sizes) + sum(sizes[at] for at in droppable)) * 3 // 4
+    note_room = (room - sum(sizes) + sum(sizes[at] for at in expendable)) * 3 // 4
 
     # Turns go in blocks, so that the prompt starts the same for several turns and the provider's cache is used.
     block = 2 ** max(8, (max(room, 0) // 8).bit_length())
     goal, freed, count = math.ceil(excess / block) * block, 0, 0
     while True:
-        while count < len(droppable) and freed < goal:
-            freed += sizes[droppable[count]]
+        while count < len(expendable) and freed < goal:
+            freed += sizes[expendable[count]]
             count += 1
-        dropped = set(droppable[:count])
+        dropped = set(expendable[:count])
         held = conversation.call_ids(turns[at][0] for at in dropped)
         note = _note([call for call in calls if _ran_under(call, held)], note_room)
-        if freed - _size(note) >= excess or count == len(droppable):
+        if freed - _size(note) >= excess or count == len(expendable):
             kept = [turn for at, turn in enumerate(turns) if at not in dropped]
-            return [*kept[:opening], [note], *kept[opening:]]
+            return [*kept[: expendable[0]], [note], *kept[expendable[0] :]]
         goal += block
 
 

@@ -16,7 +16,7 @@ CACHE = HERE.parents[2] / ".cache" / "real-model"
 REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
 MODEL = "smollm2-360m"
 # A model this small tends to repeat its call unless it is held to one.
-SETTINGS = {"temperature": 0, "parallel_tool_calls": False, "max_tokens": 200}
+SETTINGS = {"parallel_tool_calls": False, "max_tokens": 200}
 
 
 @contextmanager
@@ -33,6 +33,8 @@ def llama_server():
         "--chat-template-file",
         HERE / "chat.jinja",
     ]
+    # Set here, since Anthropic's current API takes no temperature.
+    command += ["--temp", "0"]
     # More threads than free cores makes llama.cpp many times slower.
     command += ["--threads", str(max(1, (os.cpu_count() or 2) // 2))]
     with serving(command) as url:

@@ -1,20 +1,37 @@
 """Pydantic AI's stream events as our chunks."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from pydantic_ai import messages as ai
 
 from pausepoint import jsonvalue
 from pausepoint.errors import ModelError
 from pausepoint.models.extras import stored
-from pausepoint.models.protocol import CallArguments, CallStart, Chunk, Reasoning, Text, Truncated, Usage
+from pausepoint.models.protocol import (
+    CallArguments,
+    CallStart,
+    Chunk,
+    Reasoning,
+    Text,
+    ToolSpec,
+    Truncated,
+    Usage,
+)
 from pausepoint.models.refusals import UNFINISHED
+from pausepoint.models.tools import legal_name, real_names
 
 
 class EventReader:
-    def __init__(self, model: str, real_names: Mapping[str, str]) -> None:
+    """`states_arguments`: this API writes `{}` for a call with no arguments, so none at all means they were lost."""
+
+    def __init__(self, model: str, tools: Sequence[ToolSpec], *, states_arguments: bool) -> None:
         self._model = model
-        self._real_names = real_names
+        self._real_names = real_names(tools)
+        self._need_arguments = {
+            legal_name(tool.name)
+            for tool in tools
+            if states_arguments and (tool.parameters or {}).get("properties")
+        }
         # By the index of each call's part: its index among the calls, and the arguments passed on so far.
         self._calls: dict[int, tuple[int, list[str]]] = {}
         self._has_reasoned = False
@@ -48,6 +65,12 @@ class EventReader:
         calls = [part for part in response.parts if isinstance(part, ai.ToolCallPart)]
         if len(calls) != len(self._calls):
             raise ModelError("The model took back a call while it was streaming.")
+        is_cut = reason in ("length", "content_filter", "error")
+        if not is_cut and any(not call.args and call.tool_name in self._need_arguments for call in calls):
+            raise ModelError(
+                "A call's arguments were lost: the server's Responses API differs from OpenAI's. "
+                "Choose it with PAUSEPOINT_MODEL_PROVIDER=openai, or use its Chat Completions API."
+            )
         chunks: list[Chunk] = []
         for call, (index, pieces) in zip(calls, self._calls.values(), strict=True):
             chunks += _remaining_arguments(call, index, "".join(pieces))

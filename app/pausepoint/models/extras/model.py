@@ -98,7 +98,7 @@ class ExtraModel:
         messages = history.render(prompt)
         attempt.built(history.media, list(dict.fromkeys(history.notices)))
         parameters = _parameters(prompt, enforce_schema=attempt.enforces_schema)
-        reader = EventReader(self.model, tools.real_names(prompt.tools))
+        reader = EventReader(self.model, prompt.tools, states_arguments=all(map(_is_responses, self._leaves)))
         try:
             async with AsyncExitStack() as stack:
                 request = model_request_stream(
@@ -150,11 +150,15 @@ def _leaves(model: Model) -> Iterator[Model]:
         yield model
 
 
+def _is_responses(model: Model) -> bool:
+    # By name, since importing the class would need OpenAI's SDK.
+    return any(base.__name__ == "OpenAIResponsesModel" for base in type(model).__mro__)
+
+
 def _default_settings(leaves: list[Model]) -> dict[str, Any]:
     """Prompt caching is on, and OpenAI is asked to keep nothing, unless the model's own settings say."""
     defaults: dict[str, Any] = {"cache": True}
-    # By name, since importing the class would need OpenAI's SDK.
-    if any(base.__name__ == "OpenAIResponsesModel" for leaf in leaves for base in type(leaf).__mro__):
+    if any(map(_is_responses, leaves)):
         defaults["openai_store"] = False
     own = {name for leaf in leaves for name in leaf.settings or ()}
     return {name: value for name, value in defaults.items() if name not in own}

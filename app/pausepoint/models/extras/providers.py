@@ -33,13 +33,14 @@ class _Target:
 
 
 def _openai(target: _Target) -> tuple[Connection, type]:
-    from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
+    from pydantic_ai.models.openai import OpenAIResponsesModelSettings
     from pydantic_ai.providers.openai import OpenAIProvider
+
+    from pausepoint.models.extras.responses import ResponsesModel
 
     client = http_client(target.base_url, target.timeout)
     provider = OpenAIProvider(base_url=target.base_url, api_key=target.api_key or _NO_KEY, http_client=client)
-    model = OpenAIResponsesModel(target.model, provider=provider)
-    return Connection(model, client), OpenAIResponsesModelSettings
+    return Connection(ResponsesModel(target.model, provider=provider), client), OpenAIResponsesModelSettings
 
 
 def _anthropic(target: _Target) -> tuple[Connection, type]:
