@@ -252,7 +252,12 @@ async def test_a_recorded_call_from_llama_cpp_keeps_its_arguments_or_is_refused(
     recorded = (Path(__file__).parent / "recorded" / "llama-responses.txt").read_bytes()
     stand_in.queue(recorded, recorded)
     email = ToolSpec("send_email", "", {"properties": {"to": {"type": "string"}}})
-    (arguments,) = of(CallArguments, await ask(connect(), tools=[email]))
+    (arguments,) = of(
+        CallArguments, await ask(connect(), user("Hi"), assistant("Hello"), user("Go"), tools=[email])
+    )
+    assert [item["type"] for item in stand_in.requests[0].body["input"] if item["role"] == "assistant"] == [
+        "message"
+    ]
     assert json.loads(arguments.text)["to"] == "ada@example.com"
     async with OpenAIResponsesModel(stand_in.model) as unmended:
         with pytest.raises(ModelError, match="arguments were lost"):

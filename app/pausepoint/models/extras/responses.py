@@ -7,12 +7,19 @@ from pydantic_ai.models.openai import OpenAIResponsesModel
 
 
 class ResponsesModel(OpenAIResponsesModel):
-    """llama.cpp gives a call only its `call_id`, and Pydantic AI then loses the arguments that refer to it.
+    """Fills in two fields that the API leaves optional, and that llama.cpp and Pydantic AI disagree about.
 
-    The method that this overrides is private. Should it go, `EventReader` still refuses a call that lost them.
+    The methods that it overrides are private, so tests pin both. Should the second stop being called,
+    `EventReader` still refuses a call that has lost its arguments.
     """
 
+    async def _map_messages(self, *args: Any, **kwargs: Any) -> Any:
+        """llama.cpp refuses an assistant's message that does not state its type."""
+        instructions, items = await super()._map_messages(*args, **kwargs)
+        return instructions, [{"type": "message", **item} if "role" in item else item for item in items]
+
     async def _process_streamed_response(self, response: Any, *args: Any, **kwargs: Any) -> Any:
+        """llama.cpp gives a call only its `call_id`, and Pydantic AI then drops the arguments that refer to it."""
         events: Any = _with_item_ids(response)
         return await super()._process_streamed_response(events, *args, **kwargs)
 
