@@ -7,6 +7,7 @@ import sys
 import threading
 from pathlib import Path
 
+import anyio.to_thread
 import pytest
 from pydantic import BaseModel
 
@@ -19,6 +20,7 @@ from tests.models.stand_ins import EVERY, EXTRAS, KEY, Chat, Converse, Gemini, M
 from tests.support.openai_server import Reply, raw
 from tests.support.page import declared
 from tests.support.shop import YES, Shop
+from tests.support.waiting import eventually
 
 REFUND = ("refund", {"order": "A1", "amount": 10})
 LOOK = ToolSpec("look", "Look.", {})
@@ -273,6 +275,23 @@ async def test_leaving_aborts_the_request(stand_in, connect):
     assert isinstance(await anext(stream), Reasoning)
     await stream.aclose()
     assert await asyncio.to_thread(stand_in.requests[0].aborted.wait, 30)
+
+
+@on(Converse)
+async def test_bedrock_streams_do_not_queue_for_threads(stand_in, connect):
+    everyone_is_in = threading.Event()
+    reply = stand_in.stream(Turn("Hello"))
+    reply.steps.insert(1, everyone_is_in)
+    stand_in.queue(*[reply] * 50)
+    model = connect()
+    answers = asyncio.gather(*(ask(model) for _ in range(50)))
+    try:
+        await asyncio.to_thread(eventually, lambda: len(stand_in.requests) == 50)
+        async with asyncio.timeout(30):
+            await anyio.to_thread.run_sync(everyone_is_in.set)
+    finally:
+        everyone_is_in.set()
+    assert all(Text("Hello") in answer for answer in await answers)
 
 
 @on(*EXTRAS)

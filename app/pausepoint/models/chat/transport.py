@@ -1,12 +1,10 @@
 """Getting a response from a model server: connections, retries, and errors that say what to check."""
 
 import asyncio
-import email.utils
 import io
 import itertools
 import os
 import random
-import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -17,7 +15,7 @@ from pausepoint.errors import ModelError
 from pausepoint.models.chat.body import Body, Window
 from pausepoint.models.endpoint import Endpoint, reason_in_body
 from pausepoint.models.refusals import Refused, refusal
-from pausepoint.urls import proxy_for
+from pausepoint.urls import proxy_for, retry_after
 
 CONNECT_SECONDS = 10
 FIRST_BACKOFF_SECONDS = 0.5
@@ -159,14 +157,8 @@ async def _session_lifetime() -> AsyncGenerator[aiohttp.ClientSession, None]:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
-        with suppress(ValueError):
-            return max(0.0, float(headers.get(name, "")) / per_second)
-    header = headers.get("retry-after", "")
-    try:
-        return max(0.0, email.utils.parsedate_to_datetime(header).timestamp() - time.time())
-    except (ValueError, OverflowError):
-        return None
+    milliseconds = retry_after(headers.get("retry-after-ms", ""))
+    return retry_after(headers.get("retry-after", "")) if milliseconds is None else milliseconds / 1000
 
 
 def _describe(error: aiohttp.ClientError) -> str:

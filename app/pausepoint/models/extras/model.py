@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, aclosing
 from typing import Any, NamedTuple, Self, cast
 
+import anyio.to_thread
 import httpx2
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters
@@ -29,6 +30,7 @@ _PROFILE_FLAGS = {
     "video": "supports_video_input",
     "document": "supports_document_input",
 }
+_BEDROCK_THREADS = 4096
 
 
 class Connection(NamedTuple):
@@ -129,6 +131,10 @@ class ExtraModel:
         if client and self._reconnect and (client.is_closed or self._loop not in (None, loop)):
             self._connection = self._reconnect()
         self._loop = loop
+        if any(leaf.system == "bedrock" for leaf in self._leaves):
+            # boto3 holds one of AnyIO's 40 threads for each waiting stream, and Starlette needs them too.
+            limiter = anyio.to_thread.current_default_thread_limiter()
+            limiter.total_tokens = max(limiter.total_tokens, _BEDROCK_THREADS)
         return self._connection.model
 
     def _can_enforce(self, prompt: Prompt) -> bool:
