@@ -127,7 +127,8 @@ def test_every_route_but_those_of_operations_needs_a_token(server):
             else:
                 answered.add(path)
     assert len(routes) > 15
-    assert answered - {"/"} == {"/status", "/health", "/ready", "/metrics"}
+    ways_in = {"/", "/.well-known/oauth-protected-resource/{agent}/mcp"}
+    assert answered - ways_in == {"/status", "/health", "/ready", "/metrics"}
 
 
 @pytest.mark.parametrize(("roles", "read"), [(None, []), ("a b", ["a b"]), (["b", "a"], ["a", "b"])])
