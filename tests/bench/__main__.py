@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvloop
 
-from tests.bench import chart, compare, decisions, load, long_inbox, long_log, streams
+from tests.bench import chart, compare, decisions, load, long_inbox, long_log, providers, streams
 from tests.peers.servers import ModelServer
 from tests.support.process import ROOT
 
@@ -17,6 +17,7 @@ SECTIONS = {
     "delays": streams.token_delays,
     "log": long_log.growth,
     "inbox": long_inbox.queries,
+    "providers": providers.streaming,
     "memory": streams.flat_memory,
 }
 
