@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from pausepoint.cli import connection
 from pausepoint.errors import PausepointError
-from pausepoint.jsonvalue import JsonObject
+
+if TYPE_CHECKING:
+    from pausepoint.jsonvalue import JsonObject
 
 _MOST_LISTED = 20
 
