@@ -27,6 +27,11 @@ def is_admin(app: Runtime, user: User) -> bool:
     return user is LOCAL or app.settings.admin_role in user.roles
 
 
+def require_role(user: User, role: str) -> None:
+    if user is not LOCAL and role not in user.roles:
+        raise Forbidden(f"This needs the role {role}.")
+
+
 def no_such_agent(name: str) -> NotFound:
     """The one answer for an agent that is missing and for one that is hidden, so that neither gives itself away."""
     return NotFound(f"There is no agent named {name[:80]!r}. GET /config lists the agents.")

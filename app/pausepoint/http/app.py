@@ -6,7 +6,12 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.http import (
+from pausepoint.http import errors
+from pausepoint.http.bodies import BodyBudget
+from pausepoint.http.guard import Guard, allowed_origins
+from pausepoint.http.identity.authenticator import Authenticate, Authenticator
+from pausepoint.http.lifecycle import Lifecycle
+from pausepoint.http.routes import (
     admin,
     agui,
     audit,
@@ -15,7 +20,6 @@ from pausepoint.http import (
     console,
     discovery,
     erasure,
-    errors,
     following,
     grants,
     mcp,
@@ -24,10 +28,6 @@ from pausepoint.http import (
     sign_in,
     threads,
 )
-from pausepoint.http.bodies import BodyBudget
-from pausepoint.http.guard import Guard, allowed_origins
-from pausepoint.http.identity.authenticator import Authenticate, Authenticator
-from pausepoint.http.lifecycle import Lifecycle
 from pausepoint.http.shapes import REFUSAL
 from pausepoint.notify import Notifier
 from pausepoint.runs.runtime import Runtime

@@ -10,11 +10,10 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 from starlette.responses import Response
 
 from pausepoint import jsonvalue
-from pausepoint.errors import Forbidden, InvalidRequest
-from pausepoint.http.bodies import SENDER
-from pausepoint.http.bodies import read_body as read_body
+from pausepoint.errors import InvalidRequest
+from pausepoint.http.bodies import SENDER, read_body
 from pausepoint.http.errors import describe
-from pausepoint.http.identity.authenticator import LOCAL, Authenticator
+from pausepoint.http.identity.authenticator import Authenticator
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import User
 from pausepoint.runs.runtime import Runtime
@@ -48,11 +47,6 @@ Caller = Annotated[User, Depends(caller_of)]
 def at_most(most: int) -> AfterValidator:
     """For a page's `limit`. Asking for more gets a full page, not an error."""
     return AfterValidator(lambda limit: min(limit, most))
-
-
-def require_role(app: Runtime, user: User, role: str) -> None:
-    if user is not LOCAL and role not in user.roles:
-        raise Forbidden(f"This needs the role {role}.")
 
 
 async def read_json(request: Request, app: Runtime, limit: int | None = None) -> JsonObject:

@@ -10,12 +10,12 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from pausepoint.errors import NotFound
-from pausepoint.http import markdown
+from pausepoint.http.routes import markdown
 
 router = APIRouter(include_in_schema=False)
 router.include_router(markdown.router)
 
-_FOLDER = Path(__file__).parents[1] / "console"
+_FOLDER = Path(__file__).parents[2] / "console"
 # Not `mimetypes`: on Windows it reads the registry, which may call a script text/plain.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _POLICY = (

@@ -14,7 +14,7 @@ from pausepoint.agui import following
 from pausepoint.agui.request import RunRequest
 from pausepoint.http.access import OpenAgent
 from pausepoint.http.deps import App, Caller
-from pausepoint.http.media import media_url
+from pausepoint.http.routes.media import media_url
 from pausepoint.http.sse import STREAM, EventStream
 from pausepoint.ids import new_id
 from pausepoint.pauses.call import User

@@ -8,8 +8,8 @@ from starlette.responses import Response
 
 from pausepoint.audit.erasure import Eraser, Erasure
 from pausepoint.http.access import Admin, no_such_agent
-from pausepoint.http.audit import SharedTurns
 from pausepoint.http.deps import App, json_response, read_model, takes
+from pausepoint.http.routes.audit import SharedTurns
 from pausepoint.http.shapes import Shape
 
 router = APIRouter(tags=["audit"])

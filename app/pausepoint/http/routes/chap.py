@@ -9,10 +9,11 @@ from pydantic import Field
 from starlette.responses import Response
 
 from pausepoint.audit import names
-from pausepoint.http.access import audited_agent, may_audit, may_use
-from pausepoint.http.audit import SharedTurns
-from pausepoint.http.deps import App, Caller, read_body, require_role, takes
+from pausepoint.http.access import audited_agent, may_audit, may_use, require_role
+from pausepoint.http.bodies import read_body
+from pausepoint.http.deps import App, Caller, takes
 from pausepoint.http.downloads import streamed
+from pausepoint.http.routes.audit import SharedTurns
 from pausepoint.http.shapes import Shape
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import User
@@ -44,7 +45,7 @@ async def call_chap(request: Request, user: Caller, app: App, turns: SharedTurns
     """One CHAP request. Agents' workspaces are read-only here."""
     from pausepoint.audit import rpc
 
-    body = await read_body(request, app.settings.max_body_bytes)
+    body = await read_body(request)
     try:
         envelope = await asyncio.to_thread(rpc.parse, body)
     except rpc.Refused as refused:
@@ -53,7 +54,7 @@ async def call_chap(request: Request, user: Caller, app: App, turns: SharedTurns
         hidden = not await _may_read(app, user, rpc.named_workspace(envelope))
         turn = turns.verifying if envelope["method"] == "audit.verify_chain" else turns.reading
     else:
-        require_role(app, user, "recorder")
+        require_role(user, "recorder")
         hidden, turn = False, turns.writing
     user_id = user.id if app.settings.authenticates else None
     return await streamed(
@@ -71,7 +72,7 @@ async def _may_read(app: App, user: User, workspace: str | None) -> bool:
             may_audit(app, user, agent) or may_use(app, user, agent)
         ):
             return audited_agent(app, user, agent.name) is agent
-    require_role(app, user, "auditor")
+    require_role(user, "auditor")
     if workspace is None or not app.settings.authenticates:
         return True
     # An agent that this server does not declare may have auditors of its own too.

@@ -19,7 +19,7 @@ from pausepoint.http.guard import is_loopback
 from pausepoint.settings import Settings
 from pausepoint.urls import is_web_url
 
-router = APIRouter(tags=["Toolboxes"])
+router = APIRouter(tags=["calls"])
 
 _METADATA = "/.well-known/oauth-protected-resource"
 _JSON_RPC = {

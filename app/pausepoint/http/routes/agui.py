@@ -16,9 +16,9 @@ from pausepoint.errors import NotFound
 from pausepoint.http.access import may_use, open_agent
 from pausepoint.http.bodies import keep_charged, read_body
 from pausepoint.http.deps import caller_of, runtime_of, takes
-from pausepoint.http.following import follow
-from pausepoint.http.media import media_url
 from pausepoint.http.pause_shapes import AnswerBody
+from pausepoint.http.routes.following import follow
+from pausepoint.http.routes.media import media_url
 from pausepoint.http.shapes import REFUSAL, Shape
 from pausepoint.http.sse import STREAM, EventStream
 from pausepoint.jsonvalue import Json, JsonObject
