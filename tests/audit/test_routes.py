@@ -139,7 +139,7 @@ def test_a_record_is_found_by_its_id_and_the_log_is_downloaded(serve, scribe, tm
 @on_sqlite
 def test_a_search_that_finds_little_is_continued_from_where_it_stopped(serve, scribe, monkeypatch):
     scribe.tell_every_story()
-    monkeypatch.setattr("pausepoint.http.audit._MOST_EXAMINED", 2)
+    monkeypatch.setattr("pausepoint.http.routes.audit._MOST_EXAMINED", 2)
     http = serve(Shop(agent={"name": "support"}).agent).http
     pages = [http.get("/api/audit/records?status=approved").json()]
     while pages[-1]["next"] is not None:
