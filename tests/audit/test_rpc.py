@@ -173,6 +173,13 @@ def test_an_agents_workspace_is_for_its_own_auditors(serve):
         assert read("wsp_shop", *roles) == read("wsp_none", *roles)
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_an_auditor_reads_the_workspace_of_an_agent_that_is_not_served(serve):
+    serve(Shop(REFUND).agent).client().send("Refund A1.")
+    server = serve(Shop(agent={"name": "other"}).agent, jwt_secret=SECRET)
+    assert Remote(server.http, "wsp_shop").post("audit.read").json()["result"]["entries"]
+
+
 def test_a_refusal_leaves_nothing_behind(chap):
     task = chap.task()
     before = chap("workspace.describe")

@@ -17,7 +17,6 @@ from pausepoint.http.routes.audit import SharedTurns
 from pausepoint.http.shapes import Shape
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import User
-from pausepoint.store import chap
 
 router = APIRouter(tags=["audit"])
 
@@ -51,7 +50,7 @@ async def call_chap(request: Request, user: Caller, app: App, turns: SharedTurns
     except rpc.Refused as refused:
         return Response(rpc.encode_error(refused), 200, {"cache-control": "no-store"}, "application/json")
     if rpc.is_read(envelope):
-        hidden = not await _may_read(app, user, rpc.named_workspace(envelope))
+        hidden = not _may_read(app, user, rpc.named_workspace(envelope))
         turn = turns.verifying if envelope["method"] == "audit.verify_chain" else turns.reading
     else:
         require_role(user, "recorder")
@@ -62,7 +61,7 @@ async def call_chap(request: Request, user: Caller, app: App, turns: SharedTurns
     )
 
 
-async def _may_read(app: App, user: User, workspace: str | None) -> bool:
+def _may_read(app: App, user: User, workspace: str | None) -> bool:
     """An agent's workspace is for its auditors, and any other for the role `auditor`.
 
     Raises `Forbidden`, unless that would give away an agent which is hidden from the user.
@@ -78,3 +77,8 @@ async def _may_read(app: App, user: User, workspace: str | None) -> bool:
     # An agent that this server does not declare may have auditors of its own too.
     creator = await app.database.read(partial(chap.creator, workspace=workspace))
     return not (creator and creator.is_agent)
+    agent = next((a for a in app.catalog.agents.values() if names.workspace(a.name) == workspace), None)
+    if agent and (may_audit(app, user, agent) or may_use(app, user, agent)):
+        return audited_agent(app, user, agent.name) is agent
+    require_role(app, user, "auditor")
+    return agent is None
