@@ -66,19 +66,8 @@ def _may_read(app: App, user: User, workspace: str | None) -> bool:
 
     Raises `Forbidden`, unless that would give away an agent which is hidden from the user.
     """
-    for agent in app.catalog.agents.values():
-        if names.workspace(agent.name) == workspace and (
-            may_audit(app, user, agent) or may_use(app, user, agent)
-        ):
-            return audited_agent(app, user, agent.name) is agent
-    require_role(user, "auditor")
-    if workspace is None or not app.settings.authenticates:
-        return True
-    # An agent that this server does not declare may have auditors of its own too.
-    creator = await app.database.read(partial(chap.creator, workspace=workspace))
-    return not (creator and creator.is_agent)
     agent = next((a for a in app.catalog.agents.values() if names.workspace(a.name) == workspace), None)
     if agent and (may_audit(app, user, agent) or may_use(app, user, agent)):
         return audited_agent(app, user, agent.name) is agent
-    require_role(app, user, "auditor")
+    require_role(user, "auditor")
     return agent is None
