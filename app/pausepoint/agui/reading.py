@@ -1,3 +1,0 @@
-"""Moved to `pausepoint.wire.reading`."""
-
-from pausepoint.wire.reading import read_object as read_object
