@@ -30,9 +30,13 @@ def approvals(server, seconds):
     while time.monotonic() < end:
         page, began = server.page(), time.monotonic()
         try:
-            page.say(f"refund order-{next(_orders)}")
+            asked = page.say(f"refund order-{next(_orders)}")
+            assert asked.error is None, asked.error_message
             stream = page.resume({"approved": True})
-            assert stream.error is None and page.messages[-2]["content"] == "Done.", page.messages[-2:]
+            assert stream.error is None, stream.error_message
+            assert [each["content"] for each in page.messages if each["role"] == "tool"] == ["Done."], (
+                page.messages
+            )
         except Exception as error:
             wrong.append(repr(error)[:300])
         times.append(time.monotonic() - began)

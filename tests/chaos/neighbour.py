@@ -11,17 +11,21 @@ import httpx
 
 from tests.chaos.noise import LIMITS
 
+_CHUNK = 256 * 1024
+
 
 @cache
 def _large(field):
     """JSON text, made once: the load must cost the server more than it costs the test."""
     if field == "lists":
-        return json.dumps([[]] * (LIMITS["max_json_values"] - 100))
+        return json.dumps([[]] * (LIMITS["max_json_values"] - 100)).encode()
     if field == "text":
-        return json.dumps("x" * (LIMITS["max_body_bytes"] - 1024))
+        return json.dumps("x" * (LIMITS["max_body_bytes"] - 1024)).encode()
     count = LIMITS["max_messages"] - 10
     roles = ("user", "assistant")
-    return json.dumps([{"id": f"@{n}", "role": roles[n % 2], "content": "Hello."} for n in range(count - 1)])
+    return json.dumps(
+        [{"id": f"{field}{n}", "role": roles[n % 2], "content": "Hello."} for n in range(count - 1)]
+    ).encode()
 
 
 class Neighbour:
@@ -49,27 +53,38 @@ class Neighbour:
         if status != 200:
             await asyncio.sleep(0.2)
 
-    async def _say(self, text, url, state="{}"):
-        return await self._run(
-            url, uuid.uuid4().hex, json.dumps([{"id": "m", "role": "user", "content": text}]), state
-        )
+    async def _say(self, text, url, state=b"{}"):
+        said = json.dumps([{"id": "m", "role": "user", "content": text}]).encode()
+        return await self._run(url, uuid.uuid4().hex, said, state)
 
     async def _resend(self, url):
         thread = uuid.uuid4().hex
-        for turn in "ab":
-            status = await self._run(url, thread, _large("messages").replace("@", turn), "{}")
+        for ids in ("ids a", "ids b"):
+            status = await self._run(url, thread, _large(ids), b"{}")
         return status
 
     async def _stall(self, url):
-        async def most_of_a_body():
-            yield _large("text")[:-1].encode()
-            await asyncio.sleep(5)
+        return await self._run(url, "stalled", b"[]", _large("text"), stall=5)
 
-        return (await self._http.post(f"{url}/noisy/agui", content=most_of_a_body())).status_code
+    async def _run(self, url, thread, messages, state, stall=0):
+        parts = [
+            f'{{"threadId": "{thread}", "runId": "r", "messages": '.encode(),
+            messages,
+            b', "state": ',
+            state,
+        ]
 
-    async def _run(self, url, thread, messages, state):
-        body = f'{{"threadId": "{thread}", "runId": "r", "messages": {messages}, "state": {state}}}'
-        async with self._http.stream("POST", f"{url}/noisy/agui", content=body) as response:
+        async def body():
+            for part in parts:
+                for start in range(0, len(part), _CHUNK):
+                    yield part[start : start + _CHUNK]
+            await asyncio.sleep(stall)
+            yield b"}"
+
+        headers = {"content-length": str(sum(map(len, parts)) + 1)}
+        async with self._http.stream(
+            "POST", f"{url}/noisy/agui", content=body(), headers=headers
+        ) as response:
             async for _ in response.aiter_raw():
                 pass
         return response.status_code

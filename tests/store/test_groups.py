@@ -79,7 +79,13 @@ async def test_a_value_that_the_driver_refuses_fails_alone(database):
 async def test_owners_take_turns_and_a_cancelled_write_is_dropped(database):
     notes = Notes(database, most=2)
     await notes.write("e1", "e2", "e3", "e4", "ada", meanwhile=lambda tasks: tasks[1].cancel())
-    assert notes.groups[1:] == [["e1", "ada"], ["e3", "e4"]]
+    assert [sorted(group) for group in notes.groups[1:]] == [["ada", "e1"], ["e3", "e4"]]
+
+
+async def test_a_backlog_of_writes_that_each_fill_a_group_does_not_starve_another_owner(database):
+    notes = Notes(database, most=1)
+    await notes.write("e1", "e2", "e3", "m1", "m2", "ada")
+    assert notes.groups[1:4] == [["e1"], ["m1"], ["ada"]]
 
 
 async def test_a_write_that_has_run_out_of_time_takes_no_other_with_it(database):
@@ -115,3 +121,16 @@ def test_of_two_changes_from_one_revision_only_the_first_is_applied(database):
             ["a2"],
             [],
         ]
+
+
+def test_a_long_conversation_is_stored_in_few_statements_and_read_back_in_order(database):
+    migrate(database)
+    thread = Thread(key=ThreadKey("shop", "ada", "long"), now=0)
+    for ids, length in [("a", 2001), ("b", 1500), ("b", 1517), ("b", 0)]:
+        said = [{"id": f"{ids}{n}", "role": "user", "content": '", %s :key'} for n in range(length)]
+        change = threads.change(thread, replace(thread, revision=f"{ids}{length}", messages=said), 1)
+        assert len(change.writes) < 40
+        with database.writing() as connection:
+            assert threads.apply(connection, [change]) == [True]
+            thread = threads.load(connection, thread.key)
+        assert thread.messages == said

@@ -58,7 +58,10 @@ class GroupCommit(Generic[T]):
         try:
             while queue:
                 await self._settle(_in_turns(queue)[:_MOST_IN_A_GROUP])
-                queue[:] = [each for each in queue if not each.outcome.done()]
+                # Those who were served go to the back, or a group of one would always be the same owner's.
+                served = {each.owner for each in queue if each.outcome.done()}
+                left = (each for each in queue if not each.outcome.done())
+                queue[:] = sorted(left, key=lambda each: each.owner in served)
         finally:
             for each in self._lanes.pop(lane):
                 each.outcome.cancel()

@@ -6,11 +6,26 @@ whenever anyone else got there first. That one check is the claim on a call and 
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import compress, islice
 from typing import NamedTuple
 
 from pydantic_core import from_json
-from sqlalchemy import Connection, Double, bindparam, delete, exists, insert, select, true, update
+from sqlalchemy import (
+    Connection,
+    Double,
+    Text,
+    bindparam,
+    cast,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    sql,
+    true,
+    update,
+)
 from sqlalchemy.dialects import postgresql
 
 from pausepoint import jsonvalue
@@ -25,6 +40,9 @@ from pausepoint.store.prepared import Prepared, Statement, read_together
 from pausepoint.store.tables import calls, messages, threads
 
 _TITLE_LENGTH = 80
+# SQLite's driver gives up the GIL for each row, and a busy event loop takes 5 ms to give it back. So messages
+# are written many to a statement, and read as one row.
+_MESSAGES_AT_ONCE = (256, 16, 1)
 _APPROVALS = frozenset({Event.ENDORSE, Event.PASS_STAGE, Event.APPROVE})
 
 
@@ -70,7 +88,9 @@ _LOAD = Prepared(
         _clock.c.now, *threads.c["revision", "lease", "lease_until", "stop_lease", "progress"]
     ).select_from(_clock.outerjoin(threads, threads.c.id == bindparam("key")))
 )
-_LOAD_MESSAGES = Prepared(select(messages.c.data).where(_this_thread).order_by(messages.c.position))
+# The members of one JSON object, named by position.
+_member = '"' + cast(messages.c.position, Text) + '":' + messages.c.data
+_LOAD_MESSAGES = Prepared(select(func.aggregate_strings(_member, ",")).where(_this_thread))
 _LOAD_CALLS = Prepared(
     select(calls.c.data).where(calls.c.thread == bindparam("key")).order_by(calls.c.position)
 )
@@ -89,10 +109,6 @@ _UPDATE = Prepared(_update, *_CHANGING)
 _UPDATE_LEASE = Prepared(_update.values(lease_until=_lease_until), *_CHANGING)
 _DELETE = Prepared(delete(threads).where(*_unchanged).returning(threads.c.id))
 _ANYWAY = Prepared(select(true()))
-_INSERT_MESSAGE = Prepared(insert(messages))
-_UPDATE_MESSAGE = Prepared(
-    update(messages).where(_this_thread, messages.c.position == bindparam("at")), "data"
-)
 _CUT_MESSAGES = Prepared(delete(messages).where(_this_thread, messages.c.position >= bindparam("at")))
 _INSERT_CALL = Prepared(insert(calls))
 _UPDATE_CALL = Prepared(update(calls).where(calls.c.id == bindparam("call")), *_CALL_CHANGING)
@@ -115,8 +131,9 @@ def load(connection: Connection, key: ThreadKey, known: Thread | None = None) ->
     if known is not None and known.revision == revision:
         thread.messages, thread.calls = known.messages, known.calls
     else:
-        stored_messages, stored_calls = stored or read_together(connection, *contents)
-        thread.messages = from_json(f"[{','.join(data for (data,) in stored_messages)}]")
+        [(members,)], stored_calls = stored or read_together(connection, *contents)
+        by_position = from_json(f"{{{members or ''}}}")
+        thread.messages = [by_position[position] for position in sorted(by_position, key=int)]
         thread.calls = {call.id: call for call in (read_call(data) for (data,) in stored_calls)}
     return thread
 
@@ -208,15 +225,29 @@ def _changes(before: Thread, after: Thread, lease_seconds: float) -> Iterator[St
 
 
 def _message_changes(key: str, before: Sequence[Message], after: Sequence[Message]) -> Iterator[Statement]:
-    shared = min(len(before), len(after))
-    if before[:shared] != after[:shared]:
-        for n in range(shared):
-            if before[n] != after[n]:
-                yield _UPDATE_MESSAGE, {"key": key, "at": n, "data": jsonvalue.dumps(after[n])}
     if len(after) < len(before):
         yield _CUT_MESSAGES, {"key": key, "at": len(after)}
-    for n in range(shared, len(after)):
-        yield _INSERT_MESSAGE, {"thread": key, "position": n, "data": jsonvalue.dumps(after[n])}
+    shared = min(len(before), len(after))
+    changed = [] if before[:shared] == after[:shared] else [n for n in range(shared) if before[n] != after[n]]
+    changed += range(shared, len(after))
+    for count in _MESSAGES_AT_ONCE:
+        while len(changed) >= count:
+            values: dict[str, object] = {"key": key}
+            for n in range(count):
+                position = changed.pop()
+                values[f"at{n}"], values[f"data{n}"] = position, jsonvalue.dumps(after[position])
+            yield _put_messages(count), values
+
+
+@cache
+def _put_messages(count: int) -> Prepared:
+    rows = ", ".join(f"(:key, :at{n}, :data{n})" for n in range(count))
+    return Prepared(
+        sql.text(
+            f"INSERT INTO messages (thread, position, data) VALUES {rows} "
+            "ON CONFLICT (thread, position) DO UPDATE SET data = excluded.data"
+        )
+    )
 
 
 def _call_changes(before: Thread, after: Thread) -> Iterator[Statement]:
