@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Double, Engine, bindparam, delete, exc, insert, make_url
+from sqlalchemy import URL, Connection, Double, Engine, Text, bindparam, delete, exc, insert, make_url
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
@@ -59,6 +59,19 @@ def _sqlite_now(*_: Any, **__: Any) -> str:
 @compiles(Now, "postgresql")
 def _postgres_now(*_: Any, **__: Any) -> str:
     return "date_part('epoch', statement_timestamp())"
+
+
+class Joined(FunctionElement[str]):
+    """An aggregate: its texts with commas between them, in any order."""
+
+    type = Text()
+    inherit_cache = True
+
+
+@compiles(Joined)
+def _joined(element: Joined, compiler: Any, **options: Any) -> str:
+    name = "group_concat" if compiler.dialect.name == "sqlite" else "string_agg"
+    return f"{name}({compiler.process(element.clauses, **options)}, ',')"
 
 
 class Database:

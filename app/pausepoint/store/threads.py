@@ -19,7 +19,6 @@ from sqlalchemy import (
     cast,
     delete,
     exists,
-    func,
     insert,
     select,
     sql,
@@ -34,7 +33,7 @@ from pausepoint.pauses.halts import Halt
 from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.thread import Message, Thread, ThreadKey
 from pausepoint.store import halts, listing
-from pausepoint.store.database import Now
+from pausepoint.store.database import Joined, Now
 from pausepoint.store.formats import read_call, read_progress, write_call, write_progress
 from pausepoint.store.prepared import Prepared, Statement, read_together
 from pausepoint.store.tables import calls, messages, threads
@@ -90,7 +89,7 @@ _LOAD = Prepared(
 )
 # The members of one JSON object, named by position.
 _member = '"' + cast(messages.c.position, Text) + '":' + messages.c.data
-_LOAD_MESSAGES = Prepared(select(func.aggregate_strings(_member, ",")).where(_this_thread))
+_LOAD_MESSAGES = Prepared(select(Joined(_member)).where(_this_thread))
 _LOAD_CALLS = Prepared(
     select(calls.c.data).where(calls.c.thread == bindparam("key")).order_by(calls.c.position)
 )
