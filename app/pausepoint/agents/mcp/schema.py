@@ -15,6 +15,7 @@ from pausepoint.jsonvalue import Json, JsonObject
 
 _PROBLEMS_NAMED = 5
 _LONGEST_PROBLEM = 200
+_DEFINITIONS = ("#/$defs/", "#/definitions/")
 # With any of these, `properties` is not the whole list of what a tool takes.
 _OPEN_ENDED = frozenset(
     {"additionalProperties", "patternProperties", "unevaluatedProperties", "$ref", "$dynamicRef"}
@@ -52,7 +53,7 @@ class Schema:
             raise InvalidValue("; ".join(_explain(best_match([error])) for error in errors))
 
     def embedded(self, pointer: str) -> JsonObject:
-        """As it must read at `pointer` in another schema, which takes over its `$defs`."""
+        """As it must read at `pointer` in another schema, which takes over its definitions."""
         body = {key: value for key, value in self.json.items() if key not in ("$schema", "$id")}
         rebased: JsonObject = _rebase(body, pointer)
         return rebased
@@ -82,6 +83,6 @@ def _rebase(schema: Json, pointer: str) -> Json:
         return schema
     rebased = {key: _rebase(value, pointer) for key, value in schema.items()}
     target = schema.get("$ref")
-    if isinstance(target, str) and f"{target}/".startswith("#/") and not target.startswith("#/$defs/"):
+    if isinstance(target, str) and f"{target}/".startswith("#/") and not target.startswith(_DEFINITIONS):
         rebased["$ref"] = pointer + target[1:]
     return rebased
