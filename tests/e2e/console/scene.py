@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from pausepoint import Agent, Allow, Ask, Deny, OutcomeUnknown, Stage, Toolbox, ask_user, tool
 from pausepoint.testing import ScriptedModel, call
 from tests.e2e.console.window import Window, field, press
-from tests.support.page import Page
+from tests.support.page import Page, new_id
 from tests.support.server import SECRET
 from tests.support.shop import NO, YES
 from tests.support.waiting import eventually
@@ -214,7 +214,7 @@ class Scene:
 
     def _say(self, user, text, response, thread_id=None):
         self._next.append(response)
-        page = Page(self._http[user], "support", thread_id or text, forwardedProps={"history": "stored"})
+        page = Page(self._http[user], "support", thread_id or new_id(), forwardedProps={"history": "stored"})
         page.say(text)
         return [interrupt["id"] for interrupt in page.interrupts]
 

@@ -290,3 +290,15 @@ def test_many_approvals_are_a_table_that_can_become_cards(serve, visit):
     press(window.card("Approval: refund"), "Reject")
     window.sees("Done.")
     assert [order for _, order, _ in shop.effects] == ["A0", "A1", "A2", "A4"]
+
+
+def test_images_too_large_for_a_snapshot_are_fetched_with_the_token(serve, visit):
+    server = serve(Shop().agent, jwt_secret=SECRET)
+    # A PNG may have anything after its end.
+    padded = base64.b64encode(base64.b64decode(PIXEL) + bytes(7_500_000)).decode()
+    image = {"type": "image", "source": {"type": "data", "mimeType": "image/png", "value": padded}}
+    server.client().send([image], thread_id="a/b c")
+    window = visit(server, at="/#/inbox")
+    with window.page.expect_response("**/media/*"):
+        window.page.goto(f"{server.url}/#/chat/shop/a%2Fb%20c")
+    expect(window.conversation.get_by_role("img")).to_have_js_property("naturalWidth", 1)

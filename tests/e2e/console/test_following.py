@@ -34,7 +34,8 @@ teller = Agent(name="teller", instructions="Tell.", model=Model())
 
 def test_a_reload_in_mid_answer_shows_the_text_so_far_and_asks_for_nothing_more(serve, visit):
     model = HeldModel(Text("Once upon"), Text(" a time"), Text(" there was"))
-    window = visit(serve(model.agent))
+    server = serve(model.agent)
+    window = visit(server)
     window.say("A story")
     window.sees("Once upon")
     asked = []
@@ -46,6 +47,10 @@ def test_a_reload_in_mid_answer_shows_the_text_so_far_and_asks_for_nothing_more(
         model.release()
     expect(answer).to_have_text("Once upon a time there was")
     assert [url.rpartition("/")[2] for url in asked] == ["events?protocolVersion=1.0"]
+
+    expect(window.page.get_by_role("button", name="Send", exact=True)).to_be_visible()
+    server.http.delete(asked[0].rpartition("/")[0]).raise_for_status()
+    expect(answer).to_have_count(0)
 
 
 def test_progress_from_a_tool_that_was_approved_elsewhere_arrives(serve, visit):
@@ -74,7 +79,7 @@ def test_progress_from_a_tool_that_was_approved_elsewhere_arrives(serve, visit):
 
 def test_a_run_that_died_with_its_server_says_so_and_can_be_tried_again(spawn, visit):
     Path("agents.py").write_text(DIES_ONCE)
-    server = spawn("agents.py", PAUSEPOINT_LEASE_SECONDS=3)
+    server = spawn("agents.py", PAUSEPOINT_LEASE_SECONDS=4)
     window = visit(server)
     window.say("A story")
     window.sees("Once upon")

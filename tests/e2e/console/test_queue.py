@@ -76,17 +76,17 @@ def test_the_keyboard_works_through_the_queue_and_no_stray_key_approves(serve, v
         reaches(order)
     window.keys(*"abcdfghilmnopqstuvwxyz1", "Enter", "Space", "Shift+Enter")
     window.keys("r", *"No", "Control+Enter")
-    reaches("A2")
     expect(window.receipts).to_contain_text("You rejected refund")
+    reaches("A2")
 
     # The chord is held down, so it repeats into the next pause.
     window.page.keyboard.down("Control")
     window.page.keyboard.down("Enter")
+    expect(window.receipts).to_contain_text(re.compile("You approved refund.*A2.*Succeeded"))
     reaches("A1")
     window.page.keyboard.down("Enter")
     for key in ("Enter", "Control"):
         window.page.keyboard.up(key)
-    expect(window.receipts).to_contain_text(re.compile("You approved refund.*A2.*Succeeded"))
     window.keys("?")
     expect(window.page.get_by_role("dialog", name="Keys")).to_be_visible()
     expect(window.pauses).to_have_count(2)

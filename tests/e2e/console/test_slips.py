@@ -29,15 +29,14 @@ def test_a_second_click_never_lands_on_a_control_that_has_just_appeared(serve, v
     window = visit(serve(shop.agent, slow.agent))
     page = window.page
     window.say("Go.")
-    press(window.open_cards, "Approve")
-    # This one is a separate click, in the very moment that the card appears.
-    page.wait_for_function(
-        """() => {
+    # This one is a separate click, in the very moment that the next card appears.
+    page.evaluate(
+        """() => new MutationObserver((_, observer) => {
           const send = [...document.querySelectorAll("button")].find((b) => b.textContent === "Send result");
-          send?.click();
-          return send;
-        }"""
+          if (send) [observer.disconnect(), send.click()];
+        }).observe(document.body, { childList: true, subtree: true })"""
     )
+    press(window.open_cards, "Approve")
     card = window.card("External tool: locate")
     window.ready(card)
     second_click(page, card.get_by_role("button", name="Send result"))
@@ -56,6 +55,18 @@ def test_a_second_click_never_lands_on_a_control_that_has_just_appeared(serve, v
     expect(stop).to_have_text("Stop")
     slow.release()
     window.sees("Once upon a time")
+
+
+def test_a_message_is_sent_even_if_one_leaves_at_once(serve, visit):
+    shop = Shop()
+    window = visit(serve(shop.agent))
+    held = window.hold("**/agui")
+    window.say("Still there?")
+    request = held()
+    window.follow("Inbox")
+    window.sees("Nothing is waiting")
+    request.continue_()
+    assert eventually(lambda: shop.model.prompts and shop.prompt) == [("user", "Still there?")]
 
 
 def test_each_approval_is_recorded_at_once_while_a_tool_runs(serve, visit):

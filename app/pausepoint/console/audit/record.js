@@ -10,6 +10,7 @@ import { person, roles } from "../ui/people.js";
 import { chip, statusTone } from "../ui/status.js";
 import { steps } from "../ui/steps.js";
 import { exactly, joined, plural, prose } from "../ui/text.js";
+import { argumentsOf } from "../ui/value.js";
 
 const ACTIONS = {
   grant: ["Grant given", "active"],
@@ -83,7 +84,8 @@ function action(each) {
     chips: h(`span.chip.${tone}`, label),
     body: [
       h("p.muted", "By ", named(each, each.by), owner && [", for ", named(each, owner)]),
-      terms && h("p", coverage(terms.when), limits(terms)),
+      // An erased term is a word in place of a condition or a number, so the terms are then shown as they are.
+      terms && (each.erased ? argumentsOf(terms) : h("p", coverage(terms.when), limits(terms))),
       removed && h("p", `Removed ${plural(removed.values, "value")} and ${plural(removed.threads, "thread")}.`),
       reason && prose(reason),
     ],

@@ -42,8 +42,8 @@ export function openCards(thread, user, input) {
       thread.decided(entry, taken);
       return thread.readPauses();
     };
-    const key = `table ${approvals.map(({ id }) => id)}`;
-    const table = { key, shows: approvals, make: () => groupCard(approvals, decided) };
+    if (made.get("table")?.covers(approvals) === false) made.delete("table");
+    const table = { key: "table", shows: approvals, make: () => groupCard(approvals, decided) };
     return [switcher, table, ...pauses.filter((pause) => !approvals.includes(pause)).map(single)];
   }
 
@@ -55,10 +55,10 @@ export function openCards(thread, user, input) {
     const hadFocus = element.contains(document.activeElement);
     for (const { key, shows } of items) if (shows !== made.get(key).shows) made.get(key).update(shows);
     for (const { key, shows } of items) made.get(key).shows = shows;
-    hold(items.map(({ key }) => ({ key, build: () => made.get(key).element })));
+    hold(items.map(({ key }) => ({ key, version: made.get(key), build: () => made.get(key).element })));
     // A closed form may hold a secret.
     for (const [key, each] of made) if (each.element.parentNode !== element) made.delete(key);
-    if (order !== (order = items.map(({ key }) => key).join())) settle(element);
+    if (order !== (order = items.map(({ key, shows }) => [key, shows?.length]).join())) settle(element);
     // The card takes the focus, and never its button: a key meant for the composer must not approve.
     const idle = document.activeElement === document.body || (document.activeElement === input && !input.value);
     if (idle && (hadFocus || fresh.length)) (element.querySelector(".card") ?? input).focus({ preventScroll: true });

@@ -5,8 +5,9 @@ import { applyPatch } from "../lib/patch.js";
 export function applyEvent(thread, event) {
   switch (event.type) {
     case "MESSAGES_SNAPSHOT":
-      // An empty one only announces the next.
-      if (event.messages.length) thread.messages = withActivities(event.messages, thread.messages);
+      // An empty one announces the next. If the run ends without another, the thread was deleted.
+      thread.emptied = !event.messages.length;
+      if (!thread.emptied) thread.messages = withActivities(event.messages, thread.messages);
       break;
     case "TEXT_MESSAGE_CONTENT":
       append(message(thread, event.messageId, "assistant", event), event.delta);
@@ -50,6 +51,9 @@ export function applyEvent(thread, event) {
       break;
     case "SUBAGENT_STARTED":
       thread.members.set(event.subagentRunId, event.name);
+      break;
+    case "RUN_FINISHED":
+      if (thread.emptied) [thread.messages, thread.emptied] = [[], false];
       break;
     case "CUSTOM":
       custom(thread, event);

@@ -19,6 +19,8 @@ const WORK = /^(TEXT_MESSAGE|REASONING|TOOL_CALL|STEP|ACTIVITY)_/;
 
 export class Thread {
   messages = [];
+  /** Whether the last snapshot had no messages. */
+  emptied = false;
   state = {};
   /** Open or closed, by call id. */
   pausesByCall = new Map();
@@ -78,7 +80,7 @@ export class Thread {
     const message = { id: newId("msg"), role: "user", content };
     this.messages.push(message);
     const { began, error } = await this.#run({ messages: [message] });
-    if (!error || this.#signal.aborted || (began && (await this.#holds(message)))) return;
+    if (!error || (began && (await this.#holds(message)))) return;
     this.messages = this.messages.filter((each) => each !== message);
     this.#changed();
     throw error;
@@ -157,15 +159,21 @@ export class Thread {
     this.#following?.abort();
     this.#changed();
     let [began, error] = [false, null];
+    // Leaving the thread ends the connection, but only once the server has the request.
+    const connection = new AbortController();
+    const detach = () => began && this.#signal.aborted && connection.abort();
+    this.#signal.addEventListener("abort", detach, { signal: connection.signal });
     try {
-      for await (const event of api.run(this.agent, request, this.#signal)) {
+      for await (const event of api.run(this.agent, request, connection.signal)) {
         began = this.#exists = true;
         if (event.type === "RUN_ERROR") error = new api.ApiError(event.code, event.message);
         await this.#take(event);
+        detach();
       }
     } catch (refusal) {
       error = refusal;
     }
+    connection.abort();
     [this.#request, this.refusal] = [null, error];
     this.#follow();
     this.#changed();

@@ -57,11 +57,11 @@ export function detail({ id, group, user, signal, changed, finished }) {
     }
     [pauses, unreachable] = [together ?? [pause], false];
     const form = together ? "table" : pause.status === "open" ? "open" : "closed";
-    if (shown?.form !== form) shown = { form, ...cardFor(pause, together) };
+    if (shown?.form !== form || (together && !shown.covers(together))) shown = { form, ...cardFor(pause, together) };
     shown.update(together ?? pause);
     items = [
       { key: "origin", version: String(pause.approvers), build: () => origin(pause, user) },
-      { key: "card", version: form, build: () => shown.element },
+      { key: "card", version: shown, build: () => shown.element },
       { key: "conversation", build: () => leadUp(pause) },
     ];
     hold(items);

@@ -21,7 +21,10 @@ const MOST_COLUMNS = 6;
 /** Only approvals can be answered alike: each form and choice needs an answer of its own. */
 export const approvalsIn = (pauses) => pauses.filter(({ kind }) => kind === "confirmation");
 
-/** `decided(entry, pauses)` is called with the pauses that took an answer, and reads them all again. */
+/**
+ * `decided(entry, pauses)` is called with the pauses that took an answer, and reads them all again.
+ * `update(pauses)` is only for pauses that the table `covers`.
+ */
 export function groupCard(first, decided) {
   const element = h("section.card.open.together", { tabindex: -1, "aria-label": "Calls of one response" });
   const columns = columnsOf(first);
@@ -141,7 +144,9 @@ export function groupCard(first, decided) {
   );
   update(first);
   settle(element);
-  return { element, update };
+  // The columns were chosen for these calls, and would not show all of another.
+  const covers = (others) => others.every(({ id }) => first.some((pause) => pause.id === id));
+  return { element, update, covers };
 }
 
 /** Together the columns show all that each call's own card would. */

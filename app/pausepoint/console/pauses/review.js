@@ -4,6 +4,7 @@ import { FieldError, labelled, noteInput } from "../forms/field.js";
 import { button, deliberateForm, fill, form, h } from "../lib/dom.js";
 import { readDraft, writeDraft } from "../lib/drafts.js";
 import { same } from "../lib/json.js";
+import { settle } from "../lib/slips.js";
 import { icon } from "../ui/icons.js";
 import { diff } from "../ui/value.js";
 import { withDetails } from "./subject.js";
@@ -24,15 +25,17 @@ export function review({ pause, shown, approve, detours }) {
       [element.hidden, actions.hidden, shown.hidden] = [!open, open, open && Boolean(replacesShown)];
       if (open) opened?.();
     };
-    const toggle = (open) => {
+    const toggle = (open, click) => {
       display(open);
+      // Another button may now be under the finger.
+      if (click?.detail) settle(open ? element : actions);
       writeDraft(pause.id, { ...readDraft(pause.id), panel: open ? label : null });
       (open ? element.querySelector("input, textarea, select") : opener).focus();
       if (open) element.scrollIntoView({ block: "nearest" });
     };
-    const attributes = { type: "button", onclick: () => toggle(true), "aria-keyshortcuts": key };
+    const attributes = { type: "button", onclick: (click) => toggle(true, click), "aria-keyshortcuts": key };
     const opener = actions.appendChild(h("button", attributes, icon(symbol), label));
-    const element = panel(button(".quiet", () => toggle(false), "Back"));
+    const element = panel(button(".quiet", (click) => toggle(false, click), "Back"));
     element.hidden = true;
     element.addEventListener("keydown", (event) => event.key === "Escape" && toggle(false));
     if (readDraft(pause.id)?.panel === label) display(true);

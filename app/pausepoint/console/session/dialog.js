@@ -9,9 +9,11 @@ import { problem } from "../ui/notice.js";
 import { leaveForProvider } from "./provider.js";
 import { beginSession } from "./store.js";
 
+const HOST = " Sign in to the site that this page is part of, and reload it.";
+
 /** Resolves with the server's configuration, once it has taken a token. `failure` is why the last try failed. */
 export async function signIn(explanation, failure) {
-  const { provider } = await api.get("_auth", {}, { token: null }).catch(() => ({}));
+  const { provider, tokens } = await api.get("_auth", {}, { token: null }).catch(() => ({}));
   const dialog = h("dialog.sign-in", { "aria-label": "Sign in", closedby: "none" });
   const { attempt, refusal } = attempts(dialog);
   const { promise, resolve } = Promise.withResolvers();
@@ -45,7 +47,7 @@ export async function signIn(explanation, failure) {
     h(
       "div.stack",
       h("img", { src: "_console/icon.svg", alt: "", width: 40, height: 40 }),
-      h("div", h("h1", "Sign in to Pausepoint"), h("p.muted", explanation)),
+      h("div", h("h1", "Sign in to Pausepoint"), h("p.muted", explanation, tokens === false && HOST)),
       refusal,
       ways || pasting,
     ),

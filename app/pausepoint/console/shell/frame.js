@@ -12,6 +12,7 @@ import { currentRoute, link } from "../lib/route.js";
 import { operationsView } from "../operations/view.js";
 import { receipts } from "../pauses/receipts.js";
 import { signOut } from "../session/identity.js";
+import { currentToken } from "../session/store.js";
 import { icon } from "../ui/icons.js";
 import { person } from "../ui/people.js";
 import { banners } from "./banners.js";
@@ -125,6 +126,7 @@ function accountControls({ authentication, user }) {
   return [
     h("span.user", { title }, icon("person"), person(user.id, user.name, { titled: false })),
     button(".quiet.square", switchTheme, icon("theme"), h("span.unseen", "Switch between light and dark")),
-    authentication && button(".quiet.square", signOut, icon("leave"), h("span.unseen", "Sign out")),
+    // Where the surrounding site signs people in, the console has no token to forget.
+    authentication && currentToken() && button(".quiet.square", signOut, icon("leave"), h("span.unseen", "Sign out")),
   ];
 }

@@ -4,8 +4,9 @@ import * as api from "../lib/api.js";
 import { sleep } from "../lib/poll.js";
 
 const BATCH_CHARACTERS = 20_000;
-// While an answer streams, this is how often it is parsed.
+// While an answer streams, the page rests between requests: at least this long, and longer after a slow one.
 const REST_MS = 100;
+const REST_PER_WORK = 3;
 
 const queue = [];
 let sending = false;
@@ -26,8 +27,10 @@ async function drain() {
     let size = batch[0].text.length;
     while (queue.length && (size += queue.at(-1).text.length) <= BATCH_CHARACTERS) batch.push(queue.pop());
     const backlog = queue.length > 0;
+    const start = performance.now();
     await send(batch);
-    if (!backlog) await sleep(REST_MS);
+    const rest = Math.min(REST_PER_WORK * (performance.now() - start), 10 * REST_MS);
+    if (!backlog) await sleep(Math.max(REST_MS, rest));
   }
   sending = false;
 }
