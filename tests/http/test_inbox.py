@@ -4,6 +4,7 @@ import sqlite3
 
 import pytest
 
+from pausepoint import Ask
 from pausepoint.testing import call
 from tests.support.server import SECRET
 from tests.support.shop import NO, YES, Shop
@@ -66,6 +67,21 @@ def test_each_of_many_answers_is_a_decision_of_its_own(serve):
     assert [pause["id"] for pause in listed(grace)] == [b["id"], unnamed["id"]]
     assert eventually(lambda: shop.effects) == [("refund", "Order A", 1)]
     assert [record["from"] for record in server.records("decide.")] == ["human:grace"] * 2
+
+
+def test_a_policy_that_fails_holds_up_no_other_answer(serve):
+    broken = set()
+
+    def policy(ctx, args):
+        assert args["order"] not in broken
+        return Ask()
+
+    server = serve(Shop(REFUNDS, requires_confirmation=False, policy=policy).agent)
+    server.page().say("refund")
+    broken.add("Order A")
+    answers = [answer(pause) for pause in listed(server.http)]
+    reports = server.http.post("/api/pauses/answers", json={"answers": answers}).json()["answers"]
+    assert [report["ok"] or report["error"]["code"] for report in reports] == ["overloaded", True, True, True]
 
 
 def test_a_malformed_list_of_answers_takes_none(serve):

@@ -101,7 +101,7 @@ async def list_everyones_pauses(user: Admin, app: App, filters: Filters, paging:
     return await _page(app, user, replace(filters, everyone=True, **paging))
 
 
-@router.get("/pauses/counts", response_model=shapes.Counts)
+@router.get("/pauses/counts", response_model=shapes.PauseCounts)
 async def count_pauses(user: Caller, app: App, filters: OwnFilters) -> Response:
     """Exact. A pause that the caller has already approved waits for others."""
     counts = await app.database.read(partial(inbox.counts, user=user, query=filters))
@@ -138,7 +138,7 @@ async def answer_pause(pause_id: str, request: Request, user: Caller, app: App) 
 async def answer_pauses(request: Request, user: Caller, app: App) -> Response:
     """Answer several pauses, in order. Each is a decision of its own, and one that is refused stops no other.
 
-    Once the server is unavailable the rest are not tried, and report the same. Sending them again is safe.
+    Once the database is away the rest are not tried, and report the same. Sending them again is safe.
     """
     answers = (await read_model(request, app, shapes.AnswersBody)).answers
     if len(answers) > (most := app.settings.max_answers):
@@ -152,7 +152,8 @@ async def answer_pauses(request: Request, user: Caller, app: App) -> Response:
                 pause = await _answer(app, user, answer.id, answer)
                 reports.append({"id": answer.id, "ok": True, "pause": pause})
             except Unavailable as error:
-                refusal = outage = error
+                # It may be this pause's trouble alone, such as a policy that failed.
+                refusal, outage = error, await _outage(app)
             except PausepointError as error:
                 refusal = error
             except Exception:
@@ -200,6 +201,15 @@ async def _answer(app: Runtime, user: User, pause_id: str, body: shapes.AnswerBo
     if not answer.cancelled:
         app.check_capacity(user)
     return views.pause_for(*await app.commands.answer(pause_id, answer, user, admin=as_admin), user)
+
+
+async def _outage(app: Runtime) -> Unavailable | None:
+    """Why no decision can be recorded now, if none can. Each further answer would wait out its own deadline."""
+    try:
+        await app.database.check()
+    except Unavailable as error:
+        return error
+    return None
 
 
 def _lead_up(thread: Thread, call: Call) -> list[Message]:
