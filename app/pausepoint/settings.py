@@ -122,27 +122,30 @@ class Settings(BaseSettings):
     max_header_bytes: PositiveInt = 64 * 1024
     max_json_depth: Annotated[int, Field(ge=8, le=128)] = 64
     max_json_values: PositiveInt = 250_000
-    max_upload_bytes: PositiveInt = 128 * MEGABYTE
-    max_upload_bytes_per_user: PositiveInt | None = None
-    upload_timeout: PositiveFloat = 120
     max_messages: PositiveInt = 10_000
     max_answers: PositiveInt = 500
     max_markdown_characters: PositiveInt = 200_000
+    max_upload_bytes: PositiveInt = 128 * MEGABYTE
+    max_upload_bytes_per_user: PositiveInt | None = None
+    upload_timeout: PositiveFloat = 120
+
     max_runs: PositiveInt = 4096
     max_runs_per_user: PositiveInt | None = None
-    max_tool_result_bytes: PositiveInt = 4 * MEGABYTE
-    max_unread_bytes: PositiveInt = 16 * MEGABYTE
-    max_argument_bytes: PositiveInt = 4 * MEGABYTE
-    max_calls_per_response: PositiveInt = 64
-    max_recoveries: PositiveInt = 5
-    max_tool_threads: PositiveInt = 256
+    runs_per_minute: NonNegativeInt = 600
     max_waiters_per_user: PositiveInt = 32
     max_followers: PositiveInt = 10_000
     max_followers_per_user: PositiveInt | None = None
-    runs_per_minute: PositiveInt | None = None
-    mcp_wait_seconds: NonNegativeFloat = 3
+    max_unread_bytes: PositiveInt = 16 * MEGABYTE
+    max_recoveries: PositiveInt = 5
+    max_run_bytes_per_user: PositiveInt = 32 * MEGABYTE
+
+    max_calls_per_response: PositiveInt = 64
+    max_argument_bytes: PositiveInt = 4 * MEGABYTE
+    max_tool_result_bytes: PositiveInt = 4 * MEGABYTE
+    max_tool_threads: PositiveInt = 256
     policy_timeout: PositiveFloat = 10
     max_grant_seconds: PositiveInt = 30 * DAY
+    mcp_wait_seconds: NonNegativeFloat = 3
 
     signing_key: SecretStr | None = None
     webhook_urls: CommaSeparated = ()
@@ -173,11 +176,6 @@ class Settings(BaseSettings):
         copy._own_authentication = True
         return copy
 
-    @property
-    def run_rate_limit(self) -> int | None:
-        """New runs a minute for each user. Without authentication all callers are one user, so none by default."""
-        return self.runs_per_minute or (600 if self.authenticates else None)
-
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.jwt_secret and self.jwks_url:
@@ -186,9 +184,7 @@ class Settings(BaseSettings):
             raise ValueError(
                 "PAUSEPOINT_OIDC_ISSUER gives the keys, so leave PAUSEPOINT_JWT_SECRET and PAUSEPOINT_JWKS_URL unset"
             )
-        if self.oidc_issuer and (self.jwt_issuer or self.oidc_issuer).rstrip("/") != self.oidc_issuer.rstrip(
-            "/"
-        ):
+        if len({issuer.rstrip("/") for issuer in (self.oidc_issuer, self.jwt_issuer) if issuer}) > 1:
             raise ValueError("PAUSEPOINT_JWT_ISSUER differs from PAUSEPOINT_OIDC_ISSUER, so leave it unset")
         if self.oidc_client_id and not self.oidc_issuer:
             raise ValueError("PAUSEPOINT_OIDC_CLIENT_ID needs PAUSEPOINT_OIDC_ISSUER")

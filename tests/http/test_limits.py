@@ -2,11 +2,14 @@ import asyncio
 import json
 import socket
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
-from pausepoint import Agent
+from pausepoint import Agent, Settings
+from pausepoint.errors import Overloaded
 from pausepoint.models import Text
+from pausepoint.runs import limits
 from pausepoint.testing import ScriptedModel, call
 from tests.support.page import user
 from tests.support.server import SECRET
@@ -96,3 +99,11 @@ def test_a_client_that_stops_reading_is_cut_off_and_the_run_goes_on(serve):
 
     assert len(received) < megabytes * 1_000_000 / 2 and b'"code":"overloaded"' in received[-400:]
     assert len(page.stored()["messages"][1]["content"]) == megabytes * 1_000_000
+
+
+def test_with_authentication_new_runs_are_limited_by_default(monkeypatch):
+    monkeypatch.setattr(limits, "time", SimpleNamespace(monotonic=lambda: 1000.0))
+    counted = limits.RunLimits(Settings(jwt_secret=SECRET))
+    with pytest.raises(Overloaded, match="600 runs"):
+        for _ in range(602):
+            counted.count_new_work("ada")

@@ -117,7 +117,7 @@ class PausePage(Shape):
     """The `cursor` of the next page."""
 
 
-class Counts(Shape):
+class PauseCounts(Shape):
     waiting_for_me: int
     waiting_for_others: int
     unknown: int
