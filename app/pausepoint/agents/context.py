@@ -1,5 +1,7 @@
 """What a tool, a predicate or a context provider is told about its run."""
 
+import asyncio
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,6 +10,8 @@ from typing import Any, Protocol
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import User
+
+_copying = threading.Lock()
 
 
 class Channel(Protocol):
@@ -52,13 +56,13 @@ class RunContext:
 
     def publish_state(self) -> None:
         """Show the client `state` as it is now. If the tool then raises, the change is taken back."""
-        state = jsonvalue.plain(self.state)
+        state = _copy(self.state)
         if self.channel:
             self.channel.state(state)
 
     def emit(self, name: str, value: Json = None) -> None:
         """Send the client a `CUSTOM` event."""
-        value = jsonvalue.plain(value)
+        value = _copy(value)
         if self.channel:
             self.channel.custom(jsonvalue.well_formed(name), value)
 
@@ -81,7 +85,7 @@ class RunContext:
         """
         if not isinstance(content, dict):
             raise TypeError(f"an activity's content must be a dict, not {type(content).__name__}")
-        activity_type, content = jsonvalue.well_formed(activity_type), jsonvalue.plain(content)
+        activity_type, content = jsonvalue.well_formed(activity_type), _copy(content)
         if self.channel:
             self.channel.activity(f"{self.tool_call_id}_{activity_type}", activity_type, content)
 
@@ -96,3 +100,15 @@ class RunContext:
             channel=channel,
             deps=self.deps,
         )
+
+
+def _copy(value: Json) -> Json:
+    """Tools' threads copy one at a time. Otherwise the event loop would queue for the GIL behind all of them."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        return jsonvalue.plain(value)
+    with _copying:
+        return jsonvalue.plain(value)
