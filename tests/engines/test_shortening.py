@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pausepoint import Agent, OpenAIModel, tool
+from pausepoint import Agent, Allow, OpenAIModel, tool
 from pausepoint.engines.shortening import SHORTENED, ContextWindow, shortened, size_of
 from pausepoint.models import Prompt, PromptTooLong
 from pausepoint.testing import ScriptedModel, call
@@ -173,6 +173,15 @@ def test_what_ran_is_listed_and_at_last_counted_and_what_was_declined_is_not(ser
     assert '"A58"' in note and '"A59"' not in note
     assert int(note.partition(" earlier calls of refund")[0].split()[-1]) + note.count("- refund") == 59
     assert size_of(shop.model.prompts[-1]) <= 2000 * 3
+
+
+def test_an_action_that_a_policy_allowed_is_remembered_and_a_read_is_not(serve):
+    calls = [call("refund", order="A1", amount=1), call("look_up", order="B2")]
+    shop = Shop(calls, then="x" * 1500, requires_confirmation=False, policy=lambda ctx, args: Allow())
+    page = serve(shop.agent, model_context_tokens=2000).page()
+    for _ in range(5):
+        page.say("Go on")
+    assert '- refund {"order":"A1"' in shop.prompt[0][1] and "B2" not in shop.prompt[0][1]
 
 
 def test_a_member_s_action_is_remembered_by_its_leader(serve):
