@@ -27,9 +27,7 @@ def load(database, revision):
             connection.execute(schema.tables[table].insert(), row)
 
 
-@pytest.mark.parametrize(
-    "revision", sorted(path.stem for path in Path(__file__).parent.glob("formats/*.json"))
-)
+@pytest.mark.parametrize("revision", migrate.revisions())
 def test_a_stored_database_keeps_its_decisions_and_resumes_its_pauses(database, serve, revision):
     load(database, revision)
     effects = []
