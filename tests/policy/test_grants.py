@@ -76,6 +76,8 @@ def test_a_grant_ends_at_its_time_and_with_its_tool():
         ({"budget": {"amount": "5"}}, "grant.budget.amount: must be a number"),
         ({"budget": {"amount": -5}}, "grant.budget.amount: must be a number above 0"),
         ({"budget": {"amount": {}}}, "grant.budget.amount: must be a number"),
+        ({"budget": {"amount": 10**400}}, "below 1e18"),
+        ({"when": {"order": {"at_most": 5}}}, "of another JSON type"),
         ({"when": {"amount": 5}}, "grant.when.amount: write"),
         ({"when": {"amount": {}}}, "grant.when.amount: write"),
         ({"when": {"amount": {"under": 5}}}, "grant.when.amount.under: write"),

@@ -248,3 +248,15 @@ def test_a_lifespan_is_open_while_the_server_is_and_shared_by_those_that_name_it
     with testing.serve(*agents, model=ScriptedModel(call("look"), "Done.")) as client:
         client.send("Look.")
     assert happened == ["opened", "the pool", "closed"]
+
+
+@sqlite_only
+def test_a_tool_cannot_change_what_is_stored_through_its_context(serve):
+    @tool(policy=lambda ctx, args: Ask(basis={"version": 1}))
+    def pay(ctx: RunContext) -> None:
+        ctx.basis.clear()
+
+    server = serve(Agent(name="a", model=ScriptedModel(call("pay"), "Done."), tools=[pay]))
+    page = server.page()
+    page.say("pay")
+    assert page.resume(YES).text == "Done." and server.verify()["ok"]

@@ -7,6 +7,7 @@ import pytest
 from pausepoint import Agent, tool
 from pausepoint.testing import ScriptedModel, call
 from tests.support.refunds import SIGNED_IN, Refunds, answer, person, propose, records, refund, settled
+from tests.support.shop import LOCATE, Shop
 from tests.support.waiting import eventually, meanwhile
 
 sqlite_only = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -127,3 +128,26 @@ def test_a_halt_covers_a_teams_member(serve, scope):
 def test_a_misspelt_tool_is_refused_since_it_would_stop_nothing(serve):
     server = serve(Refunds().agent, **SIGNED_IN)
     assert "Its tools are: refund" in halt(server, tool="refnud").json()["message"]
+
+
+@sqlite_only
+def test_a_call_that_waits_for_a_thread_does_not_start_after_a_halt(serve):
+    shop = Refunds()
+    server = serve(shop.agent, max_tool_threads=1, **SIGNED_IN)
+    first, second = propose(server, refund(100)), propose(server, refund(200))
+    shop.may_finish.clear()
+    answer(server, "lee", first.interrupts[0])
+    eventually(lambda: shop.paid)
+    answer(server, "lee", second.interrupts[0])
+    halt(server, tool="refund").raise_for_status()
+    shop.may_finish.set()
+
+    assert settled(second)[0].startswith("Cancelled (halted)") and shop.paid == [("A1", 100)]
+
+
+@sqlite_only
+def test_a_halted_external_tool_is_not_left_for_the_page_to_run(serve):
+    server = serve(Shop(LOCATE).agent, **SIGNED_IN)
+    halt(server, tool="locate").raise_for_status()
+    stream = server.page().say("Where am I?")
+    assert stream.results[0].startswith("Cancelled (halted)") and stream.text == "Done."

@@ -165,3 +165,43 @@ def test_a_step_that_is_lost_again_and_again_is_given_up(serve):
     page = start().page("t")
     assert "PAUSEPOINT_MAX_RECOVERIES" in eventually(lambda: page.stored()["lastError"])["message"]
     assert len(model.prompts) == 3
+
+
+@sqlite_only
+def test_a_retry_that_its_policy_stops_is_unknown_and_never_said_not_to_have_run(releases):
+    bank = releases("stuck")
+    options = {"policy": lambda ctx, args: Ask(basis=len(bank.paid)), "idempotent": True}
+    bank.die_while_paying(bank.start(options), approvals=1)
+    server = bank.start(options)
+    assert bank.results(server) == ["Outcome unknown"] and bank.paid == ["stuck"] and server.verify()["ok"]
+
+
+@sqlite_only
+def test_after_a_rollback_people_can_still_settle_and_cancel(releases):
+    bank = releases("stuck", "B")
+    old = bank.start(None)
+    bank.die_while_paying(bank.start(ASKS), approvals=2)
+    [unknown] = eventually(lambda: old.http.get("/api/pauses?status=unknown").json()["pauses"])
+
+    assert old.http.post(f"/api/pauses/{unknown['id']}/outcome", json={"outcome": "failed"}).is_success
+    assert old.http.post("/api/agents/bank/threads/t/cancel").is_success
+    assert bank.results(bank.start(None))[-1] == "Cancelled (tool_changed)"
+
+
+@sqlite_only
+def test_a_tool_that_has_gained_ctx_gets_the_calls_own(serve):
+    def before(order: str) -> None: ...
+
+    def after(ctx: RunContext, order: str) -> list:
+        ctx.state["paid"] = order
+        return [ctx.idempotency_key, *ctx.approved_by]
+
+    model = ScriptedModel(call("pay", order="A"), then="Done.")
+    old, new = (
+        serve(Agent(name="bank", model=model, tools=[tool(name="pay", **ASKS)(function)]))
+        for function in (before, after)
+    )
+    page = old.page()
+    page.say("pay")
+    page = page.clone(new)
+    assert page.resume(YES).results == [f'["{page.calls[0]["id"]}","local"]'] and page.state == {"paid": "A"}

@@ -266,13 +266,13 @@ class ToolTraits:
     # Of its parameters.
     fingerprint: str | None = None
     gate: Gate = Gate.NONE
-    takes_context: bool = False
     concurrent: bool = False
     server: str | None = None
     read_only: bool = False
     # For an AG2 turn, the tools that approving it would run.
     wraps: tuple[str, ...] = ()
-    # This one is read again as each attempt starts.
+    # These two are read again as each attempt starts.
+    takes_context: bool = False
     idempotent: bool = False
 
 

@@ -80,7 +80,8 @@ TRANSITIONS: dict[Status, dict[Event, Status]] = {
         Event.START: Status.RUNNING,
         # No person takes an approval back. A halt, changed facts or a changed tool can.
         Event.CANCEL: Status.CANCELLED,
-        Event.FAIL: Status.FAILED,
+        # A retry that may not go ahead.
+        Event.LOSE: Status.UNKNOWN,
     },
     Status.RUNNING: {
         Event.SUCCEED: Status.SUCCEEDED,

@@ -2,16 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from pausepoint.pauses import halts
 from pausepoint.pauses.call import Call, CancelReason, Executor, Gate, Style
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import Thread, cancellation
 
-# The calls that were checked against their tool and its policy just now, and whether each tool is idempotent.
-# A check holds for one commit. A call that cannot start in that commit is checked again when its turn comes.
-Cleared: TypeAlias = Mapping[str, bool]
+
+class Clearance(NamedTuple):
+    """A call's leave to start, with the traits that depend on the function that is about to run."""
+
+    idempotent: bool
+    takes_context: bool
+
+
+# By id, the calls that were checked against their tool and its policy just now. A check holds for one commit:
+# a call that cannot start in that commit is checked again when its turn comes.
+Cleared: TypeAlias = Mapping[str, Clearance]
 
 
 def advance(thread: Thread, cleared: Cleared) -> None:
@@ -22,7 +30,7 @@ def advance(thread: Thread, cleared: Cleared) -> None:
     handing_over = all(call.id in cleared or call.tool.gate is not Gate.POLICY for call in turn)
     for call in turn:
         if call.id in cleared if call.executor is Executor.SERVER else handing_over:
-            traits = replace(call.tool, idempotent=cleared.get(call.id, False))
+            traits = replace(call.tool, **cleared[call.id]._asdict()) if call.id in cleared else call.tool
             thread.apply(call.id, Event.START, attempts=call.attempts + 1, shown=True, tool=traits)
     if turn or thread.having(Status.RUNNING):
         return

@@ -198,7 +198,9 @@ class Thread:
     @property
     def owner(self) -> User:
         progress = self.progress
-        return User(self.key.owner, progress.owner_roles, progress.owner_name, progress.owner_claims)
+        return User(
+            self.key.owner, progress.owner_roles, progress.owner_name, jsonvalue.copy(progress.owner_claims)
+        )
 
     @property
     def owes_step(self) -> bool:
@@ -274,6 +276,10 @@ class Thread:
     def decide(self, rulings: Iterable[Ruling]) -> None:
         """Every route closes a pause here. The commit that follows writes the records and the claim together."""
         for ruling in rulings:
+            if ruling.event is Event.CANCEL and self.calls[ruling.call_id].attempts:
+                # It waits for a retry. Its lost attempt may have taken effect, so nobody can say that it did not run.
+                self.lose(self.calls[ruling.call_id])
+                continue
             self.apply(ruling.call_id, ruling.event, by=ruling.by, by_name=ruling.by_name, **ruling.changes)
 
     def show(self, calls: Iterable[Call]) -> None:

@@ -17,6 +17,7 @@ from pausepoint.policy.conditions import Comparison
 
 # Every later call of the tool is tested against the terms, and they go into a record.
 _MAX_TERMS_BYTES = 20_000
+_MAX_BUDGET = 10**18
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -135,9 +136,14 @@ def check_terms(terms: GrantTerms, call: Call, max_seconds: float) -> None:
             raise InvalidValue(f"{where}: {problem.rstrip('.')}")
         if not _has_argument(call, path[:-1]):
             raise InvalidValue(f"{where}: {call.name} has no such argument")
+        value = conditions.value_at(call.final_arguments, path[:-1])
+        if value is not None and Comparison(path[:-1], path[-1], operand).holds(call.final_arguments) is None:
+            raise InvalidValue(
+                f"{where}: this argument is of another JSON type, so the test could never hold"
+            )
     for name, path, budget in _budgets(terms):
-        if conditions.type_of(budget) != "number" or budget <= 0:
-            raise InvalidValue(f"grant.budget.{name}: must be a number above 0")
+        if conditions.type_of(budget) != "number" or not 0 < budget < _MAX_BUDGET:
+            raise InvalidValue(f"grant.budget.{name}: must be a number above 0, and below 1e18")
         if not _has_argument(call, path):
             raise InvalidValue(f"grant.budget.{name}: {call.name} has no such argument")
         if conditions.type_of(conditions.value_at(call.final_arguments, path)) not in ("number", None):

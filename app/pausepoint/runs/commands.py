@@ -47,7 +47,7 @@ class Commands:
         """Returns once the decision is on record, and the run goes on by itself. An admin may cancel any pause."""
         key, found = await self._find(pause_id)
         while True:
-            thread = await load_in_order(self._services, key)
+            thread = await load_in_order(self._services, key, must_run=False)
             call = _call_in(thread, found.id)
             if admin and answer.cancels(call):
                 is_open = call.status is Status.OPEN
@@ -60,6 +60,7 @@ class Commands:
             if secrets and thread.lease is not None:
                 # A secret cannot be left in the database for the run that holds the thread.
                 await self._wait(thread, user)
+                await load_in_order(self._services, key)
                 continue
             draft = self._repository.draft(thread)
             draft.decide(rulings)
@@ -76,7 +77,7 @@ class Commands:
         """Record what really became of a call whose outcome is unknown."""
         key, found = await self._find(pause_id)
         while True:
-            thread = await load_in_order(self._services, key)
+            thread = await load_in_order(self._services, key, must_run=False)
             call = _call_in(thread, found.id)
             if not call.may_decide(user, key.owner):
                 raise NotAnApprover("Only someone who may decide this call may record its outcome.")
@@ -94,7 +95,7 @@ class Commands:
     async def cancel(self, key: ThreadKey, by: User | None = None) -> Thread:
         """Stop the thread's run and cancel its open pauses. What was approved still runs."""
         while True:
-            thread = _existing(await load_in_order(self._services, key))
+            thread = _existing(await load_in_order(self._services, key, must_run=False))
             draft = self._repository.draft(thread)
             draft.cancel(by or thread.owner)
             with suppress(Stale):

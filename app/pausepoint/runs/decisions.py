@@ -14,7 +14,7 @@ from pausepoint.pauses.schedule import Cleared
 from pausepoint.pauses.thread import Ruling, Thread, cancellation
 from pausepoint.policy import grants, results
 from pausepoint.policy.results import Ask, Result
-from pausepoint.runs.gate import CallGate
+from pausepoint.runs.gate import CallGate, clearance
 from pausepoint.runs.services import Services
 
 _Declared = Mapping[str, Declaration | None]
@@ -54,7 +54,11 @@ class Decisions:
         self, rulings: Sequence[Ruling], declared: _Declared
     ) -> tuple[list[Ruling], Cleared]:
         confirmed = [await self._confirm(ruling, declared.get(ruling.call_id)) for ruling in rulings]
-        return confirmed, {call_id: tool.options.idempotent for call_id, tool in declared.items() if tool}
+        return confirmed, {
+            call_id: clearance(self._thread.calls[call_id], tool)
+            for call_id, tool in declared.items()
+            if tool
+        }
 
     async def _confirm(self, ruling: Ruling, tool: Declaration | None) -> Ruling:
         """An approval stands only if nothing is halted and, if it is the last, its policy still says the same."""

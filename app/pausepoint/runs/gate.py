@@ -15,6 +15,7 @@ from pausepoint import jsonvalue
 from pausepoint.agents import calling
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agents.options import Declaration, Policy, Predicate
+from pausepoint.agents.tool import Tool
 from pausepoint.engines.proposals import Proposal
 from pausepoint.errors import (
     InvalidValue,
@@ -29,12 +30,13 @@ from pausepoint.pauses.call import Call, CancelReason, Executor, Gate
 from pausepoint.pauses.kinds import KINDS
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.recordable import check_recordable
-from pausepoint.pauses.schedule import Cleared
+from pausepoint.pauses.schedule import Clearance, Cleared
 from pausepoint.pauses.thread import Ruling, Thread, cancellation
 from pausepoint.policy import grants, results
 from pausepoint.policy.results import Allow, Ask, Deny, Result
 from pausepoint.runs.services import Services
 from pausepoint.store import grants as stored_grants
+from pausepoint.store import halts as stored_halts
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +81,9 @@ class CallGate:
                 calls.append(await self._judge(thread, call, proposal))
             except (InvalidValue, Overloaded) as error:
                 calls.append(_invalid(call, str(error)))
-        return calls, {proposal.call.id: proposal.options.idempotent for proposal in proposals}
+        return calls, {
+            p.call.id: Clearance(p.options.idempotent, p.call.tool.takes_context) for p in proposals
+        }
 
     async def use_grants(self, thread: Thread, calls: Sequence[Call]) -> list[Call]:
         """Let grants answer the pauses that they cover. The commit raises `Stale` if one was spent meanwhile."""
@@ -100,7 +104,7 @@ class CallGate:
             if isinstance(outcome, CancelReason):
                 refused.append(cancellation(call, outcome))
             else:
-                cleared[call.id] = outcome is not None and outcome.options.idempotent
+                cleared[call.id] = clearance(call, outcome)
         return refused, cleared
 
     async def _clear(self, thread: Thread, call: Call) -> Declaration | CancelReason | None:
@@ -149,6 +153,9 @@ class CallGate:
             raise InvalidValue(proposal.problem)
         if call.executor is Executor.SERVER:
             self._services.functions.check(thread.key.owner)
+        elif call.executor is Executor.CLIENT and await self._is_halted(thread, call):
+            result = outcomes.cancelled(CancelReason.HALTED)
+            return replace(call, status=Status.CANCELLED, cancel_reason=CancelReason.HALTED, result=result)
         if options.kind is None or (
             options.predicate and not await self._asks(thread, call, options.predicate)
         ):
@@ -171,6 +178,11 @@ class CallGate:
         return proposal.paused(
             call, rules, message, thread.progress.inputs.style_for(call.name, options.kind)
         )
+
+    async def _is_halted(self, thread: Thread, call: Call) -> bool:
+        """For a call that the page runs. No transaction of ours starts it, so this is the last chance to stop it."""
+        in_force = await self._services.database.read(stored_halts.read)
+        return halts.in_force(in_force, thread.key.agent, call) is not None
 
     async def _asks(self, thread: Thread, call: Call, predicate: Predicate) -> bool:
         ctx = self._services.context(thread, call.member_path).isolated(call.id)
@@ -212,6 +224,12 @@ class CallGate:
         else:
             task.cancel()
         return None
+
+
+def clearance(call: Call, tool: Declaration | None) -> Clearance:
+    if isinstance(tool, Tool):
+        return Clearance(tool.options.idempotent, tool.takes_context)
+    return Clearance(idempotent=False, takes_context=call.tool.takes_context)
 
 
 def _same_gate(call: Call, now: Gate) -> bool:

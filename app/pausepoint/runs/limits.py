@@ -101,11 +101,12 @@ class FunctionLimits:
         self._overdue: Counter[str] = Counter()
 
     @asynccontextmanager
-    async def thread(self, owner: str) -> AsyncIterator[None]:
-        """Wait for a free thread. One owner's calls can hold only a share of them."""
+    async def thread(self, owner: str) -> AsyncIterator[bool]:
+        """Hold a thread, and tell whether that took a wait. One owner's calls can hold only a share of them."""
         own = self._own_threads.setdefault(owner, asyncio.Semaphore(self._share))
+        waits = own.locked() or self._threads.locked()
         async with own, self._threads:
-            yield
+            yield waits
 
     def count_overdue(self, owner: str, task: asyncio.Task[Any]) -> None:
         """A function is never interrupted, so one that has passed its time limit is counted until it ends."""

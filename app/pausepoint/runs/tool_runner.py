@@ -5,16 +5,18 @@ from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
+from pausepoint import jsonvalue
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agents.context import RunContext
 from pausepoint.engines.protocol import Delta
 from pausepoint.errors import PausepointError, Unavailable
-from pausepoint.pauses import outcomes
+from pausepoint.pauses import halts, outcomes
 from pausepoint.pauses.answers import Secrets, text_of
 from pausepoint.pauses.call import Call, CancelReason, Executor, Finding
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import CallEnd, Progress, Thread, ThreadKey
 from pausepoint.runs.channel import ToolChannel
+from pausepoint.runs.gate import CallGate
 from pausepoint.runs.invocation import LOST, Redactor, invoke
 from pausepoint.runs.services import Services
 from pausepoint.store.threads import Stale
@@ -72,22 +74,23 @@ class ToolRunner:
         try:
             tool = await self._agent.find_tool(call)
         except PausepointError as error:
-            return CallEnd(Event.FAIL, outcomes.failed(f"It did not run: {error}"))
+            return _not_run(call, outcomes.failed(f"It did not run: {error}"))
         if tool is None:
-            return CallEnd(Event.FAIL, outcomes.cancelled(CancelReason.TOOL_CHANGED))
+            return _not_run(call, outcomes.cancelled(CancelReason.TOOL_CHANGED))
         secrets = self._secrets.pop(call.id, {})
         redact = Redactor(secrets, ctx.state)
         channel = ToolChannel(self._publish, redact)
         if call.tool.takes_context:
             ctx = ctx.isolated(call.id, channel)
-            ctx.approved_by, ctx.basis = call.approved_by, call.policy.basis if call.policy else None
+            ctx.approved_by, ctx.basis = call.approved_by, jsonvalue.copy(call.policy and call.policy.basis)
         # The time limit begins once the function has a thread, which it then holds until it returns.
         held = AsyncExitStack()
-        if tool.blocks:
-            await held.enter_async_context(services.functions.thread(self._key.owner))
+        waited = tool.blocks and await held.enter_async_context(services.functions.thread(self._key.owner))
 
         async def work() -> CallEnd:
             async with held:
+                if waited and (reason := await self._objection(call)):
+                    return _not_run(call, outcomes.cancelled(reason))
                 return await invoke(tool, call, ctx, secrets, redact, services.settings.max_tool_result_bytes)
 
         try:
@@ -103,6 +106,17 @@ class ToolRunner:
             return LOST
         finally:
             channel.close()
+
+    async def _objection(self, call: Call) -> CancelReason | None:
+        """A call that has waited for a thread was cleared too long ago: a halt or the facts may stop it now."""
+        try:
+            thread = await self._services.repository.load(self._key)
+            if halts.has_stopped(thread.halts, self._key.agent, call):
+                return CancelReason.HALTED
+            refused, _ = await CallGate(self._services, self._agent).clear(thread, [call])
+        except Unavailable:
+            return CancelReason.UNCHECKED
+        return refused[0].changes["cancel_reason"] if refused else None
 
     async def _report_late(self, launched: Call, task: asyncio.Task[CallEnd]) -> None:
         """Add a function's result to the record of a call that has been given up as unknown."""
@@ -132,6 +146,11 @@ class ToolRunner:
                     await repository.commit(thread, draft)
                     return
             await asyncio.sleep(_LATE_POLL_SECONDS)
+
+
+def _not_run(call: Call, result: str) -> CallEnd:
+    """If this was a retry, the attempt before it may have taken effect."""
+    return LOST if call.attempts > 1 else CallEnd(Event.FAIL, result)
 
 
 def _end_of(task: asyncio.Task[CallEnd]) -> CallEnd:
