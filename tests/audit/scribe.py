@@ -14,7 +14,7 @@ from pausepoint.audit.log import Log
 from pausepoint.audit.records import Filter
 from pausepoint.audit.verify import verify
 from pausepoint.ids import new_id
-from pausepoint.pauses.actions import GrantEnded, Halted, HaltLifted
+from pausepoint.pauses.actions import GrantEnded, HaltLifted, HaltPlaced
 from pausepoint.pauses.call import (
     Call,
     Caller,
@@ -164,8 +164,8 @@ class Scribe:
         grant = self.grant(when={"amount": {"at_most": 50}}, uses=3, budget={"amount": 100})
         self.run(self.use(grant))
         waiting = self.use(grant)
-        self.act(Halted(tool="refund", reason="It loops.", by="root", name="The Admin"))
-        self.apply(waiting, Event.CANCEL, cancel_reason=CancelReason.HALTED, result="Halted.")
+        self.act(HaltPlaced(tool="refund", reason="It loops.", by="root", name="The Admin"))
+        self.apply(waiting, Event.CANCEL, cancel_reason=CancelReason.HALTED, result="HaltPlaced.")
         self.act(HaltLifted(tool="refund", by="root"))
         self.act(GrantEnded(grant_id=grant, tool="refund", by="ada"))
         return self

@@ -8,8 +8,8 @@ from chap_coordinator import content_hash
 
 from pausepoint.audit import export
 from pausepoint.audit.records import Filter
-from pausepoint.pauses.actions import GrantEnded, Halted
-from pausepoint.pauses.call import CancelReason, Gate, Kind, PolicyResult, Rules, Stage, ToolTraits, Verdict
+from pausepoint.pauses.actions import GrantEnded, HaltPlaced
+from pausepoint.pauses.call import CancelReason, Gating, Kind, PolicyResult, Rules, Stage, ToolTraits, Verdict
 from pausepoint.pauses.lifecycle import Event
 from tests.audit.scribe import FACTS, FINANCE, TWO_STAGES
 from tests.audit.test_export import problem, rechained
@@ -78,7 +78,7 @@ def test_a_form_can_be_escalated(scribe):
 def test_a_call_that_is_stopped_keeps_its_approval_and_shows_that_it_did_not_run(scribe):
     stale, approved, unasked = scribe.open(), scribe.open(), scribe.open(kind=None)
     scribe.decide(approved)
-    scribe.act(Halted(tool=None, reason="Stop.", by="root"))
+    scribe.act(HaltPlaced(tool=None, reason="Stop.", by="root"))
     for call, reason in (
         (stale, CancelReason.STALE),
         (approved, CancelReason.STALE),
@@ -145,7 +145,7 @@ def test_a_use_beyond_a_grants_terms_fails_verification(scribe, erasable, terms,
             "one person edited",
         ),
         (
-            lambda s: s.run(s.open(kind=None, tool=ToolTraits(gate=Gate.POLICY))),
+            lambda s: s.run(s.open(kind=None, tool=ToolTraits(gate=Gating.POLICY))),
             "the log has no entry for it",
         ),
     ],

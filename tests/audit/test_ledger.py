@@ -11,7 +11,7 @@ from pausepoint.audit import names
 from pausepoint.audit.ledger import Ledger, RecordRefused
 from pausepoint.audit.records import Filter
 from pausepoint.ids import new_id
-from pausepoint.pauses.actions import Halted
+from pausepoint.pauses.actions import HaltPlaced
 from pausepoint.pauses.call import Call, CancelReason, Decision, Finding, Kind, Pause, Rules, Verdict
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import ThreadKey, Transition
@@ -231,7 +231,7 @@ def test_the_stored_objects_are_those_that_a_stock_coordinator_arrives_at(
     database, signing_key, signed, erasable
 ):
     scribe = Scribe(database, signing_key if signed else None, erasable=erasable).start()
-    scribe.tell_every_story().tell_policy_stories().act(Halted(tool=None, reason="Stop.", by="root"))
+    scribe.tell_every_story().tell_policy_stories().act(HaltPlaced(tool=None, reason="Stop.", by="root"))
     assert scribe.verify().problem is None
 
     with closing(SqliteStore(database.url.database)) as store:

@@ -109,8 +109,8 @@ def test_time_widens_a_stage_and_never_approves(serve):
     eventually(lambda: person(server, "max").get("/api/pauses").json()["pauses"])
     assert shop.paid == [] and answer(server, "ada", page.interrupts[0]) == "not_an_approver"
     assert answer(server, "max", page.interrupts[0], grant={"expiresIn": 60}) == "invalid_answer"
-    assert answer(server, "max", page.interrupts[0]) == "closed"
-    assert settled(page) == ["Refunded 900."]
+    assert answer(server, "max", page.interrupts[0], editedArgs=refund(800)[1]) == "closed"
+    assert settled(page) == ["Refunded 800."]
     assert records(server)[0]["stages"][0]["escalatedTo"] == ["manager", "auditor"] and server.verify()["ok"]
 
 
@@ -260,3 +260,13 @@ def test_a_tool_cannot_change_what_is_stored_through_its_context(serve):
     page = server.page()
     page.say("pay")
     assert page.resume(YES).text == "Done." and server.verify()["ok"]
+
+
+@sqlite_only
+def test_a_call_does_not_start_beside_one_that_has_timed_out_and_is_still_running(serve):
+    shop = Refunds(timeout=0.2)
+    shop.may_finish.clear()
+    page = propose(serve(shop.agent), refund(5), refund(6))
+    shop.may_finish.set()
+    assert [result.split(":")[0] for result in page.results] == ["Outcome unknown", "Error"]
+    assert ("A1", 6) not in shop.paid

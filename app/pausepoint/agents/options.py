@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias, TypedDict
 from pausepoint.agents.context import RunContext
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.call import Gate, Kind, Rules, Stage, is_seconds
+from pausepoint.pauses.call import Gating, Kind, Rules, Stage, is_seconds
 from pausepoint.pauses.kinds import Signature
 from pausepoint.policy.results import Result
 
@@ -82,10 +82,10 @@ class ToolOptions:
             raise ConfigurationError("concurrent must be true or false")
 
     @property
-    def gate(self) -> Gate:
+    def gate(self) -> Gating:
         if self.kind is None:
-            return Gate.NONE
-        return Gate.POLICY if self.policy else Gate.PREDICATE if self.predicate else Gate.ALWAYS
+            return Gating.NONE
+        return Gating.POLICY if self.policy else Gating.PREDICATE if self.predicate else Gating.ALWAYS
 
 
 class Declaration(Signature, Protocol):
@@ -109,7 +109,11 @@ def rule_for(rules: Mapping[str, Rule], name: str) -> Rule:
 
 
 def read_rules(rules: Mapping[str, Rule] | None, keys: Collection[str]) -> dict[str, ToolOptions]:
-    """Each named tool's options, with those for every tool under "*". A rule may have only `keys`."""
+    """The options of a remote agent's tools by name. A rule may have only `keys`.
+
+    A tool's own rule stands alone if it is empty or says who decides. Any other only adjusts the one for every
+    tool, since giving a tool an expiry must not hand it to the thread's owner.
+    """
     given = rules or {}
     if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
         raise ConfigurationError("rules must map names to values")
@@ -121,7 +125,8 @@ def read_rules(rules: Mapping[str, Rule] | None, keys: Collection[str]) -> dict[
     options = {}
     for name in given:
         try:
-            options[name] = confirmation(rule_for(given, name))
+            alone = not given[name] or not given[name].keys().isdisjoint(("approvers", "stages", "policy"))
+            options[name] = confirmation(given[name] if alone else rule_for(given, name))
         except ConfigurationError as error:
             raise ConfigurationError(f"in the rules of {name}, {error}") from None
     return options

@@ -13,7 +13,7 @@ class GrantEnded:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Halted:
+class HaltPlaced:
     # None for the whole agent.
     tool: str | None
     reason: str
@@ -28,4 +28,4 @@ class HaltLifted:
     name: str | None = None
 
 
-Action: TypeAlias = GrantEnded | Halted | HaltLifted
+Action: TypeAlias = GrantEnded | HaltPlaced | HaltLifted

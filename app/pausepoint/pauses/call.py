@@ -72,7 +72,7 @@ class CancelReason(StrEnum):
     HALTED = "halted"
 
 
-class Gate(StrEnum):
+class Gating(StrEnum):
     """What stands between a proposed call and its function."""
 
     NONE = "none"
@@ -265,7 +265,7 @@ class ToolTraits:
 
     # Of its parameters.
     fingerprint: str | None = None
-    gate: Gate = Gate.NONE
+    gate: Gating = Gating.NONE
     concurrent: bool = False
     server: str | None = None
     read_only: bool = False
@@ -489,6 +489,10 @@ class Call:
     def wake_at(self) -> float | None:
         return min(self.timers.values(), default=None)
 
+    @property
+    def grantable(self) -> bool:
+        return self.kind is Kind.CONFIRMATION and self.rules.grantable and self.rules.single_approval
+
     def may_decide(self, user: User, owner: str) -> bool:
         if approvers := self.approvers:
             return user.id != owner and not user.roles.isdisjoint(approvers)
@@ -504,8 +508,11 @@ class Call:
     def may_grant(self, user: User, owner: str) -> bool:
         """Someone who decides only by escalation may not."""
         roles = self.rules.first_approvers
-        alone = self.rules.grantable and self.rules.single_approval and self.may_decide(user, owner)
-        return alone and (not roles or not user.roles.isdisjoint(roles))
+        return (
+            self.grantable
+            and self.may_decide(user, owner)
+            and (not roles or not user.roles.isdisjoint(roles))
+        )
 
 
 _OWNER_DECIDES = Rules()

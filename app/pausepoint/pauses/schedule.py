@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from pausepoint.pauses import halts
-from pausepoint.pauses.call import Call, CancelReason, Executor, Gate, Style
+from pausepoint.pauses.call import Call, CancelReason, Executor, Gating, Style
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import Thread, cancellation
 
@@ -27,7 +27,7 @@ def advance(thread: Thread, cleared: Cleared) -> None:
     _cancel_stopped(thread)
     turn = next_calls(thread)
     # An engine is handed all of a step's decisions together.
-    handing_over = all(call.id in cleared or call.tool.gate is not Gate.POLICY for call in turn)
+    handing_over = all(call.id in cleared or call.tool.gate is not Gating.POLICY for call in turn)
     for call in turn:
         if call.id in cleared if call.executor is Executor.SERVER else handing_over:
             traits = replace(call.tool, **cleared[call.id]._asdict()) if call.id in cleared else call.tool

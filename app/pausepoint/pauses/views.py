@@ -123,7 +123,7 @@ def _question(call: Call, pause: Pause) -> JsonObject:
         message=pause.message,
         responseSchema=pause.response_schema,
         hints=pause.hints or None,
-        grantable=(rules.grantable and rules.single_approval) or None,
+        grantable=call.grantable or None,
     )
     if not rules.stages:
         return asked

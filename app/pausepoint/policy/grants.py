@@ -8,7 +8,7 @@ from typing import Self
 from pausepoint import jsonvalue
 from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Call, GrantTerms, Kind, PolicyResult
+from pausepoint.pauses.call import Call, GrantTerms, PolicyResult
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.pauses.views import present, timestamp
@@ -79,10 +79,6 @@ class Grant:
         return replace(self, used=self.used + 1, spent=spent)
 
 
-def is_grantable(call: Call) -> bool:
-    return call.kind is Kind.CONFIRMATION and call.rules.grantable and call.rules.single_approval
-
-
 def is_like(call: Call, member_path: tuple[str, ...], tool: str, approvers: Iterable[str]) -> bool:
     """Whether a grant for this tool, from these approvers, could stand in for the call's one approval."""
     rules = call.rules
@@ -108,7 +104,7 @@ def use(grants: Sequence[Grant], calls: Iterable[Call], now: float) -> list[Call
     left = sorted(grants, key=lambda grant: grant.expires_at)
     result = []
     for call in calls:
-        covering = (n for n, grant in enumerate(left) if is_grantable(call) and grant.covers(call, now))
+        covering = (n for n, grant in enumerate(left) if call.grantable and grant.covers(call, now))
         if (n := next(covering, None)) is not None:
             grant = left[n] = left[n].spend(call)
             asked = call.policy or PolicyResult(outcome="asked", rules=call.rules)

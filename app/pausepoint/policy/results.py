@@ -92,13 +92,17 @@ def still_holds(earlier: PolicyResult, said: Result) -> bool:
     return jsonvalue.same(said.basis, earlier.basis) and _who(said.rules) == _who(earlier.rules)
 
 
-def objection_to_edit(shown: PolicyResult, said: Result, user: User, owner: str) -> str | None:
+def objection_to_edit(
+    shown: PolicyResult, said: Result, user: User, owner: str, *, escalated: bool = False
+) -> str | None:
     """Why `user` may not approve edited arguments of which the policy says `said`."""
     if isinstance(said, Allow):
         return None
     if isinstance(said, Deny):
         return f"the rules do not allow this edit ({said.reason.rstrip('.')})"
     roles = said.rules.first_approvers
+    if escalated and said.rules.stages:
+        roles += tuple(said.rules.stages[0].escalate_to)
     may_decide = user.id != owner and not user.roles.isdisjoint(roles) if roles else user.id == owner
     if not (said.rules.single_approval and may_decide):
         return "this edit needs other approvals than yours; decline with a note"

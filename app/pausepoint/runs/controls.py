@@ -90,7 +90,7 @@ class Controls:
             halt = Halt(agent=agent, tool=tool, reason=reason, by=user.id, name=user.name, at=now)
             stored_halts.write(connection, [*(h for h in stored if (h.agent, h.tool) != (agent, tool)), halt])
             self._record(
-                connection, agent, actions.Halted(tool=tool, reason=reason, by=user.id, name=user.name)
+                connection, agent, actions.HaltPlaced(tool=tool, reason=reason, by=user.id, name=user.name)
             )
             return halt
 

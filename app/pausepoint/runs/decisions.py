@@ -87,7 +87,8 @@ class Decisions:
         if call.edited is None:
             return ruling
         said = await self._consult(call, policy, call.edited)
-        if objection := results.objection_to_edit(shown, said, self._user, self._thread.key.owner):
+        owner, escalated = self._thread.key.owner, call.pause is not None and call.pause.escalated
+        if objection := results.objection_to_edit(shown, said, self._user, owner, escalated=escalated):
             raise InvalidValue(f"editedArgs: {objection}")
         if not isinstance(said, Ask):
             return ruling

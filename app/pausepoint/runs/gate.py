@@ -26,7 +26,7 @@ from pausepoint.errors import (
 )
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import halts, outcomes
-from pausepoint.pauses.call import Call, CancelReason, Executor, Gate
+from pausepoint.pauses.call import Call, CancelReason, Executor, Gating
 from pausepoint.pauses.kinds import KINDS
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.recordable import check_recordable
@@ -88,9 +88,7 @@ class CallGate:
     async def use_grants(self, thread: Thread, calls: Sequence[Call]) -> list[Call]:
         """Let grants answer the pauses that they cover. The commit raises `Stale` if one was spent meanwhile."""
         key = thread.key
-        tools = {
-            c.name for c in calls if grants.is_grantable(c) and not halts.in_force(thread.halts, key.agent, c)
-        }
+        tools = {c.name for c in calls if c.grantable and not halts.in_force(thread.halts, key.agent, c)}
         if not tools or thread.stop_requested:
             return list(calls)
         held = await self._services.database.read(partial(stored_grants.for_thread, key=key, tools=tools))
@@ -109,7 +107,7 @@ class CallGate:
 
     async def _clear(self, thread: Thread, call: Call) -> Declaration | CancelReason | None:
         """Why the call must not start; or else its tool, if that was looked up."""
-        checks_facts = call.tool.gate is Gate.POLICY and call.authorised
+        checks_facts = call.tool.gate is Gating.POLICY and call.authorised
         if call.executor is Executor.ENGINE and not checks_facts:
             return None
         try:
@@ -122,6 +120,10 @@ class CallGate:
         if tool is None:
             return CancelReason.TOOL_CHANGED
         if checks_facts and call.policy and tool.options.policy:
+            overdue = self._services.functions.overdue_calls
+            # A call before it that timed out is still running, and may be about to change the facts.
+            if not call.tool.concurrent and not overdue.isdisjoint(thread.progress.pending):
+                return CancelReason.UNCHECKED
             said = await self.consult(thread, call, tool.options.policy, call.final_arguments)
             if said is None or not results.still_holds(call.policy, said):
                 return CancelReason.STALE if said else CancelReason.UNCHECKED
@@ -232,11 +234,11 @@ def clearance(call: Call, tool: Declaration | None) -> Clearance:
     return Clearance(idempotent=False, takes_context=call.tool.takes_context)
 
 
-def _same_gate(call: Call, now: Gate) -> bool:
+def _same_gate(call: Call, now: Gating) -> bool:
     """A call that was judged by a policy needs one still. One that nobody was asked about needs no new gate."""
-    if call.tool.gate is Gate.POLICY:
-        return now is Gate.POLICY
-    return call.pause is not None or call.authorised or now in (call.tool.gate, Gate.NONE)
+    if call.tool.gate is Gating.POLICY:
+        return now is Gating.POLICY
+    return call.pause is not None or call.authorised or now in (call.tool.gate, Gating.NONE)
 
 
 def _invalid(call: Call, problem: str) -> Call:

@@ -99,6 +99,8 @@ class FunctionLimits:
         self._threads = asyncio.Semaphore(self._most)
         self._own_threads: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._overdue: Counter[str] = Counter()
+        # The ids of the calls whose functions those are.
+        self.overdue_calls: set[str] = set()
 
     @asynccontextmanager
     async def thread(self, owner: str) -> AsyncIterator[bool]:

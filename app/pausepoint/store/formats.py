@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.call import Call, Gate, Pause
+from pausepoint.pauses.call import Call, Gating, Pause
 from pausepoint.pauses.lifecycle import Phase
 from pausepoint.pauses.thread import Progress
 
@@ -43,7 +43,7 @@ def write_progress(progress: Progress) -> str:
 def _call_from_format_1(old: JsonObject) -> JsonObject:
     """Its pause and its tool's traits were fields of the call. It does not say whether the tool was idempotent."""
     pause = {field.name: old[field.name] for field in fields(Pause) if field.name in old}
-    gate = Gate.ALWAYS if old.get("kind") else Gate.PREDICATE if old.get("validated") else Gate.NONE
+    gate = Gating.ALWAYS if old.get("kind") else Gating.PREDICATE if old.get("validated") else Gating.NONE
     traits = {"fingerprint": old.get("tool_fingerprint"), "takes_context": old.get("takes_context", False)}
     return old | {"pause": pause if old.get("kind") else None, "tool": traits | {"gate": gate}}
 

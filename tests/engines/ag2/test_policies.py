@@ -24,16 +24,17 @@ def begin(serve, office, facts=(), **options):
 
 
 def test_a_turn_is_allowed_denied_or_asked_about(serve):
-    office = Office(proposal(5), proposal(5, 9000), proposal(50, 900), proposal(5, 900))
+    office = Office(proposal(5), proposal(9000), proposal(5, 5), proposal("9000"), proposal(900))
     server, page = begin(serve, office)
     assert office.effects == [5]
-    assert "Too much." in office.heard[4] and "different approvers" in office.heard[6]
+    assert "Too much." in office.heard[4] and "one at a time" in office.heard[6]
+    assert "invalid call" in office.heard[8]
 
     assert page.resume(APPROVE).error == "not_an_approver"
     url = f"/api/pauses/{page.interrupts[0]['id']}/answer"
     person(server, "lee").post(url, json={"status": "resolved", "payload": APPROVE}).raise_for_status()
     settled(page)
-    assert office.effects == [5, 5, 900]
+    assert office.effects == [5, 900]
     assert [r["status"] for r in records(server)] == ["allowed", "denied", "denied", "approved"]
     assert server.verify()["ok"]
 
@@ -64,3 +65,11 @@ def test_a_halt_of_one_tool_covers_the_turns_that_would_run_it(serve):
     server, page = begin(serve, office)
     person(server, "root").put("/api/agents/office/halt", json={"reason": "Wait.", "tool": "refund"})
     assert page.resume(APPROVE).error == "halted" and office.effects == []
+
+
+def test_a_halt_stops_a_tool_that_would_run_with_nobody_asked(serve):
+    office = Office(proposal(50), mode="NEVER")
+    server = serve(office.agent())
+    server.http.put("/api/agents/office/halt", json={"reason": "Wait.", "tool": "refund"})
+    server.page().say("Refund me.")
+    assert office.effects == [] and "halted" in office.heard[-1]

@@ -8,7 +8,7 @@ URL = "http://127.0.0.1:8000/agui"
 
 
 def test_the_declaration_is_readable():
-    rules = {"refund": {"approvers": ["manager"], "quorum": 2, "expires_in": None}, "*": {"expires_in": 60}}
+    rules = {"refund": {"approvers": ["manager"], "quorum": 2}, "*": {"expires_in": 60}}
     agent = RemoteAgent("support", "http://ada:pw@127.0.0.1:8000/agui?key=k", confirm=["refund"], rules=rules)
 
     assert (agent.address, agent.confirm) == (URL, ("refund",))

@@ -3,7 +3,7 @@
 import pytest
 
 from pausepoint import Allow, Ask, Deny, RemoteAgent
-from tests.engines.remote.upstream import ASKS, REFUNDS, YES, finished, text
+from tests.engines.remote.upstream import ASKS, REFUNDS, YES, call, finished, interrupt, result, text
 from tests.support.refunds import records
 
 DECLINES = [*text("Sorry"), finished()]
@@ -42,6 +42,21 @@ def test_a_grant_answers_the_next_such_pause(front, remote):
     assert [entry["payload"] for entry in remote.resumes] == [YES, YES] and server.verify()["ok"]
 
 
-def test_a_tools_own_rule_keeps_the_approvers_for_every_tool():
-    rules = {"*": {"approvers": "finance"}, "refund": {"expires_in": 60}}
-    assert RemoteAgent("a", "http://127.0.0.1:1/", rules=rules).rules["refund"].approvers == ("finance",)
+def test_a_run_goes_on_through_many_allowed_calls(front, remote):
+    def asks(n):
+        return [*call(call_id=f"c{n}", parent=f"m{n}"), finished(interrupt(id=f"i{n}", toolCallId=f"c{n}"))]
+
+    remote.will(asks(0), *([result(call_id=f"c{n}"), *asks(n + 1)] for n in range(11)))
+    remote.will([result(call_id="c11"), finished()])
+    stream = front(rules={"*": {"policy": lambda ctx, args: Allow()}}).page().say("refund")
+    assert (stream.error, stream.results) == (None, ["Refunded"] * 12)
+
+
+@pytest.mark.parametrize(
+    ("own", "approvers", "quorum"),
+    [({"expires_in": 60}, ("finance",), 2), ({"approvers": ["lead"]}, ("lead",), 1), ({}, (), 1)],
+)
+def test_a_rule_that_only_adjusts_keeps_the_approvers_for_every_tool(own, approvers, quorum):
+    rules = {"*": {"approvers": "finance", "quorum": 2}, "refund": own}
+    found = RemoteAgent("a", "http://127.0.0.1:1/", rules=rules).rules["refund"]
+    assert (found.approvers, found.quorum) == (approvers, quorum)

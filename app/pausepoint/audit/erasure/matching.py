@@ -16,7 +16,15 @@ _SHORTEST = 3
 # UUID, "2291" in a time. A false match would delete a stranger's thread, so there it counts only as a whole word.
 # A text of this length counts anywhere.
 _UNMISTAKABLE = 8
-_ENUMS = (call.Kind, call.Style, call.Executor, call.Verdict, call.CancelReason, call.Gate, lifecycle.Status)
+_ENUMS = (
+    call.Kind,
+    call.Style,
+    call.Executor,
+    call.Verdict,
+    call.CancelReason,
+    call.Gating,
+    lifecycle.Status,
+)
 _OUR_WORDS = frozenset(
     ("user", "assistant", "tool", "function", "text", *(w for enum in _ENUMS for w in enum))
 )

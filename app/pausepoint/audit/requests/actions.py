@@ -9,7 +9,7 @@ from pausepoint.audit.records import ActionType, Removed
 from pausepoint.audit.requests import ERASURE, GRANT, Request, display_name, shortened
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.actions import Action, GrantEnded, Halted
+from pausepoint.pauses.actions import Action, GrantEnded, HaltPlaced
 from pausepoint.pauses.call import Call, Decision, GrantTerms
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.pauses.views import present, timestamp
@@ -55,7 +55,7 @@ def requests_for(agent: str, action: Action | Erased, commit: Committer) -> list
     # paused is a member that stands for the agent's tools, or for one of them.
     tools = names.tools(agent, action.tool)
     scope = {"scope": "participant", "participant_uri": tools}
-    if isinstance(action, Halted):
+    if isinstance(action, HaltPlaced):
         params = about("halt", tool=action.tool, reason=commit.value(shortened(action.reason)))
         return [Request("control.pause", person, scope | params, tools)]
     return [Request("control.resume", person, scope | about("halt_lifted", tool=action.tool), tools)]

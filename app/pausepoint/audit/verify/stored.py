@@ -12,7 +12,7 @@ from pausepoint.audit.records import Record
 from pausepoint.audit.requests import FORMS, POLICY_KINDS, shortened
 from pausepoint.audit.requests.calls import has_authority, has_review, note_of, result_digest, vouched
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Call, Gate, Kind, Verdict
+from pausepoint.pauses.call import Call, Gating, Kind, Verdict
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.store import chap
 from pausepoint.store.formats import read_call
@@ -66,7 +66,7 @@ def _needs_record(call: Call) -> bool:
     if call.pause:
         decided = any(decision.verdict not in _UNRECORDED for decision in call.decisions)
         return call.kind is not Kind.EXTERNAL and (decided or has_review(call))
-    ran_gated = call.attempts > 0 and call.tool.gate in (Gate.ALWAYS, Gate.POLICY)
+    ran_gated = call.attempts > 0 and call.tool.gate in (Gating.ALWAYS, Gating.POLICY)
     return ran_gated or (call.policy is not None and call.policy.outcome in POLICY_KINDS)
 
 

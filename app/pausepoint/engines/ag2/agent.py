@@ -59,7 +59,7 @@ class AG2Agent(EngineAgent):
         self._max_steps = max_steps
 
     def engine(self) -> Engine:
-        return AG2Engine(self._build, self._policies, self._max_steps)
+        return AG2Engine(self.name, self._build, self._policies, self._max_steps)
 
     async def signature(self, call: Call) -> Declaration | None:
         if "side" not in call.engine_data:
@@ -68,7 +68,7 @@ class AG2Agent(EngineAgent):
         return (
             None
             if seat is None
-            else TurnSignature(seat.tools, self._policies.options(call.arguments["message"]))
+            else TurnSignature(seat.tools, self._policies.options(call.arguments["message"], seat.tools))
         )
 
     async def start(self) -> None:

@@ -69,7 +69,8 @@ class AG2Engine:
     _pair: Pair
     _place: _Place
 
-    def __init__(self, build: Build, policies: TurnPolicies, max_steps: int) -> None:
+    def __init__(self, name: str, build: Build, policies: TurnPolicies, max_steps: int) -> None:
+        self._name = name
         self._build = build
         self._policies = policies
         self._max_steps = max_steps
@@ -94,6 +95,9 @@ class AG2Engine:
 
         if self._place.speaker is None:
             yield out.Done(checkpoint=self._checkpoint())
+        elif not step.outcomes and self._is_halted(step, self._place.speaker):
+            await self._report(outcomes.cancelled(CancelReason.HALTED))
+            yield out.Calls([], self._checkpoint())
         elif step.outcomes or self._announces_action():
             yield out.Calls([], self._checkpoint())
         else:
@@ -156,6 +160,13 @@ class AG2Engine:
                 pair.agent(side).reset_consecutive_auto_reply_counter()
             place.speaker, place.steps = PROXY, 0
             await self._say(text)
+
+    def _is_halted(self, step: Step, side: int) -> bool:
+        """A reply that runs tools with nobody asked never meets the gate, so their halts are checked here."""
+        if self._pair.agent(side).human_input_mode == "ALWAYS":
+            return False
+        names = {function.get("name") for function in messages.functions(self._pair.history(side)[-1])}
+        return any(h.agent == self._name and h.tool in names and h.lifted_at is None for h in step.halts)
 
     def _announces_action(self) -> bool:
         """A step may be repeated and a tool may not, so the checkpoint first says that one is about to run."""

@@ -12,7 +12,7 @@ from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.schemas import explain
 
 
-def check(function: Callable[..., Any], arguments: JsonObject) -> None:
+def check(function: Callable[..., Any], arguments: JsonObject, where: str = "reply") -> None:
     """Strictly, and changing nothing: AG2 validates again as it calls, and must get what the record has."""
     hints = _hints(function, include_extras=True)
     fields: dict[str, Any] = {}
@@ -26,13 +26,19 @@ def check(function: Callable[..., Any], arguments: JsonObject) -> None:
     config = ConfigDict(strict=True, extra="allow" if takes_any else "forbid", arbitrary_types_allowed=True)
     # Pydantic passes over a key that is a field's own name, where it would refuse any other.
     if not takes_any and (stray := arguments.keys() - inspect.signature(function).parameters.keys()):
-        raise InvalidValue(f"reply: {min(stray)[:80]}: not a parameter of this tool")
+        raise InvalidValue(f"{where}: {min(stray)[:80]}: not a parameter of this tool")
     try:
         create_model("Arguments", __config__=config, **fields).model_validate_json(
             jsonvalue.encode(arguments)
         )
     except ValidationError as error:
-        raise InvalidValue(f"reply: {explain(error)}") from None
+        raise InvalidValue(f"{where}: {explain(error)}") from None
+
+
+def defaults(function: Callable[..., Any]) -> JsonObject:
+    """The values of the parameters that a call may leave out."""
+    listed = inspect.signature(function).parameters.values()
+    return {each.name: _default(each.default) for each in listed if each.default is not each.empty}
 
 
 def outline(function: Callable[..., Any]) -> Json:

@@ -1,13 +1,12 @@
 """A human-input turn as a pause, and what its decision means for the conversation. Pure."""
 
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from pausepoint import jsonvalue
 from pausepoint.agents.options import ToolOptions
 from pausepoint.engines.ag2 import messages, parameters
+from pausepoint.engines.ag2.policies import Tools as Tools
 from pausepoint.engines.ag2.policies import TurnPolicies
 from pausepoint.engines.proposals import Proposal
 from pausepoint.errors import InvalidValue
@@ -22,13 +21,12 @@ NAME = "human_turn"
 EXIT = "exit"
 _FENCE = "```"
 
-Tools = Mapping[str, Callable[..., Any]]
-
 
 def propose_turn(message: JsonObject, tools: Tools, policies: TurnPolicies) -> Proposal:
     """Raises `InvalidValue` for a message that is not fit to show."""
     artefact = messages.artefact_of(message)
     check_recordable({"message": artefact}, "The message")
+    policies.check(artefact, tools)
     names = tuple(call["tool"] for call in messages.calls_in(artefact))
     call = Call(
         id=new_id("call"),
@@ -38,7 +36,7 @@ def propose_turn(message: JsonObject, tools: Tools, policies: TurnPolicies) -> P
         executor=Executor.ENGINE,
         tool=ToolTraits(fingerprint=fingerprint(artefact, tools), wraps=names),
     )
-    return Proposal(call, policies.options(artefact))
+    return Proposal(call, policies.options(artefact, tools))
 
 
 def open_turn(message: JsonObject, tools: Tools, rules: Rules) -> Call:

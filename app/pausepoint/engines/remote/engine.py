@@ -31,24 +31,35 @@ _NO_INSTRUCTIONS = "System and developer messages are not sent to a remote agent
 _CANNOT_GO_ON = "The remote agent cannot go on from this call. Send a new message."
 # AG2's code for a turn on a thread that still waits for an answer.
 _STILL_PAUSED = "INTERRUPT_NOT_COVERED"
-# A run ends at the first pause, so only a remote that goes round in circles needs more than a few.
-_MOST_STEPS = 8
+# A run ends at the first pause that needs a person, so only a remote that goes round in circles needs more
+# than a few requests. Those that carry a policy's or a grant's answer have a larger bound.
+_MOST_IDLE_STEPS = 8
+_MOST_STEPS = 100
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
 class RemoteEngine:
+    """Counts a run's requests, so that a remote which never stops cannot hold its thread for ever."""
+
     def __init__(self, link: Link, options: RemoteOptions) -> None:
         self._link = link
         self._options = options
         self._steps = 0
+        self._idle_steps = 0
 
-    def step(self, step: Step) -> AsyncGenerator[Output, None]:
+    async def step(self, step: Step) -> AsyncGenerator[Output, None]:
+        exchange = _Exchange(self._link, self._options, step)
         self._steps += 1
-        if self._steps > _MOST_STEPS:
+        self._idle_steps = 0 if any(call.policy for call in step.outcomes) else self._idle_steps + 1
+        if self._idle_steps > _MOST_IDLE_STEPS or self._steps > _MOST_STEPS:
+            for outcome in exchange.not_run():
+                yield outcome
             raise StepLimit(
-                f"The remote agent got nowhere in {_MOST_STEPS} requests. Send a new message to go on."
+                f"The remote agent got nowhere in {self._steps - 1} requests. Send a new message to go on."
             )
-        return _Exchange(self._link, self._options, step).run()
+        async with aclosing(exchange.run()) as outputs:
+            async for output in outputs:
+                yield output
 
 
 class _Exchange:
@@ -76,7 +87,7 @@ class _Exchange:
                 async for output in outputs:
                     yield output
         except NotSent:
-            for output in self._not_run():
+            for output in self.not_run():
                 yield output
             raise
         except Refused as refusal:
@@ -114,13 +125,13 @@ class _Exchange:
         checkpoint = self._memory.dump()
         return out.Done(checkpoint=checkpoint) if self._would_replay() else out.Calls([], checkpoint)
 
-    def _not_run(self) -> list[Output]:
+    def not_run(self) -> list[Output]:
         return [out.Outcome(call.id, _NOT_SENT, failed=True) for call in self._approved]
 
     def _unsent(self) -> list[Output]:
         if self._approved:
             # The turn waits for the next step, whose history has these outcomes.
-            return [*self._not_run(), self._next_step()]
+            return [*self.not_run(), self._next_step()]
         return [Notice(_CANNOT_GO_ON), out.Done(checkpoint=self._memory.dump())]
 
     def _resume(self) -> JsonObject:
