@@ -1,6 +1,7 @@
 """How much of a process one user may take: runs, waiting requests, and threads for their functions."""
 
 import asyncio
+import math
 import time
 from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator, Iterator
@@ -9,6 +10,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from pausepoint.errors import Overloaded, Unavailable
+from pausepoint.runs.memory import MemoryLimits
 from pausepoint.settings import Settings
 
 _RUNS_PER_AUTHENTICATED_USER = 100
@@ -22,6 +24,7 @@ class RunLimits:
         self._runs_per_user = settings.max_runs_per_user or (
             _RUNS_PER_AUTHENTICATED_USER if settings.authenticates else settings.max_runs
         )
+        self.memory = MemoryLimits(settings.max_run_bytes_per_user if settings.authenticates else math.inf)
         self.draining = False
         self.active_runs = 0
         self._runs: Counter[str] = Counter()

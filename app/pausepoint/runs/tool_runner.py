@@ -36,6 +36,7 @@ class ToolRunner:
         publish: Callable[[Delta], None],
         secrets: Mapping[str, Secrets],
     ) -> None:
+        self.allowance = services.limits.memory.allowance(key.owner)
         self._services = services
         self._agent = agent
         self._key = key
@@ -85,13 +86,15 @@ class ToolRunner:
             ctx.approved_by, ctx.basis = call.approved_by, jsonvalue.copy(call.policy and call.policy.basis)
         # The time limit begins once the function has a thread, which it then holds until it returns.
         held = AsyncExitStack()
-        waited = tool.blocks and await held.enter_async_context(services.functions.thread(self._key.owner))
+        waited = await self._wait_for_room(held, needs_thread=tool.blocks)
 
         async def work() -> CallEnd:
             async with held:
                 if waited and (reason := await self._objection(call)):
                     return _not_run(call, outcomes.cancelled(reason))
-                return await invoke(tool, call, ctx, secrets, redact, services.settings.max_tool_result_bytes)
+                end = await invoke(tool, call, ctx, secrets, redact, services.settings.max_tool_result_bytes)
+                self.allowance.add(len(end.result if isinstance(end.result, str) else repr(end.result)))
+                return end
 
         try:
             if tool.options.timeout is None:
@@ -109,8 +112,21 @@ class ToolRunner:
         finally:
             channel.close()
 
+    async def _wait_for_room(self, held: AsyncExitStack, *, needs_thread: bool) -> bool:
+        """Until the owner has memory to spare and, in `held`, a thread. Tells whether that took a wait."""
+        waited = False
+        while True:
+            waited |= not self.allowance.has_room
+            await self.allowance.wait_for_room()
+            if needs_thread:
+                waited |= await held.enter_async_context(self._services.functions.thread(self._key.owner))
+            if self.allowance.has_room:
+                return waited
+            # The room went while it waited for a thread, which the run whose turn it is may need.
+            await held.aclose()
+
     async def _objection(self, call: Call) -> CancelReason | None:
-        """A call that has waited for a thread was cleared too long ago: a halt or the facts may stop it now."""
+        """A call that has waited for room was cleared too long ago: a halt or the facts may stop it now."""
         try:
             thread = await self._services.repository.load(self._key)
             if halts.has_stopped(thread.halts, self._key.agent, call):
