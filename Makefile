@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The pure code, and the main paths from a request to its record.
 QUICK := tests/pauses tests/agui/test_admission.py tests/agui/test_joining.py tests/test_project.py \
 	tests/runs/test_pausing.py tests/runs/test_resuming.py tests/runs/test_approvers.py \
-	tests/audit/test_ledger.py tests/http/test_routes.py
+	tests/policy/test_results.py tests/audit/test_ledger.py tests/http/test_routes.py
 
 .PHONY: run quick test check format lock chaos peers bench real-model
 

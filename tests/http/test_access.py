@@ -70,6 +70,8 @@ def requests(server, agent, pause, call):
     "who", [("mallory", "auditor", "recorder"), ("ada",)], ids=["stranger", "lost access"]
 )
 def test_no_route_tells_an_outsider_a_closed_agent_from_a_missing_one(server, vault, who):
+    halt = {"reason": "Hush.", "tool": "look_up"}
+    server.http_as("olga", "ops").put("/api/agents/vault/halt", json=halt).raise_for_status()
     outsider = server.http_as(*who)
     paths = set()
     for pause in (server.refund, server.form):
