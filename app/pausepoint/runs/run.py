@@ -9,7 +9,18 @@ from functools import cached_property, partial
 
 from pausepoint import telemetry
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.engines.protocol import Calls, CutShort, Done, Engine, Outcome, State, Step
+from pausepoint.engines.protocol import (
+    CallArguments,
+    Calls,
+    CutShort,
+    Done,
+    Engine,
+    Outcome,
+    Reasoning,
+    State,
+    Step,
+    Text,
+)
 from pausepoint.errors import Halted, ModelError, PausepointError, ShuttingDown, Unavailable
 from pausepoint.ids import new_id
 from pausepoint.pauses import conversation, schedule
@@ -109,6 +120,7 @@ class Run:
             raise
         finally:
             self._services.heartbeat.drop(self._lease)
+            self._tools.allowance.close()
 
     async def _start_calls(self) -> None:
         """Calls that had to wait their turn pass the gate again."""
@@ -220,6 +232,9 @@ class Run:
                     else:
                         transcript.take(output)
                         self._publish(output)
+                        if isinstance(output, Text | Reasoning | CallArguments):
+                            self._tools.allowance.add(len(output.text))
+                            await self._tools.allowance.wait_for_room()
         except TimeoutError:
             if interrupter.expired():
                 return None
