@@ -1,4 +1,4 @@
-"""What a log of 100,000 decisions costs: to add to, to verify and to export."""
+"""What a log of 100,000 decisions costs: to add to, to search, to verify and to export."""
 
 import os
 import shutil
@@ -97,6 +97,19 @@ async def growth(model, folder, http):
         print(
             f"A round trip: {costs[0]:.1f} ms of CPU from 100 decisions on, {costs[1]:.1f} ms from 100,000 on"
         )
+
+        async def fetch(path):
+            async with http.get(
+                long.url.replace("/agui", f"/api/audit/{path}"), raise_for_status=True
+            ) as response:
+                await response.read()
+
+        for path in ("records", "records?q=refund", "records?q=nowhere", "stats"):
+            times = [await seconds(fetch(path)) * 1000 for _ in range(5)]
+            print(
+                f"GET /api/audit/{path}: {median(times):.0f} ms, and {times[0]:.0f} ms the first time",
+                flush=True,
+            )
     for args in (("verify",), ("export", "--output", "log.json"), ("verify", "log.json")):
         figures = " against ".join(command(folder / str(size), "audit", *args) for size in SIZES)
         print(f"pausepoint audit {' '.join(args)}: {figures}", flush=True)
