@@ -13,36 +13,50 @@ class ConfigurationError(PausepointError, ValueError):
 
 
 class InvalidRequest(PausepointError):
+    """A request that is malformed. The message names the place."""
+
     code = "invalid_request"
     status = 422
 
 
 class Unauthorized(PausepointError):
+    """Nobody is signed in, or the token is not valid."""
+
     code = "unauthorized"
     status = 401
 
 
 class Forbidden(PausepointError):
+    """The caller lacks a role, or calls from an origin that is not allowed."""
+
     code = "forbidden"
     status = 403
 
 
 class NotFound(PausepointError):
+    """There is no such thing, or it is hidden from the caller."""
+
     code = "not_found"
     status = 404
 
 
 class Busy(PausepointError):
+    """A function is running in the thread."""
+
     code = "busy"
     status = 409
 
 
 class TooLarge(PausepointError):
+    """Input past a limit. The message names its setting."""
+
     code = "too_large"
     status = 413
 
 
 class Overloaded(PausepointError):
+    """The caller is at a limit, and may try again shortly."""
+
     code = "overloaded"
     status = 429
 
@@ -58,26 +72,36 @@ class AnswerRefused(PausepointError):
 
 
 class InvalidAnswer(AnswerRefused):
+    """An answer of the wrong shape, or with a value that the tool does not take."""
+
     code = "invalid_answer"
     status = 422
 
 
 class PartialResume(AnswerRefused):
+    """A run request answered some of the pauses that it was shown, and not all."""
+
     code = "partial_resume"
     status = 422
 
 
 class AlreadyDecided(AnswerRefused):
+    """The pause was closed by another answer."""
+
     code = "already_decided"
     status = 409
 
 
 class Expired(AnswerRefused):
+    """The answer came after the pause's time."""
+
     code = "expired"
     status = 410
 
 
 class NotAnApprover(AnswerRefused):
+    """The pause is someone else's to decide."""
+
     code = "not_an_approver"
     status = 403
 
@@ -104,6 +128,8 @@ class KeyReused(PausepointError):
 
 
 class ModelError(PausepointError):
+    """Raise from a model to end the run with `model_error`, and a message that the client may read."""
+
     code = "model_error"
     status = 502
 
@@ -115,10 +141,14 @@ class RunLost(PausepointError):
 
 
 class StepLimit(PausepointError):
+    """An agent has taken its most steps with no word from a person."""
+
     code = "step_limit"
 
 
 class ShuttingDown(PausepointError):
+    """The server stopped before the run had ended."""
+
     code = "shutting_down"
     status = 503
 

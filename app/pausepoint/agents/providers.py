@@ -21,7 +21,10 @@ Placement: TypeAlias = Literal["system", "end"]
 
 
 class ContextProvider(Protocol):
-    async def provide(self, ctx: RunContext, messages: Sequence[Message]) -> str | None: ...
+        """The text for this run, or None. If this raises or times out, the run goes on without it."""
+    async def provide(self, ctx: RunContext, messages: Sequence[Message]) -> str | None:
+    """Adds text to the system message, once a run. Register one with `agent.providers.register`."""
+    ...
 
 
 class Injection(NamedTuple):
@@ -65,6 +68,8 @@ def estimate_tokens(text: str) -> int:
 
 
 class Providers:
+    """An agent's context providers, and the budget of tokens that they share."""
+
     def __init__(self, budget: int, count_tokens: TokenCounter) -> None:
         self._budget = budget
         self._count_tokens = count_tokens

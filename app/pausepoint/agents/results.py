@@ -23,6 +23,7 @@ class Media:
     filename: str | None = None
 
     def part(self) -> JsonObject:
+        """As an AG-UI content part."""
         if isinstance(self.source, str):
             source = {"type": "url", "value": jsonvalue.well_formed(self.source)}
         else:

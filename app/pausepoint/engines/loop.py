@@ -39,6 +39,8 @@ class ServedModel:
 
 
 class ModelLoop:
+    """The engine of an agent with no members. Each step is one response of its model."""
+
     def __init__(
         self, agent: Agent, served: ServedModel, *, extra_tools: Sequence[Tool] = (), id_prefix: str = "msg"
     ) -> None:

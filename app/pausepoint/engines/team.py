@@ -56,6 +56,8 @@ def engine_for(agent: Agent, model_of: Callable[[Agent], ServedModel], id_prefix
 
 
 class Team:
+    """The engine of an agent with members. Each step is one step of the leader, or of the member at work."""
+
     def __init__(self, agent: Agent, model_of: Callable[[Agent], ServedModel], id_prefix: str) -> None:
         self._leader = ModelLoop(
             agent, model_of(agent), extra_tools=[_delegate_tool(agent)], id_prefix=id_prefix

@@ -11,6 +11,8 @@ from pausepoint.pauses.thread import Message
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
+    """A tool as the model is told of it. `parameters` is a JSON Schema."""
+
     name: str
     description: str
     parameters: JsonObject
@@ -38,11 +40,15 @@ class Prompt:
 
 @dataclass(slots=True)
 class Text:
+    """A piece of the answer's text."""
+
     text: str
 
 
 @dataclass(slots=True)
 class Reasoning:
+    """A piece of the model's reasoning."""
+
     text: str
 
 
@@ -56,6 +62,8 @@ class CallStart:
 
 @dataclass(slots=True)
 class CallArguments:
+    """A piece of the JSON text of the call at `index`."""
+
     index: int
     text: str
 
@@ -123,6 +131,8 @@ class MalformedCall(ModelError):
 
 @runtime_checkable
 class Model(Protocol):
+    """What an agent needs of a language model. Give your own to `Agent(model=…)`."""
+
     def stream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
         """Yield one response. Raise `ModelError` unless it arrived whole."""
         ...

@@ -11,6 +11,8 @@ from pausepoint.models.protocol import CallArguments, CallStart, Chunk, Text
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """A call in a scripted reply. Text as `arguments` is sent as it is, even if it is not JSON."""
+
     name: str
     # Text is sent as it is, so that it can be malformed.
     arguments: JsonObject | str = field(default_factory=dict)
@@ -21,6 +23,7 @@ Reply: TypeAlias = Part | Sequence[Part]
 
 
 def call(name: str, /, **arguments: object) -> ToolCall:
+    """A scripted call of the tool `name`, with these arguments."""
     return ToolCall(name, arguments)
 
 

@@ -6,6 +6,8 @@ from typing import TypeAlias
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GrantEnded:
+    """Someone ended a grant before its time."""
+
     grant_id: str
     tool: str
     by: str
@@ -14,6 +16,8 @@ class GrantEnded:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HaltPlaced:
+    """An admin halted an agent or a tool."""
+
     # None for the whole agent.
     tool: str | None
     reason: str
@@ -23,6 +27,8 @@ class HaltPlaced:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class HaltLifted:
+    """An admin lifted that halt."""
+
     tool: str | None
     by: str
     name: str | None = None

@@ -20,6 +20,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Program:
+    """An MCP server that is started as a child process."""
+
     command: tuple[str, ...]
     env: dict[str, str]
     cwd: Path | None
@@ -31,6 +33,8 @@ class Program:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Endpoint:
+    """An MCP server that is reached over HTTP."""
+
     url: str
     headers: dict[str, str]
 

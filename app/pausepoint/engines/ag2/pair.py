@@ -41,6 +41,8 @@ class _NoConsole:
 
 
 class Pair:
+    """Both agents of a chat, each with a `Seat` that catches its questions to a person."""
+
     def __init__(self, build: Build) -> None:
         """This blocks: it imports AG2, and runs the user's code."""
         from autogen import GroupChatManager

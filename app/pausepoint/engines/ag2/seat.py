@@ -56,6 +56,8 @@ class Plan:
 
 
 class Seat:
+    """Hooks one AG2 agent, so that its questions become turns and it runs only what was approved."""
+
     def __init__(self, agent: Conversable) -> None:
         _check(agent)
         agent._pausepoint_seat = self

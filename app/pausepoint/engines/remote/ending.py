@@ -22,6 +22,8 @@ FORWARDED = "Forwarded: the remote agent has the answer, and has reported no res
 
 
 class Ending:
+    """Reads a remote run's last event into the questions that it asks and the calls that it left."""
+
     def __init__(
         self, event: JsonObject, relay: Relay, options: RemoteOptions, tools: Mapping[str, JsonObject]
     ) -> None:

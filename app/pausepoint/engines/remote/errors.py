@@ -4,7 +4,7 @@ from pausepoint.errors import ModelError
 
 
 class RemoteError(ModelError):
-    pass
+    """The remote agent failed, or asked for something that cannot be served."""
 
 
 class NotSent(RemoteError):
@@ -20,5 +20,7 @@ class Refused(RemoteError):
 
 
 class Malformed(RemoteError):
+    """The remote agent sent something that is not AG-UI."""
+
     def __init__(self, problem: str) -> None:
         super().__init__(f"The remote agent's stream is not valid AG-UI: {problem}.")

@@ -29,6 +29,8 @@ class _Entry:
 
 
 class History:
+    """The conversation under the remote's own ids, as it is sent upstream."""
+
     def __init__(self, step: Step, memory: Memory) -> None:
         self._memory = memory
         self._entries: list[_Entry] = []

@@ -36,6 +36,8 @@ _BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
 
 
 class Link:
+    """Posts a run to the remote, and reads its events."""
+
     def __init__(self, url: str, headers: Mapping[str, str], timeout: float) -> None:
         self._endpoint = _endpoint(url, headers)
         base = self._endpoint.base._replace(netloc=self._endpoint.host, fragment="")

@@ -18,6 +18,8 @@ _APPROVAL_REASONS = ("tool_call", "confirmation")
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """One thing that the remote waits for, in no dialect of its own."""
+
     name: str
     # JSON text.
     arguments: str

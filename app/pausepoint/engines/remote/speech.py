@@ -17,6 +17,8 @@ _LONGEST_ID = 256
 
 
 class Speech:
+    """The remote's text and reasoning in one run, under message ids of ours."""
+
     def __init__(self, earlier_ids: set[str], memory: Memory) -> None:
         self._earlier_ids = earlier_ids | {draft.message_id for draft in memory.held}
         self._taken = set(earlier_ids)

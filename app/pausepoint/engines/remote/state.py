@@ -13,6 +13,8 @@ _GRAPH_KEYS = ("messages", "tools", "ag-ui", "copilotkit", "jump_to", "hitl_edit
 
 
 class SharedState:
+    """The remote's state, as its snapshots and patches leave it."""
+
     def __init__(self, sent: Json, held: Json) -> None:
         self._state = sent
         self._held = held
