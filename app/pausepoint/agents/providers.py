@@ -21,10 +21,11 @@ Placement: TypeAlias = Literal["system", "end"]
 
 
 class ContextProvider(Protocol):
-        """The text for this run, or None. If this raises or times out, the run goes on without it."""
-    async def provide(self, ctx: RunContext, messages: Sequence[Message]) -> str | None:
     """Adds text to the system message, once a run. Register one with `agent.providers.register`."""
-    ...
+
+    async def provide(self, ctx: RunContext, messages: Sequence[Message]) -> str | None:
+        """The text for this run, or None. If this raises or times out, the run goes on without it."""
+        ...
 
 
 class Injection(NamedTuple):
