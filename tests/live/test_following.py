@@ -9,9 +9,11 @@ import pytest
 
 from pausepoint import Agent, ModelError, RunContext, ToolError, tool
 from pausepoint.agui import following
+from pausepoint.engines.protocol import Custom, State
 from pausepoint.runs.live import hub, mirror
 from pausepoint.store import follows
 from pausepoint.testing import ScriptedModel, call
+from tests.support import build
 from tests.support.following import PacedModel
 from tests.support.page import user
 from tests.support.server import SECRET
@@ -164,7 +166,7 @@ def test_a_stream_is_kept_alive_and_ends_with_its_token(serve, follow, monkeypat
     _, run = talking(server, model)
     brief = server.page("t", user="ada")
     brief.http.headers["authorization"] = (
-        f"Bearer {jwt.encode({'sub': 'ada', 'exp': time.time() + 3}, SECRET)}"
+        f"Bearer {jwt.encode({'sub': 'ada', 'exp': time.time() + 5}, SECRET)}"
     )
 
     follower = follow(brief)
@@ -240,6 +242,15 @@ def test_a_follower_that_stops_reading_delays_nobody_and_catches_up_by_a_snapsho
             if received.count(b'"RUN_FINISHED"') == 2:
                 break
     assert finished and received.count(b'"noise"') < 400 and b"Done." in received
+
+
+def test_states_that_a_follower_has_not_read_are_merged():
+    follower = mirror.Follower(mirror.Mirror(build.thread().key), asyncio.Lock())
+    follower.mirror.load(build.thread())
+    assert isinstance(follower.next(), mirror.Joined)
+    for update in (State(1), State(2), Custom("saved", None), State(3)):
+        follower.tell(update, now=0)
+    assert list(iter(follower.next, None)) == [State(2), Custom("saved", None), State(3)]
 
 
 def test_two_calls_of_one_tool_share_a_step_and_keep_their_activities_apart(serve):

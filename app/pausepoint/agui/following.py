@@ -16,18 +16,16 @@ from pausepoint.pauses import conversation
 from pausepoint.pauses.thread import Message, Thread
 from pausepoint.runs.events import Committed
 from pausepoint.runs.live.entries import Shown
-from pausepoint.runs.live.hub import Hub
 from pausepoint.runs.live.mirror import Changed, Follower, Joined, Update
 from pausepoint.runs.live.preview import without_member
 
 # As long as clients are promised, since most followers are idle and this is all that they cost.
 KEEP_ALIVE_SECONDS = 14.0
 _BYTES_PER_WRITE = 64_000
+_MAY_BE_LARGE = (Joined, Changed, deltas.State, deltas.Custom, deltas.Activity, deltas.Finished)
 
 
-async def stream(
-    hub: Hub, follower: Follower, runs: "Runs", expires_at: float | None
-) -> AsyncIterator[bytes]:
+async def stream(follower: Follower, runs: "Runs", expires_at: float | None) -> AsyncIterator[bytes]:
     """The frames for one follower, until its runs are over, its token expires or the server shuts down."""
     deadline = math.inf if expires_at is None else time.monotonic() + expires_at - time.time()
     quiet_until = time.monotonic() + KEEP_ALIVE_SECONDS
@@ -37,7 +35,7 @@ async def stream(
             runs.leave(
                 "unauthorized", "The token has expired. The run goes on; connect again with a new token."
             )
-        elif not await _encode(hub, follower, runs):
+        elif not await _encode(follower, runs):
             if follower.closed or (follower.draining and not runs.in_progress):
                 runs.leave("shutting_down", "The server is shutting down. Connect again to see the rest.")
             elif now < quiet_until:
@@ -50,13 +48,13 @@ async def stream(
             yield frames
 
 
-async def _encode(hub: Hub, follower: Follower, runs: "Runs") -> bool:
+async def _encode(follower: Follower, runs: "Runs") -> bool:
     """Encode enough updates for one write. False if there were none."""
     any_read = False
     while runs.unsent < _BYTES_PER_WRITE and not runs.over and (update := follower.next()):
         any_read = True
-        if isinstance(update, Joined | Changed):
-            async with hub.encoding:
+        if isinstance(update, _MAY_BE_LARGE):
+            async with follower.turn:
                 runs.show(update)
                 await asyncio.sleep(0)
         else:

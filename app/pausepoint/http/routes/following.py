@@ -58,7 +58,5 @@ async def follow(
     follower = await app.services.live.follow(thread)
     runs = following.Runs(request, agent.state, once=once)
     expires_at = user.claims.get("exp")
-    chunks = following.stream(
-        app.services.live, follower, runs, expires_at if isinstance(expires_at, int | float) else None
-    )
+    chunks = following.stream(follower, runs, expires_at if isinstance(expires_at, int | float) else None)
     return EventStream(chunks, partial(app.services.live.leave, follower))

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import cast
+from weakref import WeakValueDictionary
 
 from pausepoint.errors import Overloaded, Unavailable
 from pausepoint.pauses.thread import Thread, ThreadKey
@@ -76,9 +77,8 @@ class Hub:
         self._by_follow: dict[str, _Followed] = {}
         self._by_owner: Counter[str] = Counter()
         self._draining = False
-        self.followers = 0
-        # Held while a follower encodes a snapshot, so that a crowd of them leaves the event loop its turns.
-        self.encoding = asyncio.Lock()
+        self._followers = 0
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def relay_forever(self) -> None:
         await asyncio.gather(
@@ -104,10 +104,10 @@ class Hub:
         if key.id not in self._followed:
             self._followed[key.id] = _Followed(Mirror(key))
             self._reload(self._followed[key.id])
-        follower = Follower(self._followed[key.id].mirror)
+        follower = Follower(self._followed[key.id].mirror, self._turns.setdefault(key.owner, asyncio.Lock()))
         follower.mirror.followers.add(follower)
         self._by_owner[key.owner] += 1
-        self.followers += 1
+        self._followers += 1
         try:
             await self._catch_up(follower, thread.progress.commits)
         except BaseException:
@@ -120,7 +120,7 @@ class Hub:
         if follower not in mirror.followers:
             return
         mirror.followers.remove(follower)
-        self.followers -= 1
+        self._followers -= 1
         self._by_owner[owner] -= 1
         if not self._by_owner[owner]:
             del self._by_owner[owner]
@@ -160,7 +160,7 @@ class Hub:
         )
         if self._draining:
             raise Unavailable("The server is shutting down. Send the request again.")
-        if self.followers >= settings.max_followers:
+        if self._followers >= settings.max_followers:
             raise Unavailable(
                 f"The server is at its limit of {settings.max_followers} followers (PAUSEPOINT_MAX_FOLLOWERS). "
                 "Try again shortly."

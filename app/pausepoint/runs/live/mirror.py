@@ -144,8 +144,10 @@ class Mirror:
 class Follower:
     """One reader of a mirror. Nobody waits for it, and it does its own encoding, so a slow one delays nobody."""
 
-    def __init__(self, mirror: Mirror) -> None:
+    def __init__(self, mirror: Mirror, turn: asyncio.Lock) -> None:
         self.mirror = mirror
+        # One owner's followers encode large updates in turn, so that a crowd of them cannot hold the event loop.
+        self.turn = turn
         # The server is shutting down, so the reader should leave when no run is in progress.
         self.draining = False
         self.closed = False
@@ -175,6 +177,8 @@ class Follower:
         if self._unread and now - self._unread[0][0] > MOST_SECONDS_BEHIND:
             self.rejoin()
         elif not self._must_join:
+            if type(update) is deltas.State and self._unread and type(self._unread[-1][1]) is deltas.State:
+                now = self._unread.pop()[0]
             self._unread.append((now, update))
             self.wake()
 
