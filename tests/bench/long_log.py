@@ -21,7 +21,7 @@ from pausepoint.store import threads
 from pausepoint.store.database import Database
 from pausepoint.store.migrate import migrate, revisions
 from tests.bench.agents import refund
-from tests.bench.load import OURS, Pausepoint, Subject, repeat
+from tests.bench.load import OURS, Pausepoint, Subject, repeat, seconds
 from tests.support.process import ROOT
 
 SIZES = (100, 100_000)
