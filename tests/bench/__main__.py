@@ -8,13 +8,14 @@ from pathlib import Path
 
 import uvloop
 
-from tests.bench import chart, compare, decisions, load, long_inbox, long_log, providers, streams
+from tests.bench import chart, compare, decisions, followers, load, long_inbox, long_log, providers, streams
 from tests.peers.servers import ModelServer
 from tests.support.process import ROOT
 
 SECTIONS = {
     "streams": streams.many_streams,
     "delays": streams.token_delays,
+    "followers": followers.measure,
     "log": long_log.growth,
     "inbox": long_inbox.queries,
     "providers": providers.streaming,
