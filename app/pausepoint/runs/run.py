@@ -365,7 +365,9 @@ async def carry_on(
         return run.thread
 
     # In a task of its own: a commit that starts a call must reach its run, even if the caller is cancelled.
-    begun = await asyncio.shield(services.tasks.spawn(begin()))
+    await asyncio.wait([task := services.tasks.spawn(begin())])
+    # Only the end of a drain cancels that task.
+    begun = SHUTTING_DOWN if task.cancelled() else task.result()
     if isinstance(begun, Exception):
         raise begun
     return begun
