@@ -74,7 +74,7 @@ class Preview:
             replace(delta, text="".join(pieces)) if pieces else delta for delta, pieces in self._step.values()
         ]
         return [
-            *filter(None, (self.state, self._member)),
+            *(delta for delta in (self.state, self._member) if delta is not None),
             *step,
             *self._open_steps,
             *self._activities.values(),
