@@ -77,6 +77,7 @@ class Customers:
             streamed = [
                 json.loads(line[6:]) for line in response.text.split("\n") if line.startswith("data: ")
             ]
+            assert response.status_code != 500, response.text
             events = streamed or [response.json()]
             last = events[-1]
             # Only a cancellation can have come first, and the checks ask whether it was right.

@@ -12,8 +12,8 @@ from pathlib import Path
 import bank
 
 from pausepoint.store import threads
-from pausepoint.store.postgres import PostgresDriver
-from pausepoint.store.sqlite import SqliteDriver
+from pausepoint.store.drivers.postgres import PostgresDriver
+from pausepoint.store.drivers.sqlite import SqliteDriver
 
 SIGNAL, _, POINT = os.environ.get("FAULT", "").partition(" ")
 armed = {POINT}

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import httpx
 import psutil
+import psycopg
 import pytest
 
 from tests.production import bank
@@ -112,3 +113,17 @@ def test_workers_do_not_outlive_their_supervisor(replica):
         for child in children:
             with suppress(psutil.NoSuchProcess):
                 child.kill()
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+def test_an_inbox_answer_whose_commit_outlasts_the_drain_is_told_to_retry(replica, database_url):
+    server = replica(PAUSEPOINT_DRAIN_SECONDS=0)
+    url = f"/api/pauses/{paused(server).interrupts[0]['id']}/answer"
+    with psycopg.connect(database_url) as rival:
+        rival.execute("SELECT FROM chap_meta FOR UPDATE")
+        answer = in_background(lambda: server.http.post(url, json={"status": "resolved", "payload": YES}))
+        eventually(lambda: rival.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone())
+        server.signal(signal.SIGTERM)
+        assert (answer.result().status_code, answer.result().json()["code"]) == (503, "shutting_down")
+    assert server.process.wait(60) == 0
+    assert orders() == []

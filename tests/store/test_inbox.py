@@ -11,7 +11,7 @@ from pausepoint.pauses.call import Stage, User
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.store import inbox, listing, tables, threads
 from pausepoint.store.database import Database
-from pausepoint.store.driver import driver_of
+from pausepoint.store.drivers import driver_of
 from pausepoint.store.migrate import migrate
 from pausepoint.testing import ScriptedModel, call
 from tests.store.test_formats import load

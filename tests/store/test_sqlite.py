@@ -8,9 +8,8 @@ import pytest
 from sqlalchemy import select, text
 
 from pausepoint.errors import Unavailable
-from pausepoint.store import sqlite
 from pausepoint.store.database import Database, Now
-from pausepoint.store.driver import driver_of
+from pausepoint.store.drivers import driver_of, sqlite
 from pausepoint.store.migrate import migrate
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

@@ -18,8 +18,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from pausepoint.errors import ConfigurationError, Unavailable
-from pausepoint.store import sqlite
-from pausepoint.store.driver import driver_errors, driver_of
+from pausepoint.store.drivers import driver_errors, driver_of, sqlite
 from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import probes
 
@@ -283,7 +282,7 @@ def _drop(connection: Connection) -> None:
 
 def _postgres_engine(url: URL) -> Engine:
     try:
-        from pausepoint.store import postgres
+        from pausepoint.store.drivers import postgres
     except ImportError:
         raise ConfigurationError("PostgreSQL needs the extra: pip install 'pausepoint[postgres]'") from None
     return postgres.engine(url)

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import ClauseElement, Connection
 
-from pausepoint.store.driver import Values, driver_of
+from pausepoint.store.drivers import Values, driver_of
 
 
 class Prepared:

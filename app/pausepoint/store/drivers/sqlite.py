@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import URL, Engine, NullPool, create_engine
 
-from pausepoint.store.driver import Values
+from pausepoint.store.drivers import Values
 
 # About where SQLite itself would checkpoint.
 _WAL_BYTES = 4 * 1024 * 1024

@@ -16,9 +16,9 @@ from typing import Any
 import psycopg
 from sqlalchemy import URL, Engine, NullPool, create_engine, event
 
-from pausepoint.store.driver import Values
+from pausepoint.store.drivers import Values
 
-# A frozen process must not keep its row locks: the server ends its session after this long.
+# A frozen process must keep neither its locks nor its snapshot: the server ends its session after this long.
 _IDLE_IN_TRANSACTION_SECONDS = 5
 # Beyond a transaction's wait for a lock, so that the server's own refusal has time to arrive.
 _GRACE_SECONDS = 2
@@ -31,7 +31,6 @@ _BEGIN_READING = (
 )
 _BEGIN_WRITING = (
     "BEGIN ISOLATION LEVEL READ COMMITTED;"
-    f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_IN_TRANSACTION_SECONDS}s';"
     # A claim that a crash of the database could take back would let its call run twice.
     "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
 )
@@ -89,7 +88,11 @@ class PostgresDriver(psycopg.Connection[Any]):
     def begin(self, *, write: bool, wait: float, patience: float) -> None:
         self._patience = max(wait, patience) + _GRACE_SECONDS
         begin = _BEGIN_WRITING if write else _BEGIN_READING
-        self._queued.append(f"{begin};SET LOCAL lock_timeout = {int(wait * 1000)}")
+        self._queued += [
+            begin,
+            f"SET LOCAL lock_timeout = {int(wait * 1000)}",
+            f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_IN_TRANSACTION_SECONDS}s'",
+        ]
 
     def queue(self, sql: str, each: Sequence[Values]) -> None:
         self._queued.extend(self._cursor.mogrify(sql, values) for values in each)
