@@ -23,6 +23,8 @@ _MOST_CHARACTERS = MAX_FRAME_BYTES // 8
 
 
 class Sink(Protocol):
+    """Where an emitter's frames go."""
+
     def write(self, frame: bytes) -> None: ...
 
     def close(self) -> None: ...

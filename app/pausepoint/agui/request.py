@@ -19,6 +19,8 @@ _MOST_WARNINGS = 20
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunRequest:
+    """A run request, read and checked."""
+
     thread_id: str
     run_id: str
     parent_run_id: str | None = None

@@ -52,7 +52,7 @@ class Proposal:
 
 
 @dataclass(slots=True)
-class Draft:
+class ArrivingCall:
     """A call that is still arriving from a model. Its id is ours: providers repeat theirs, or send none."""
 
     name: str
@@ -62,7 +62,7 @@ class Draft:
     provider_fields: JsonObject = field(default_factory=dict)
 
 
-async def propose(draft: Draft, message_id: str, tool: Tool | None, *, declared: bool) -> Proposal:
+async def propose(draft: ArrivingCall, message_id: str, tool: Tool | None, *, declared: bool) -> Proposal:
     """`declared`: the client has a tool of this name, which counts only if the server has none."""
     text = "".join(draft.pieces)
     call = Call(

@@ -52,12 +52,16 @@ class Step:
 
 @dataclass(slots=True)
 class Text:
+    """A piece of an assistant message."""
+
     message_id: str
     text: str
 
 
 @dataclass(slots=True)
 class Reasoning:
+    """A piece of a reasoning message."""
+
     message_id: str
     text: str
 
@@ -73,6 +77,8 @@ class CallStart:
 
 @dataclass(slots=True)
 class CallArguments:
+    """A piece of the arguments of a call that streams live."""
+
     call_id: str
     text: str
 
@@ -116,11 +122,15 @@ class Outcome:
 
 @dataclass(slots=True)
 class State:
+    """The whole shared state, as it now is."""
+
     state: Json
 
 
 @dataclass(slots=True)
 class Custom:
+    """An event for the page, which is not stored."""
+
     name: str
     value: Json
 
@@ -134,6 +144,8 @@ class StepStarted:
 
 @dataclass(slots=True)
 class StepFinished:
+    """The step of this name has ended."""
+
     name: str
 
 
@@ -148,6 +160,8 @@ class Activity:
 
 @dataclass(slots=True)
 class ContextReport:
+    """What each context provider did in this run."""
+
     providers: list[JsonObject]
 
 
@@ -161,6 +175,8 @@ class Enter:
 
 @dataclass(slots=True)
 class Leave:
+    """The member that this `delegate` call set to work has finished."""
+
     delegation: str
     result: Json = None
     error: str | None = None
@@ -176,6 +192,8 @@ class Calls:
 
 @dataclass(slots=True)
 class Done:
+    """The engine has given its final answer."""
+
     result: Json = None
     checkpoint: Json = None
 
@@ -205,6 +223,8 @@ Output: TypeAlias = Delta | Calls | Done
 
 
 class Engine(Protocol):
+    """Proposes what happens next in one run."""
+
     def step(self, step: Step) -> AsyncGenerator[Output, None]:
         """The message of a `PausepointError` that this raises goes to the client."""
         ...

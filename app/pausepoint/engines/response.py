@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 from pausepoint import jsonvalue
 from pausepoint.engines import protocol as out
-from pausepoint.engines.proposals import Draft
+from pausepoint.engines.proposals import ArrivingCall
 from pausepoint.engines.protocol import Output
 from pausepoint.errors import ModelError
 from pausepoint.ids import new_id
@@ -26,7 +26,7 @@ class Response:
 
     def __init__(self, settings: Settings, prefix: str, live: frozenset[str], *, hold_text: bool) -> None:
         self.message_id = new_id(prefix)
-        self.drafts: dict[int, Draft] = {}
+        self.drafts: dict[int, ArrivingCall] = {}
         self.has_text = False
         self._settings = settings
         self._reasoning_id = new_id(prefix)
@@ -93,7 +93,7 @@ class Response:
             case chunks.CallStart(index, name):
                 self._count(name)
                 self._check_room_for_a_call()
-                draft = self.drafts[index] = Draft(name, live=name in self._live)
+                draft = self.drafts[index] = ArrivingCall(name, live=name in self._live)
                 return out.CallStart(draft.id, name, self.message_id) if draft.live else None
             case chunks.CallArguments(index, text):
                 self._count(text)

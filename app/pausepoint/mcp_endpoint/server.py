@@ -21,8 +21,8 @@ from pausepoint.jsonvalue import JsonObject
 from pausepoint.mcp_endpoint import shapes
 from pausepoint.pauses.call import User
 from pausepoint.pauses.lifecycle import Status
+from pausepoint.runs.commands.toolbox import CallState
 from pausepoint.runs.runtime import Runtime
-from pausepoint.runs.toolbox_calls import CallState
 
 Context: TypeAlias = ServerRequestContext[Any, Any]
 

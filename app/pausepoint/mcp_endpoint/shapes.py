@@ -9,7 +9,7 @@ from pausepoint.jsonvalue import JsonObject
 from pausepoint.notify.receiver import pause_link
 from pausepoint.pauses.call import Content
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.runs.toolbox_calls import CallState
+from pausepoint.runs.commands.toolbox import CallState
 
 # Seconds. The TypeScript SDK gives up on a request after 60.
 LONGEST_WAIT = 50

@@ -15,11 +15,8 @@ from pausepoint.errors import (
 )
 from pausepoint.pauses import outcomes
 from pausepoint.pauses.answers import Answer, Reading, Unanswered
-from pausepoint.pauses.answers import Secrets as Secrets
 from pausepoint.pauses.call import Call, CancelReason, Decision, Pause, Style, User, Verdict
-from pausepoint.pauses.kinds import Effect, kind_of
-from pausepoint.pauses.kinds import Filled as Filled
-from pausepoint.pauses.kinds import Signature as Signature
+from pausepoint.pauses.kinds import Effect, Signature, kind_of
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import CallChanges, Ruling, Thread, cancellation
 

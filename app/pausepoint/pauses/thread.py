@@ -23,7 +23,6 @@ from pausepoint.pauses.call import (
     ToolTraits,
     User,
 )
-from pausepoint.pauses.conversation import PROVIDER_DATA as PROVIDER_DATA
 from pausepoint.pauses.conversation import Message as Message
 from pausepoint.pauses.halts import Halt
 from pausepoint.pauses.lifecycle import CLOSING, OWES_STEP, PHASES, SPOKEN, Event, Move, Phase, Status

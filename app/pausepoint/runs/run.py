@@ -32,7 +32,7 @@ from pausepoint.pauses.thread import CallEnd, Thread, ThreadKey
 from pausepoint.runs.events import Committed, Ended, RunEvent, Subscriber
 from pausepoint.runs.gate import CallGate, OlderReplica
 from pausepoint.runs.services import Services
-from pausepoint.runs.tool_runner import ToolRunner
+from pausepoint.runs.tools.runner import ToolRunner
 from pausepoint.runs.transcript import Transcript
 from pausepoint.store.threads import Stale
 

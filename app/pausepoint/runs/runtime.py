@@ -9,8 +9,9 @@ from pausepoint.audit.ledger import Ledger
 from pausepoint.engines.catalog import Catalog
 from pausepoint.ids import new_id
 from pausepoint.pauses.call import User
-from pausepoint.runs.commands import Commands
-from pausepoint.runs.controls import Controls
+from pausepoint.runs.commands.controls import Controls
+from pausepoint.runs.commands.threads import Commands
+from pausepoint.runs.commands.toolbox import ToolboxCalls
 from pausepoint.runs.heartbeat import Heartbeat
 from pausepoint.runs.lifespans import Lifespans
 from pausepoint.runs.limits import FunctionLimits, RunLimits
@@ -20,7 +21,6 @@ from pausepoint.runs.repository import Outbox, Repository
 from pausepoint.runs.services import Replica, Services
 from pausepoint.runs.sweeper import Sweeper
 from pausepoint.runs.tasks import Supervisor
-from pausepoint.runs.toolbox_calls import ToolboxCalls
 from pausepoint.settings import Settings
 from pausepoint.store import chap
 from pausepoint.store.database import Database
@@ -74,10 +74,6 @@ class Runtime:
         self._starting: asyncio.Task[None] | None = None
         self._draining: asyncio.Task[None] | None = None
         self._drain_until = 0.0
-
-    @property
-    def desk(self) -> Commands:
-        return self.commands
 
     @property
     def draining(self) -> bool:

@@ -16,8 +16,8 @@ from pausepoint.agents.options import ToolOptions
 from pausepoint.agents.tool import Tool
 from pausepoint.errors import InvalidValue, OutcomeUnknown
 from pausepoint.jsonvalue import JsonObject
+from pausepoint.pauses.answers import Secrets
 from pausepoint.pauses.call import Call
-from pausepoint.pauses.resolver import Secrets
 
 if TYPE_CHECKING:
     from pausepoint.agents.mcp.connection import Connection

@@ -7,8 +7,8 @@ from pausepoint import jsonvalue
 from pausepoint.agents.agent import Lifespan
 from pausepoint.agents.options import Declaration, Rule, read_rules
 from pausepoint.engines.protocol import Engine, EngineAgent
+from pausepoint.engines.remote.connection import Connection
 from pausepoint.engines.remote.engine import RemoteEngine
-from pausepoint.engines.remote.link import Link
 from pausepoint.engines.remote.options import RemoteOptions
 from pausepoint.engines.remote.proposals import RemoteSignature
 from pausepoint.errors import ConfigurationError
@@ -63,10 +63,10 @@ class RemoteAgent(EngineAgent):
             self.tool_options = read_rules(rules, _RULES)
             self.rules = {tool: options.rules for tool, options in self.tool_options.items()}
             self._check(timeout, _table("headers", headers))
-            self._link = Link(url, headers or {}, timeout)
+            self._connection = Connection(url, headers or {}, timeout)
         except ConfigurationError as error:
             raise ConfigurationError(f"Agent {name}: {error}.") from None
-        self.address = self._link.address
+        self.address = self._connection.address
         self._options = RemoteOptions(
             confirm=self.confirm,
             external=self.external,
@@ -82,7 +82,7 @@ class RemoteAgent(EngineAgent):
         return RemoteSignature(call, self._options.for_tool(call.name))
 
     def engine(self) -> Engine:
-        return RemoteEngine(self._link, self._options)
+        return RemoteEngine(self._connection, self._options)
 
     def _check(self, timeout: float, headers: Mapping[str, Any]) -> None:
         _require(isinstance(self.url, str), "url must be a string")

@@ -8,10 +8,10 @@ from pausepoint.engines import protocol as out
 from pausepoint.engines.proposals import Proposal
 from pausepoint.engines.protocol import Output, Step
 from pausepoint.engines.remote import forwarding, proposals, reading
+from pausepoint.engines.remote.connection import TERMINAL, Connection
 from pausepoint.engines.remote.ending import Ending
 from pausepoint.engines.remote.errors import NotSent, Refused, RemoteError
 from pausepoint.engines.remote.history import History
-from pausepoint.engines.remote.link import TERMINAL, Link
 from pausepoint.engines.remote.memory import Memory, Origin, Shape
 from pausepoint.engines.remote.options import RemoteOptions
 from pausepoint.engines.remote.relay import Relay
@@ -41,14 +41,14 @@ _NO_PARAMETERS = {"type": "object", "properties": {}}
 class RemoteEngine:
     """Counts a run's requests, so that a remote which never stops cannot hold its thread for ever."""
 
-    def __init__(self, link: Link, options: RemoteOptions) -> None:
-        self._link = link
+    def __init__(self, connection: Connection, options: RemoteOptions) -> None:
+        self._connection = connection
         self._options = options
         self._steps = 0
         self._idle_steps = 0
 
     async def step(self, step: Step) -> AsyncGenerator[Output, None]:
-        exchange = _Exchange(self._link, self._options, step)
+        exchange = _Exchange(self._connection, self._options, step)
         self._steps += 1
         self._idle_steps = 0 if any(call.policy for call in step.outcomes) else self._idle_steps + 1
         if self._idle_steps > _MOST_IDLE_STEPS or self._steps > _MOST_STEPS:
@@ -63,8 +63,8 @@ class RemoteEngine:
 
 
 class _Exchange:
-    def __init__(self, link: Link, options: RemoteOptions, step: Step) -> None:
-        self._link = link
+    def __init__(self, connection: Connection, options: RemoteOptions, step: Step) -> None:
+        self._connection = connection
         self._options = options
         self._step = step
         self._memory = Memory.load(step.checkpoint)
@@ -180,7 +180,7 @@ class _Exchange:
 
     async def _relayed(self, request: JsonObject) -> AsyncGenerator[Output, None]:
         relay = self._relay = Relay(self._step, self._memory, request, self._answered)
-        async with aclosing(self._link.exchange(request)) as events:
+        async with aclosing(self._connection.exchange(request)) as events:
             async for event in events:
                 if event["type"] in TERMINAL:
                     break
@@ -199,7 +199,7 @@ class _Exchange:
         yield self._conclusion(ending, relay, pauses)
 
     def _refusal(self, event: JsonObject) -> Refused:
-        code, said = (self._link.quote(str(event.get(key) or "")) for key in ("code", "message"))
+        code, said = (self._connection.quote(str(event.get(key) or "")) for key in ("code", "message"))
         return Refused(
             f"The remote agent failed{f' ({code})' if code else ''}: {said or 'no reason given'}.", code
         )

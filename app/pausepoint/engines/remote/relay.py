@@ -26,6 +26,8 @@ _LONGEST_ARGUMENTS = 1_500_000
 
 
 class Relay:
+    """Turns the remote's events into deltas, and holds back the calls that may become pauses."""
+
     def __init__(self, step: Step, memory: Memory, sent: JsonObject, answered: Iterable[Call]) -> None:
         self._step = step
         self._memory = memory

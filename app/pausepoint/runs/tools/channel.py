@@ -9,7 +9,7 @@ from pausepoint.engines import protocol as deltas
 from pausepoint.engines.protocol import Delta
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.protocol import Notice
-from pausepoint.runs.invocation import Redactor
+from pausepoint.runs.tools.invocation import Redactor
 
 # A tool's events may take this long on the event loop at once, and after that this share of its time.
 _BURST_SECONDS = 0.02

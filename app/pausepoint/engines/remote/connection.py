@@ -35,7 +35,7 @@ _NOT_CONNECTED = (
 _BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
 
 
-class Link:
+class Connection:
     """Posts a run to the remote, and reads its events."""
 
     def __init__(self, url: str, headers: Mapping[str, str], timeout: float) -> None:

@@ -15,10 +15,10 @@ from pausepoint.pauses.answers import Secrets, text_of
 from pausepoint.pauses.call import Call, CancelReason, Executor, Finding
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import CallEnd, Progress, Thread, ThreadKey
-from pausepoint.runs.channel import ToolChannel
 from pausepoint.runs.gate import CallGate
-from pausepoint.runs.invocation import LOST, Redactor, invoke
 from pausepoint.runs.services import Services
+from pausepoint.runs.tools.channel import ToolChannel
+from pausepoint.runs.tools.invocation import LOST, Redactor, invoke
 from pausepoint.store.threads import Stale
 
 _LATE_POLL_SECONDS = 0.25

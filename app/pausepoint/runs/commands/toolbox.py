@@ -18,7 +18,7 @@ from pausepoint.pauses.call import Call, Caller, Content, User
 from pausepoint.pauses.lifecycle import UNFINISHED, Status
 from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.pauses.views import present
-from pausepoint.runs.commands import Commands
+from pausepoint.runs.commands.threads import Commands
 from pausepoint.runs.gate import CallGate
 from pausepoint.runs.run import carry_on
 from pausepoint.runs.services import Services

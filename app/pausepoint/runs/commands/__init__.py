@@ -1,0 +1,1 @@
+"""What routes and adapters can ask of the core, apart from a run request."""

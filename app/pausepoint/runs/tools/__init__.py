@@ -1,0 +1,1 @@
+"""Running claimed calls' functions, and carrying what they publish and return."""
