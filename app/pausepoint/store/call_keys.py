@@ -80,4 +80,4 @@ def _find(connection: Connection, *where: ColumnElement[bool]) -> Receipt | None
         .select_from(call_keys.outerjoin(calls, calls.c.id == call_keys.c.call_id).outerjoin(threads))
         .where(*where)
     ).first()
-    return Receipt(*row) if row else None
+    return Receipt._make(row) if row else None

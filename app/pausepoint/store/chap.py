@@ -228,7 +228,8 @@ def entries(
     query = query.where(seq > after, seq < before).order_by(seq.desc() if newest_first else seq)
     if containing:
         query = query.where(or_(*(data.contains(each, autoescape=True) for each in containing)))
-    page, size = [], 0
+    page: list[tuple[int, str]] = []
+    size = 0
     for position, small in connection.execute(query.limit(limit)).all():
         page += entries_at(connection, workspace, [position]) if small is None else [(position, small)]
         size += len(page[-1][1])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Select, bindparam, delete, exists, select, tuple_, update
+from sqlalchemy import Connection, Select, Text, bindparam, delete, exists, select, tuple_, update
 
 from pausepoint.pauses.lifecycle import UNFINISHED, Status
 from pausepoint.store.prepared import Prepared
@@ -35,7 +35,7 @@ class StoredMessage(NamedTuple):
     body: str
 
 
-_key = bindparam("key")
+_key = bindparam("key", type_=Text)
 _CONTENTS = (
     Prepared(select(threads.c.progress).where(threads.c.id == _key)),
     Prepared(select(messages.c.data).where(messages.c.thread == _key)),
@@ -49,7 +49,7 @@ def threads_of(connection: Connection, agent: str, *, after: str) -> list[Stored
     query = select(*threads.c["id", "revision", "owner", "thread_id"], threads.c.lease.is_not(None) | pending)
     # The concatenation keeps the planner on the primary key, which gives the order.
     query = query.where(threads.c.agent.concat("") == agent, threads.c.id > after).order_by(threads.c.id)
-    return [StoredThread(*row) for row in connection.execute(query.limit(_PAGE))]
+    return [StoredThread._make(row) for row in connection.execute(query.limit(_PAGE))]
 
 
 def contents(connection: Connection, thread: StoredThread) -> Iterator[str]:
