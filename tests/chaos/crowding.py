@@ -19,7 +19,8 @@ from tests.support.process import ServerProcess
 from tests.support.server import SECRET
 from tests.support.waiting import in_background
 
-MEMORY = 1024**3
+# The cap counts each thread's whole stack, used or not, which a container's would not. So stacks are made small.
+CAPPED = ["prlimit", f"--data={1024**3}", f"--stack={1024**2}"]
 AGENTS = Path(__file__).with_name("agents.py")
 _orders = count()
 
@@ -80,9 +81,7 @@ def main():
             env = {"RELEASE": 1, "PAUSEPOINT_JWT_SECRET": SECRET}
             if args.postgres:
                 env["PAUSEPOINT_DATABASE_URL"] = stack.enter_context(Postgres(durable=True)).url()
-            server = stack.enter_context(
-                ServerProcess([AGENTS], folder, env, wrapper=["prlimit", f"--data={MEMORY}"])
-            )
+            server = stack.enter_context(ServerProcess([AGENTS], folder, env, wrapper=CAPPED))
             each = max(1, args.at_once // max(1, len(rows[name])))
             times, wrong, memory, statuses = asyncio.run(crowded(server, rows[name], each, args.seconds))
             if server.process.poll() is not None:

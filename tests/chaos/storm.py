@@ -70,7 +70,11 @@ def storm(
             verifications=[replica.verify() for replica in replicas],
             starts=saboteur.starts,
         )
-        tracebacks = Counter(tracebacks=sum(replica.log.count("Traceback") for replica in replicas))
+        # uvicorn logs one for each upload that is still stalled when a drain ends, as the neighbour's may be.
+        lines = [line for replica in replicas for line in replica.log.splitlines()]
+        tracebacks = Counter(
+            tracebacks=sum("Traceback" in line and "graceful shutdown exceeded" not in line for line in lines)
+        )
         return evidence, saboteur.done + customers.counts + tracebacks
 
 
