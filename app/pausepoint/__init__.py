@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pausepoint.errors import ConfigurationError, ModelError, OutcomeUnknown, PausepointError, ToolError
     from pausepoint.http.app import create_app
     from pausepoint.models.openai import OpenAIModel
-    from pausepoint.pauses.call import Stage, User
+    from pausepoint.pauses.rules import Stage, User
     from pausepoint.policy.results import Allow, Ask, Deny
     from pausepoint.settings import Settings
 
@@ -40,7 +40,7 @@ _EXPORTS = {
     "errors": ["ConfigurationError", "ModelError", "OutcomeUnknown", "PausepointError", "ToolError"],
     "http.app": ["create_app"],
     "models.openai": ["OpenAIModel"],
-    "pauses.call": ["Stage", "User"],
+    "pauses.rules": ["Stage", "User"],
     "policy.results": ["Allow", "Ask", "Deny"],
     "settings": ["Settings"],
 }

@@ -19,8 +19,9 @@ from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import halts, outcomes, resolver
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, Rules, User
+from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Event
+from pausepoint.pauses.rules import Rules, User
 from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.runs.repository import Repository
 from pausepoint.settings import Settings, load_settings

@@ -25,7 +25,7 @@ from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Chunk, Model, Prompt, Reasoning
 from pausepoint.models.replies import Reply, ToolCall, call, chunks_of
-from pausepoint.pauses.call import User
+from pausepoint.pauses.rules import User
 from pausepoint.runs.runtime import Runtime
 from pausepoint.settings import Settings
 

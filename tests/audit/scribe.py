@@ -25,11 +25,10 @@ from pausepoint.pauses.call import (
     Kind,
     Pause,
     PolicyResult,
-    Rules,
-    Stage,
     Verdict,
 )
 from pausepoint.pauses.lifecycle import Event, Status
+from pausepoint.pauses.rules import Rules, Stage
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.store import threads
 

@@ -18,8 +18,9 @@ from pausepoint.audit.records import Filter
 from pausepoint.audit.verify import verify
 from pausepoint.cli import main
 from pausepoint.errors import Busy
-from pausepoint.pauses.call import User, Verdict
+from pausepoint.pauses.call import Verdict
 from pausepoint.pauses.lifecycle import Event
+from pausepoint.pauses.rules import User
 from pausepoint.store import outbox, tables
 from pausepoint.testing import call
 from tests.audit.scribe import Scribe

@@ -12,8 +12,9 @@ from pausepoint.audit.ledger import Ledger, RecordRefused
 from pausepoint.audit.records import Filter
 from pausepoint.ids import new_id
 from pausepoint.pauses.actions import HaltPlaced
-from pausepoint.pauses.call import Call, CancelReason, Decision, Finding, Kind, Pause, Rules, Verdict
+from pausepoint.pauses.call import Call, CancelReason, Decision, Finding, Kind, Pause, Verdict
 from pausepoint.pauses.lifecycle import Event, Status
+from pausepoint.pauses.rules import Rules
 from pausepoint.pauses.thread import ThreadKey, Transition
 from pausepoint.store import chap
 from pausepoint.store.prepared import Prepared

@@ -5,8 +5,8 @@ import pytest
 from pausepoint.errors import AnswerRefused, InvalidValue
 from pausepoint.pauses import resolver
 from pausepoint.pauses.answers import MASK, Answer
-from pausepoint.pauses.call import User
 from pausepoint.pauses.kinds import Filled
+from pausepoint.pauses.rules import User
 from tests.support import build
 from tests.support.build import NOW, OWNER, pause, tool_answer
 

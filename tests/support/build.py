@@ -8,9 +8,10 @@ import json
 
 from pausepoint.agui.request import read_request
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, Kind, Pause, Rules, Style, User
+from pausepoint.pauses.call import Call, Kind, Pause, Style
 from pausepoint.pauses.conversation import wire_call
 from pausepoint.pauses.lifecycle import Phase, Status
+from pausepoint.pauses.rules import Rules, User
 from pausepoint.pauses.thread import Inputs, Progress, Thread, ThreadKey
 
 NOW = 1000.0

@@ -18,7 +18,8 @@ from pausepoint.agents.tool import Tool, Toolset
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
 from pausepoint.models.protocol import Model, PydanticAIModel, is_model
-from pausepoint.pauses.call import Call, Kind, User, role_names
+from pausepoint.pauses.call import Call, Kind
+from pausepoint.pauses.rules import User, role_names
 
 Lifespan: TypeAlias = Callable[[], AbstractAsyncContextManager[Any]]
 

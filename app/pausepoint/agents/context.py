@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import User
+from pausepoint.pauses.rules import User
 
 _copying = threading.Lock()
 

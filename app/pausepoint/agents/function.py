@@ -16,8 +16,9 @@ from pausepoint.agents.tool import Tool
 from pausepoint.errors import ConfigurationError, InvalidValue, ToolError
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import MASK, Secrets
-from pausepoint.pauses.call import Call, Kind, Rules, Stage
+from pausepoint.pauses.call import Call, Kind
 from pausepoint.pauses.kinds import Filled
+from pausepoint.pauses.rules import Rules, Stage
 
 P = ParamSpec("P")
 R = TypeVar("R")

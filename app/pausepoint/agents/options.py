@@ -7,8 +7,9 @@ from typing import Any, Protocol, TypeAlias, TypedDict
 from pausepoint.agents.context import RunContext
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.call import Gating, Kind, Rules, Stage, is_seconds
+from pausepoint.pauses.call import Gating, Kind
 from pausepoint.pauses.kinds import Signature
+from pausepoint.pauses.rules import Rules, Stage, is_seconds
 from pausepoint.policy.results import Result
 
 Predicate: TypeAlias = Callable[[RunContext, JsonObject], bool | Awaitable[bool]]

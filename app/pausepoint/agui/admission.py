@@ -9,8 +9,9 @@ from pausepoint.agui.request import RunRequest
 from pausepoint.jsonvalue import Json, fingerprint
 from pausepoint.pauses import conversation, resolver
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Kind, User
+from pausepoint.pauses.call import Kind
 from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import Inputs, Message, Progress, Ruling, Thread
 
 

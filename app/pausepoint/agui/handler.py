@@ -16,8 +16,9 @@ from pausepoint.agui.presenter import Presenter
 from pausepoint.agui.request import RunRequest
 from pausepoint.errors import AnswerRefused, NotFound, PausepointError, StaleFacts, Unavailable
 from pausepoint.pauses import resolver
-from pausepoint.pauses.call import CancelReason, Kind, User
+from pausepoint.pauses.call import CancelReason, Kind
 from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.rules import User
 from pausepoint.pauses.schedule import Cleared
 from pausepoint.pauses.thread import Message, Ruling, Thread, ThreadKey
 from pausepoint.runs.decisions import Decisions

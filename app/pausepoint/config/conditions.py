@@ -8,7 +8,8 @@ from pausepoint.agents.mcp.spelling import suggest
 from pausepoint.agents.options import ToolOptions
 from pausepoint.config.mistakes import Key, Mistakes, dotted
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Kind, Rules
+from pausepoint.pauses.call import Kind
+from pausepoint.pauses.rules import Rules
 from pausepoint.policy.conditions import TESTS, Comparison, leaves, problem
 from pausepoint.policy.results import Allow, Ask, Deny, Result
 

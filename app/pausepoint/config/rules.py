@@ -13,7 +13,7 @@ from pausepoint.config import tables
 from pausepoint.config.conditions import Clause, Condition, Denials, read_clauses
 from pausepoint.config.mistakes import Key, Mistakes, dotted
 from pausepoint.errors import ConfigurationError
-from pausepoint.pauses.call import Stage
+from pausepoint.pauses.rules import Stage
 
 if TYPE_CHECKING:
     from pausepoint.agents.mcp.tool import MCPTool

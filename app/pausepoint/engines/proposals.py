@@ -9,10 +9,11 @@ from pausepoint.agents.tool import Tool
 from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.call import Call, Executor, Kind, Pause, Rules, Style
+from pausepoint.pauses.call import Call, Executor, Kind, Pause, Style
 from pausepoint.pauses.kinds import KINDS
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.recordable import MAX_DEPTH
+from pausepoint.pauses.rules import Rules
 
 # Larger arguments are validated off the event loop.
 _LARGE_BYTES = 50_000

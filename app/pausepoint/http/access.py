@@ -9,7 +9,8 @@ from pausepoint.agents.agent import BaseAgent
 from pausepoint.errors import Forbidden, NotFound
 from pausepoint.http.deps import App, Caller
 from pausepoint.http.identity.authenticator import LOCAL
-from pausepoint.pauses.call import Call, User
+from pausepoint.pauses.call import Call
+from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.runs.runtime import Runtime
 from pausepoint.store import inbox

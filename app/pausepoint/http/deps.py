@@ -15,7 +15,7 @@ from pausepoint.http.bodies import SENDER, read_body
 from pausepoint.http.errors import describe
 from pausepoint.http.identity.authenticator import Authenticator
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import User
+from pausepoint.pauses.rules import User
 from pausepoint.runs.runtime import Runtime
 from pausepoint.wire.reading import read_object
 

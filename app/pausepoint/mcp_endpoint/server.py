@@ -19,8 +19,8 @@ from pausepoint.agents.toolbox import Toolbox
 from pausepoint.errors import InvalidRequest, NotFound, Overloaded, PausepointError
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.mcp_endpoint import shapes
-from pausepoint.pauses.call import User
 from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.rules import User
 from pausepoint.runs.commands.toolbox import CallState
 from pausepoint.runs.runtime import Runtime
 

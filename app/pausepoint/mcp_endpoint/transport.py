@@ -13,7 +13,7 @@ from pausepoint import jsonvalue
 from pausepoint.agents.toolbox import Toolbox
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.mcp_endpoint.server import ToolboxServer, client_name
-from pausepoint.pauses.call import User
+from pausepoint.pauses.rules import User
 from pausepoint.runs.runtime import Runtime
 
 _SESSION = "mcp-session-id"

@@ -11,7 +11,8 @@ from pausepoint import jsonvalue
 from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Call, Content, GrantTerms, Kind, Rules, Verdict
+from pausepoint.pauses.call import Call, Content, GrantTerms, Kind, Verdict
+from pausepoint.pauses.rules import Rules
 from pausepoint.pauses.schemas import explain, schema_of
 
 # A form's `SecretStr` values by field. They stay in memory.

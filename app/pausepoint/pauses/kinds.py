@@ -12,9 +12,10 @@ from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import answers, outcomes
 from pausepoint.pauses.answers import Answer, Reading, Secrets
-from pausepoint.pauses.call import Call, Content, Decision, Kind, Rules, Verdict
+from pausepoint.pauses.call import Call, Content, Decision, Kind, Verdict
 from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.recordable import check_recordable
+from pausepoint.pauses.rules import Rules
 
 
 class Filled(NamedTuple):

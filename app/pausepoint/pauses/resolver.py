@@ -15,9 +15,10 @@ from pausepoint.errors import (
 )
 from pausepoint.pauses import outcomes
 from pausepoint.pauses.answers import Answer, Reading, Unanswered
-from pausepoint.pauses.call import Call, CancelReason, Decision, Pause, Style, User, Verdict
+from pausepoint.pauses.call import Call, CancelReason, Decision, Pause, Style, Verdict
 from pausepoint.pauses.kinds import Effect, Signature, kind_of
 from pausepoint.pauses.lifecycle import Event, Status
+from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import CallChanges, Ruling, Thread, cancellation
 
 

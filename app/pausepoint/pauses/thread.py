@@ -21,11 +21,11 @@ from pausepoint.pauses.call import (
     PolicyResult,
     Style,
     ToolTraits,
-    User,
 )
 from pausepoint.pauses.conversation import Message as Message
 from pausepoint.pauses.halts import Halt
 from pausepoint.pauses.lifecycle import CLOSING, OWES_STEP, PHASES, SPOKEN, Event, Move, Phase, Status
+from pausepoint.pauses.rules import User
 
 
 class ThreadKey(NamedTuple):

@@ -4,10 +4,11 @@ from datetime import UTC, datetime
 
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import conversation
-from pausepoint.pauses.call import Call, Decision, Finding, Pause, User
+from pausepoint.pauses.call import Call, Decision, Finding, Pause
 from pausepoint.pauses.halts import Halt
 from pausepoint.pauses.kinds import kind_of
 from pausepoint.pauses.lifecycle import Event, Status
+from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import Thread, ThreadKey
 
 

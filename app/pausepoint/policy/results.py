@@ -7,7 +7,8 @@ from typing import TypeAlias
 from pausepoint import jsonvalue
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
-from pausepoint.pauses.call import PolicyResult, Rules, Stage, User
+from pausepoint.pauses.call import PolicyResult
+from pausepoint.pauses.rules import Rules, Stage, User
 
 _MAX_REASON_CHARACTERS = 10_000
 

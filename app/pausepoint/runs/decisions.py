@@ -8,8 +8,9 @@ from pausepoint.errors import InvalidAnswer, InvalidValue, Unavailable
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import halts, resolver
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, CancelReason, PolicyResult, User
+from pausepoint.pauses.call import Call, CancelReason, PolicyResult
 from pausepoint.pauses.lifecycle import Event
+from pausepoint.pauses.rules import User
 from pausepoint.pauses.schedule import Cleared
 from pausepoint.pauses.thread import Ruling, Thread, cancellation
 from pausepoint.policy import grants, results

@@ -60,6 +60,8 @@ class Allowance:
 
 
 class MemoryLimits:
+    """Keeps an account for each user who has a run."""
+
     def __init__(self, most: float) -> None:
         self._most = most
         self._accounts: WeakValueDictionary[str, _Account] = WeakValueDictionary()

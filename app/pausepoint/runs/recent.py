@@ -13,6 +13,8 @@ _CALL_BYTES = 4000
 
 
 class RecentThreads:
+    """Threads by key, within a budget of bytes. The oldest go first."""
+
     def __init__(self) -> None:
         self._threads: dict[ThreadKey, tuple[Thread, int]] = {}
         self._bytes = 0

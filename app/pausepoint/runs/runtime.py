@@ -8,7 +8,7 @@ from pausepoint.agents.agent import BaseAgent
 from pausepoint.audit.ledger import Ledger
 from pausepoint.engines.catalog import Catalog
 from pausepoint.ids import new_id
-from pausepoint.pauses.call import User
+from pausepoint.pauses.rules import User
 from pausepoint.runs.commands.controls import Controls
 from pausepoint.runs.commands.threads import Commands
 from pausepoint.runs.commands.toolbox import ToolboxCalls

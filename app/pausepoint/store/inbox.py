@@ -22,8 +22,9 @@ from sqlalchemy import (
 )
 
 from pausepoint import jsonvalue
-from pausepoint.pauses.call import Call, User
+from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.store import listing
 from pausepoint.store.formats import read_call

@@ -15,7 +15,8 @@ from pausepoint.engines.ag2 import messages, turns
 from pausepoint.errors import InvalidAnswer, InvalidValue
 from pausepoint.pauses import resolver
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Rules, User, Verdict
+from pausepoint.pauses.call import Verdict
+from pausepoint.pauses.rules import Rules, User
 from pausepoint.pauses.thread import Thread, ThreadKey
 
 

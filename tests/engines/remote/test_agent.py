@@ -2,7 +2,7 @@ import pytest
 
 from pausepoint import RemoteAgent
 from pausepoint.errors import ConfigurationError
-from pausepoint.pauses.call import Rules
+from pausepoint.pauses.rules import Rules
 
 URL = "http://127.0.0.1:8000/agui"
 

@@ -20,8 +20,8 @@ from pausepoint.audit.records import Removed, Shape
 from pausepoint.audit.requests.actions import Erased
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.actions import GrantEnded
-from pausepoint.pauses.call import User
 from pausepoint.pauses.halts import Halt
+from pausepoint.pauses.rules import User
 from pausepoint.store import chap, erasure, halts, values
 from pausepoint.store.database import Database
 from pausepoint.store.erasure import StoredGrant, StoredMessage, StoredThread

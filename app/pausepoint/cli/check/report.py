@@ -17,7 +17,8 @@ from pausepoint.engines.catalog import Catalog
 from pausepoint.engines.remote import RemoteAgent
 from pausepoint.errors import ConfigurationError
 from pausepoint.models.tools import too_many_tools
-from pausepoint.pauses.call import Kind, Rules
+from pausepoint.pauses.call import Kind
+from pausepoint.pauses.rules import Rules
 from pausepoint.settings import Settings, load_settings
 
 _OWNER = "the thread's owner"

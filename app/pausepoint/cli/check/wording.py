@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agents.options import ToolOptions
 from pausepoint.config.conditions import Condition, Denials
-from pausepoint.pauses.call import Kind, Rules, Stage
+from pausepoint.pauses.call import Kind
+from pausepoint.pauses.rules import Rules, Stage
 
 
 def describe(options: ToolOptions, owner: str, when: Iterable[str] = ()) -> str:

@@ -13,7 +13,8 @@ from pausepoint.engines.ag2.policies import TurnPolicies
 from pausepoint.engines.ag2.turns import TurnSignature
 from pausepoint.engines.protocol import Engine, EngineAgent
 from pausepoint.errors import ConfigurationError
-from pausepoint.pauses.call import Call, Rules, Stage
+from pausepoint.pauses.call import Call
+from pausepoint.pauses.rules import Rules, Stage
 
 
 class AG2Agent(EngineAgent):

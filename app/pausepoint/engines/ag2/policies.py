@@ -9,7 +9,8 @@ from pausepoint.agents.context import RunContext
 from pausepoint.agents.options import Policy, ToolOptions
 from pausepoint.engines.ag2 import messages, parameters
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Kind, Rules
+from pausepoint.pauses.call import Kind
+from pausepoint.pauses.rules import Rules
 from pausepoint.policy.results import Deny, Result
 
 Tools = Mapping[str, Callable[..., Any]]

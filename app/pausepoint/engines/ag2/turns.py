@@ -13,9 +13,10 @@ from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import outcomes
-from pausepoint.pauses.call import Call, Executor, Rules, ToolTraits, Verdict
+from pausepoint.pauses.call import Call, Executor, ToolTraits, Verdict
 from pausepoint.pauses.kinds import Filled
 from pausepoint.pauses.recordable import check_recordable
+from pausepoint.pauses.rules import Rules
 
 NAME = "human_turn"
 EXIT = "exit"

@@ -13,9 +13,10 @@ from pausepoint.engines.remote.questions import Question
 from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Call, Executor, Kind, Rules, ToolTraits
+from pausepoint.pauses.call import Call, Executor, Kind, ToolTraits
 from pausepoint.pauses.kinds import Filled
 from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.rules import Rules
 
 # A form is an object, so an answer that is not one goes in this field.
 ANSWER = "answer"

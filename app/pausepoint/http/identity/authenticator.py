@@ -11,7 +11,7 @@ from starlette.requests import Request
 from pausepoint.errors import ConfigurationError, Unauthorized
 from pausepoint.http.identity.claims import are_names
 from pausepoint.http.identity.tokens import Tokens
-from pausepoint.pauses.call import User
+from pausepoint.pauses.rules import User
 from pausepoint.settings import Settings
 
 Authenticate: TypeAlias = Callable[[Request], User | Awaitable[User | None] | None]

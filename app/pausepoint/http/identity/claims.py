@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pausepoint import jsonvalue
 from pausepoint.errors import Unauthorized
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import User
+from pausepoint.pauses.rules import User
 from pausepoint.settings import Settings
 
 # Ids and roles go into database keys, records and logs.

@@ -8,7 +8,7 @@ from pausepoint import jsonvalue
 from pausepoint.errors import ConfigurationError, Unauthorized
 from pausepoint.http.identity.claims import are_names, user_from
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.call import User
+from pausepoint.pauses.rules import User
 from pausepoint.settings import Settings
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from pausepoint.http.downloads import streamed
 from pausepoint.http.routes.audit import SharedTurns
 from pausepoint.http.shapes import Shape
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import User
+from pausepoint.pauses.rules import User
 
 router = APIRouter(tags=["audit"])
 

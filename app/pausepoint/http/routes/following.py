@@ -17,7 +17,7 @@ from pausepoint.http.deps import App, Caller
 from pausepoint.http.routes.media import media_url
 from pausepoint.http.sse import STREAM, EventStream
 from pausepoint.ids import new_id
-from pausepoint.pauses.call import User
+from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import Thread, ThreadKey
 
 

@@ -11,7 +11,7 @@ from pausepoint.http.access import check_pause, closed_agents, is_admin
 from pausepoint.http.deps import App, Caller, json_response, read_json, takes
 from pausepoint.http.shapes import Shape
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.call import User
+from pausepoint.pauses.rules import User
 from pausepoint.policy import grants
 from pausepoint.runs.runtime import Runtime
 

@@ -18,8 +18,9 @@ from pausepoint.http.errors import INTERNAL, error_body
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import conversation, views
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, User
+from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import Message, Thread
 from pausepoint.runs.runtime import Runtime
 from pausepoint.store import inbox

@@ -10,9 +10,10 @@ from pausepoint.errors import InvalidRequest, InvalidValue, NotFound
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import actions, answers
 from pausepoint.pauses.actions import Action
-from pausepoint.pauses.call import Call, User
+from pausepoint.pauses.call import Call
 from pausepoint.pauses.halts import Halt
 from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.policy import grants
 from pausepoint.policy.grants import Grant

@@ -10,8 +10,9 @@ from typing import Literal
 from pausepoint.errors import AlreadyDecided, Busy, NotAnApprover, NotFound
 from pausepoint.pauses import resolver
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, CancelReason, Executor, Finding, User
+from pausepoint.pauses.call import Call, CancelReason, Executor, Finding
 from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import Thread, ThreadKey, cancellation
 from pausepoint.runs.decisions import Decisions
 from pausepoint.runs.recovery import load_in_order

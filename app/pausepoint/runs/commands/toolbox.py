@@ -14,8 +14,9 @@ from pausepoint.errors import InvalidRequest, KeyReused, NotFound, Unavailable
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import halts, outcomes
-from pausepoint.pauses.call import Call, Caller, Content, User
+from pausepoint.pauses.call import Call, Caller, Content
 from pausepoint.pauses.lifecycle import UNFINISHED, Status
+from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.pauses.views import present
 from pausepoint.runs.commands.threads import Commands

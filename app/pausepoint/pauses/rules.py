@@ -1,0 +1,133 @@
+"""Who may decide a pause: people, their roles, and the stages that they approve in.
+
+`Rules` and `Stage` are stored with each pause, so a new field needs a default.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from pausepoint.errors import ConfigurationError
+from pausepoint.jsonvalue import JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    """Someone who is signed in. Records name them by `id`; `name` is only for people to read."""
+
+    id: str
+    roles: frozenset[str] = frozenset()
+    name: str | None = None
+    # The claims of their token. The token itself is never kept.
+    claims: JsonObject = field(default_factory=dict, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.roles, frozenset):
+            object.__setattr__(self, "roles", frozenset(role_names("roles", self.roles)))
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """One group of approvers among several that decide in turn.
+
+    Args:
+        approvers: The roles that may decide this stage.
+        quorum: How many different people must approve it.
+        remind_after: Seconds into the stage at which its approvers are reminded.
+        escalate_after: Seconds into the stage from which the roles in `escalate_to` may decide it too.
+    """
+
+    approvers: Sequence[str]
+    quorum: int = 1
+    remind_after: float | None = None
+    escalate_after: float | None = None
+    escalate_to: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("approvers", "escalate_to"):
+            object.__setattr__(self, name, role_names(name, getattr(self, name)))
+        if not self.approvers:
+            raise ConfigurationError("a stage needs approvers: one role or more")
+        _check_quorum(self.quorum)
+        _check_seconds(remind_after=self.remind_after, escalate_after=self.escalate_after)
+        if (self.escalate_after is None) == bool(self.escalate_to):
+            raise ConfigurationError("a stage needs both escalate_after and escalate_to, or neither")
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """Who decides, and for how long: `approvers` and `quorum`, or `stages`, or else the thread's owner."""
+
+    approvers: tuple[str, ...] = ()
+    quorum: int = 1
+    expires_in: float | None = None
+    stages: tuple[Stage, ...] = ()
+    grantable: bool = False
+
+    def __post_init__(self) -> None:
+        _check_quorum(self.quorum)
+        _check_seconds(expires_in=self.expires_in)
+        if self.stages and (self.approvers or self.quorum > 1):
+            raise ConfigurationError("give either stages, or approvers and quorum")
+        if self.quorum > 1 and not self.approvers:
+            raise ConfigurationError("a quorum above 1 needs approvers: the thread's owner is one person")
+        if not isinstance(self.grantable, bool):
+            raise ConfigurationError("grantable must be true or false")
+
+    @classmethod
+    def of(
+        cls,
+        approvers: Iterable[str] = (),
+        quorum: int = 1,
+        expires_in: float | None = None,
+        stages: Sequence[Stage] = (),
+        grantable: bool = False,
+    ) -> Self:
+        """Rules from options as users write them. Raises `ConfigurationError`."""
+        if callable(approvers) or callable(stages):
+            raise ConfigurationError(
+                "approvers must be a list of role names; for ones that depend on the call, use policy= and "
+                "return Ask(approvers=…)"
+            )
+        if not isinstance(stages, list | tuple) or not all(isinstance(stage, Stage) for stage in stages):
+            raise ConfigurationError('stages must be a list such as [Stage(["lead"]), Stage(["finance"])]')
+        return cls(role_names("approvers", approvers), quorum, expires_in, tuple(stages), grantable)
+
+    @property
+    def sequence(self) -> tuple[Stage, ...]:
+        """The stages, however they were written. There are none when the owner decides."""
+        return self.stages or ((Stage(self.approvers, self.quorum),) if self.approvers else ())
+
+    @property
+    def single_approval(self) -> bool:
+        return sum(stage.quorum for stage in self.sequence) <= 1
+
+    @property
+    def first_approvers(self) -> tuple[str, ...]:
+        return tuple(self.stages[0].approvers) if self.stages else self.approvers
+
+
+def role_names(option: str, given: Iterable[str]) -> tuple[str, ...]:
+    """One role, or several. Raises `ConfigurationError`."""
+    if isinstance(given, str):
+        given = [given]
+    listed = isinstance(given, Iterable) and not isinstance(given, Mapping)
+    names = tuple(given) if listed else ()
+    if not listed or not all(isinstance(name, str) and name for name in names):
+        raise ConfigurationError(f"{option} must be a list of role names")
+    return tuple(sorted(names)) if isinstance(given, set | frozenset) else names
+
+
+def is_seconds(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < 1e10
+
+
+def _check_seconds(**options: float | None) -> None:
+    for name, value in options.items():
+        if value is not None and not is_seconds(value):
+            raise ConfigurationError(f"{name} must be a positive number of seconds")
+
+
+def _check_quorum(quorum: int) -> None:
+    if type(quorum) is not int or quorum < 1:
+        raise ConfigurationError("quorum must be a whole number, 1 or more")
