@@ -91,10 +91,13 @@ class Scenario:
 def test_nothing_runs_without_authority_on_record_that_covers_its_arguments(serve, seed):
     scenario = Scenario(serve, seed)
     moves = [scenario.propose, scenario.answer, scenario.change, scenario.revoke]
-    for _ in range(130):
+    wanted = {"granted", "revoked", "stale", "staged", "edited", "approved"}
+    for step in range(350):
+        if step >= 100 and scenario.happened.keys() == wanted:
+            break
         scenario.random.choices(moves, [9, 12, 0.7, 1.5])[0]()
 
-    assert scenario.happened.keys() == {"granted", "revoked", "stale", "staged", "edited", "approved"}
+    assert scenario.happened.keys() == wanted
     authorised = [r for r in records(scenario.server, type="call") if r["finalOutcome"] == "succeeded"]
     assert {r["status"] for r in authorised} == {"allowed", "granted", "approved", "edited"}
     on_record = [tuple((r["edited"] or r["arguments"]).values()) for r in authorised]
