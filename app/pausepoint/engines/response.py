@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Collection, Iterator
-from contextlib import aclosing
 
 from pausepoint import jsonvalue
 from pausepoint.engines import protocol as out
@@ -49,23 +48,38 @@ class Response:
     async def read(self, stream: AsyncGenerator[chunks.Chunk, None]) -> AsyncGenerator[Output, None]:
         """Raises `ModelError`, and closes the stream, as soon as the response passes a limit."""
         seconds = self._settings.model_max_seconds
-        deadline = asyncio.get_running_loop().time() + seconds
-        async with aclosing(stream):
-            while True:
+        late = ModelError(f"The model did not finish in {seconds:g} seconds (PAUSEPOINT_MODEL_MAX_SECONDS).")
+        waiting: asyncio.Timeout | None = None
+        expired = False
+
+        def expire() -> None:
+            nonlocal expired
+            expired = True
+            if waiting:
+                waiting.reschedule(0)
+
+        # One timer for the whole response: a timer for each chunk is a large part of what a chunk costs.
+        timer = asyncio.get_running_loop().call_later(seconds, expire)
+        try:
+            while not expired:
                 # A timeout must not span a `yield`: it would cancel whatever the run was doing then.
                 try:
-                    async with asyncio.timeout_at(deadline) as timeout:
+                    async with asyncio.timeout(None) as waiting:
                         chunk = await anext(stream, None)
                 except TimeoutError:
-                    if not timeout.expired():
-                        raise
-                    raise ModelError(
-                        f"The model did not finish in {seconds:g} seconds (PAUSEPOINT_MODEL_MAX_SECONDS)."
-                    ) from None
+                    if expired:
+                        break
+                    raise
+                finally:
+                    waiting = None
                 if chunk is None:
                     return
                 if (output := self._take(chunk)) is not None:
                     yield output
+            raise late
+        finally:
+            timer.cancel()
+            await stream.aclose()
 
     def finish(self, text: str, predicted: Collection[str]) -> Iterator[Output]:
         """The last outputs of a response that is kept. `text` is what to show of the held text."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import AsyncIterable, Callable
 
 from sse_starlette import EventSourceResponse
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 # For a route's `responses`.
 STREAM: dict[int | str, dict[str, object]] = {
@@ -35,3 +35,9 @@ class EventStream(EventSourceResponse):
             await super().__call__(scope, receive, send)
         finally:
             self._on_close()
+
+    async def _send_with_timeout(self, send: Send, message: Message) -> None:
+        """The library opens a cancel scope for each send even with no time-out, which adds a fifth to the cost
+        of a paced stream. Slow readers are cut off by `Listener`. If this private hook goes, only speed is lost.
+        """
+        await send(message)
