@@ -12,7 +12,7 @@ run: .venv/.run
 	$(BIN)/pausepoint serve $(ARGS)
 
 quick: .venv/.dev
-	$(BIN)/pytest -q -m 'not (postgres or process or e2e)' $(QUICK) $(ARGS)
+	$(BIN)/pytest -q -n 2 -m 'not (postgres or process or e2e)' $(QUICK) $(ARGS)
 
 test: .venv/.dev
 	sh tests/setup.sh
