@@ -65,7 +65,7 @@ class CallGate:
             call = replace(
                 proposal.call,
                 tool=replace(proposal.call.tool, gate=proposal.options.gate),
-                owner_name=thread.owner.name,
+                owner_name=thread.progress.owner_name,
                 replica=self._services.replica.id,
                 salt=secrets.token_hex(16) if self._agent.erasable else None,
             )

@@ -113,10 +113,13 @@ class FunctionLimits:
         async with own, self._threads:
             yield waits
 
-    def count_overdue(self, owner: str, task: asyncio.Task[Any]) -> None:
+    def count_overdue(self, owner: str, task: asyncio.Task[Any], call_id: str | None = None) -> None:
         """A function is never interrupted, so one that has passed its time limit is counted until it ends."""
         _count(self._overdue, owner, 1)
         task.add_done_callback(lambda _: _count(self._overdue, owner, -1))
+        if call_id is not None:
+            self.overdue_calls.add(call_id)
+            task.add_done_callback(lambda _: self.overdue_calls.discard(call_id))
 
     def check(self, owner: str) -> None:
         """Refuse to claim more calls while overdue functions hold half of the threads that they could use."""

@@ -104,9 +104,7 @@ class ToolRunner:
             await asyncio.wait([task], timeout=tool.options.timeout)
             if task.done():
                 return _end_of(task)
-            services.functions.count_overdue(self._key.owner, task)
-            services.functions.overdue_calls.add(call.id)
-            task.add_done_callback(lambda _: services.functions.overdue_calls.discard(call.id))
+            services.functions.count_overdue(self._key.owner, task, call.id)
             services.tasks.spawn(self._report_late(call, task))
             return LOST
         finally:
