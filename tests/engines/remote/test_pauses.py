@@ -156,6 +156,25 @@ def test_a_form_is_checked_against_the_remotes_schema(front, remote, schema, bad
     assert [message["role"] for message in remote.requests[1]["messages"]] == ["user"]
 
 
+def test_a_pattern_written_for_javascript_is_enforced(front, remote):
+    remote.will(form({"type": "string", "pattern": r"^\p{L}+$"}))
+    page = front().page()
+    assert page.say("unlock").error is None
+
+    assert page.resume({"answer": "R2"}).error == "invalid_answer"
+    assert page.resume({"answer": "Zoë"}).error is None
+    assert [sent["payload"] for sent in remote.resumes] == ["Zoë"]
+
+
+def test_a_pattern_that_backtracks_for_ever_is_given_up_and_the_pause_stays_open(front, remote):
+    remote.will(form({"type": "string", "pattern": "^(a|a)+$"}))
+    page = front().page()
+    page.say("unlock")
+
+    assert "cannot be checked" in page.resume({"answer": "a" * 60 + "!"}).error_message
+    assert page.resume({"answer": "a"}).error is None
+
+
 @pytest.mark.parametrize("target", ["remote", "itself"])
 def test_a_reference_is_never_fetched(front, remote, target):
     remote.will(form({"$ref": remote.url if target == "remote" else "#"}))

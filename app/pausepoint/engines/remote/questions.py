@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from pausepoint import jsonvalue
+from pausepoint.agents import json_schema
 from pausepoint.engines.remote import schemas
 from pausepoint.engines.remote.errors import Malformed
 from pausepoint.engines.remote.memory import Channel, Draft, Origin, Shape
@@ -80,8 +81,8 @@ def read(interrupt: JsonObject, drafts: dict[str, Draft], known: Mapping[str, Dr
 
 
 def _plain(interrupt: JsonObject, draft: Draft | None, origin: Origin, raw: Json) -> Question:
-    if origin.schema is not None:
-        schemas.check(origin.schema)
+    if origin.schema is not None and not json_schema.is_schema(origin.schema):
+        raise Malformed("an interrupt's responseSchema is not a JSON Schema")
     shape = _shape(interrupt, origin)
     editable = shape is Shape.APPROVED and draft is not None and "editedArgs" in schemas.fields(origin.schema)
     origin = replace(origin, shape=shape, editable=editable)

@@ -1,11 +1,14 @@
-"""The JSON Schema keywords that jsonschema's own functions cannot be trusted with.
+"""Checking values against a JSON Schema that another server wrote. No reference is ever fetched.
 
-Servers write patterns for JavaScript, which Python's `re` often cannot read. And a model chooses the values, so
-neither a pattern that backtracks nor `uniqueItems` may take time out of proportion to them.
+Some of jsonschema's keywords are replaced here. Servers write patterns for JavaScript, which Python's `re` often
+cannot read. And a model or a client chooses the values, so neither a pattern that backtracks nor `uniqueItems` may
+take time out of proportion to them.
 """
 
+import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache, lru_cache
 from itertools import islice
@@ -13,11 +16,21 @@ from typing import Any
 
 import regex
 from jsonschema import Draft202012Validator, ValidationError
+from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
-from jsonschema.validators import extend
+from jsonschema.validators import extend, validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
 
 from pausepoint.jsonvalue import Json, JsonObject
 
+# What `problems` raises for a schema with a reference or a pattern that cannot be followed,
+UNREADABLE = (Unresolvable, RecursionError, re.error, regex.error)
+# and for a value that would take too long to check.
+TOO_COSTLY = (TimeoutError, OverflowError)
+
+_PROBLEMS_NAMED = 5
+_LONGEST_PROBLEM = 200
 # For all the patterns of one check together. An honest pattern reads megabytes in this time.
 _MATCHING_SECONDS = 0.5
 _seconds_left: ContextVar[float] = ContextVar("pausepoint_matching_seconds")
@@ -27,8 +40,48 @@ _JAVASCRIPT_ONLY = regex.compile(
 )
 
 
+def is_schema(given: JsonObject) -> bool:
+    """Unlike jsonschema's `check_schema`, this accepts a pattern that only JavaScript can read."""
+    dialect = _dialect(given)
+    try:
+        return dialect(dialect.META_SCHEMA, registry=Registry()).is_valid(given)
+    except (TypeError, AttributeError, RecursionError):
+        return False
+
+
+def validator_of(schema: JsonObject) -> Validator:
+    """For `problems`. The schema must have passed `is_schema`."""
+    # Where jsonschema meets `$schema`, as through a reference to the root, it returns to its own keywords.
+    body = {key: value for key, value in schema.items() if key != "$schema"}
+    # The default registry would fetch a remote $ref.
+    return _with_our_keywords(_dialect(schema))(body, registry=Registry())
+
+
+def problems(validator: Validator, value: Json, *path: str) -> str:
+    """The first few things wrong with `value`, each with its place below `path`. Empty if it is valid."""
+    _seconds_left.set(_MATCHING_SECONDS)
+    errors = islice(validator.iter_errors(value), _PROBLEMS_NAMED)
+    return "; ".join(_explain(best_match([error]), path) for error in errors)
+
+
+def _explain(error: ValidationError, path: tuple[str, ...]) -> str:
+    place = ".".join(str(part)[:80] for part in (*path, *error.absolute_path))
+    message = error.message
+    if len(message) > _LONGEST_PROBLEM:
+        # It begins with the value, and ends with what is wanted.
+        message = f"{message[: _LONGEST_PROBLEM // 4]}…{message[-_LONGEST_PROBLEM * 3 // 4 :]}"
+    return f"{place}: {message}" if place else message
+
+
+def _dialect(schema: JsonObject) -> type[Validator]:
+    # `$schema` may be of any type, or a malformed URL.
+    with suppress(TypeError, AttributeError, ValueError):
+        return validator_for(schema, default=Draft202012Validator)
+    return Draft202012Validator
+
+
 @cache
-def with_our_keywords(dialect: type[Validator]) -> type[Validator]:
+def _with_our_keywords(dialect: type[Validator]) -> type[Validator]:
     keywords = {
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
@@ -37,12 +90,6 @@ def with_our_keywords(dialect: type[Validator]) -> type[Validator]:
     }
     extended: type[Validator] = extend(dialect, keywords)  # type: ignore[no-untyped-call]
     return extended
-
-
-def first_errors(validator: Validator, value: Json, most: int) -> list[ValidationError]:
-    """Raises `regex.error` for a pattern that cannot be read, and `TimeoutError` if matching takes too long."""
-    _seconds_left.set(_MATCHING_SECONDS)
-    return list(islice(validator.iter_errors(value), most))
 
 
 def _pattern(validator: Any, pattern: str, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
