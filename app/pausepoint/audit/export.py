@@ -4,7 +4,6 @@ Entries are written and read one at a time. An erasable log's values follow them
 """
 
 import json
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import BinaryIO, TextIO
 
@@ -22,7 +21,6 @@ _HEADER = {"workspace": str, "count": int, "head": str}
 _CHUNK = 1 << 16
 # An envelope has at most 1 MiB; escapes and indentation may make its text longer.
 _MAX_VALUE = 1 << 25
-_SPACE = re.compile(r"[ \t\r\n]*")
 
 
 def chunks(log: Log, advance: Callable[[int], None] = lambda entries: None) -> Iterator[bytes]:
@@ -164,11 +162,12 @@ class Export:
         self._at += 1
 
     def _peek(self) -> str:
-        while True:
-            if space := _SPACE.match(self._text, self._at):
-                self._at = space.end()
-            if self._at < len(self._text) or not self._read_more():
-                return self._text[self._at : self._at + 1]
+        """Skip white space, and return the next character, or "" at the end of the file."""
+        while self._at < len(self._text) or self._read_more():
+            if (character := self._text[self._at]) not in " \t\r\n":
+                return character
+            self._at += 1
+        return ""
 
     def _read_more(self) -> bool:
         unread = len(self._text) - self._at

@@ -14,7 +14,6 @@ from pausepoint.audit.records import (
     Record,
     RecordedDecision,
     RecordedFinding,
-    RecordedStage,
     RecordStatus,
 )
 from pausepoint.audit.requests import AGENT_MESSAGE, EXECUTION, FINDING, FORMS, POLICY_KINDS
@@ -38,10 +37,10 @@ def record_id(entry: Json) -> str | None:
 
 
 def opens_record(entry: Json) -> bool:
-    # A call's later tasks name an earlier one in place of its context.
+    """Whether this is a record's first entry. Only a call's first task has `pause_id`, even if as null."""
     try:
         params = entry["envelope"]["params"]
-        return record_id(entry) is not None and ("action" in params or "pause_id" in params.get("input", ()))
+        return ("action" in params or "pause_id" in params.get("input", ())) and record_id(entry) is not None
     except MALFORMED:
         return False
 
@@ -153,10 +152,8 @@ class CallFolding:
             case "escalate.raise":
                 self._task_kinds[params["new_task_id"]] = params["new_task"]["kind"]
                 stage = record.stages[self._stage]
-                stage.escalated_to, stage.escalated_at = (
-                    params["new_task"]["input"]["escalated_to"],
-                    step["at"],
-                )
+                stage.escalated_to = params["new_task"]["input"]["escalated_to"]
+                stage.escalated_at = step["at"]
             case "decide.approve":
                 self._decide(step, Verdict.APPROVE, params.get("comment"), params)
                 if self._has_every_approval():
@@ -177,9 +174,8 @@ class CallFolding:
         record = self.record
         self.shown = artefact
         fields = self._fields(artefact)
-        record.arguments, record.details, record.basis = (
-            fields.get(n) for n in ("arguments", "details", "basis")
-        )
+        record.arguments = fields.get("arguments")
+        record.details, record.basis = fields.get("details"), fields.get("basis")
 
     def _decide(self, step: JsonObject, verdict: Verdict, note: str | None, params: JsonObject) -> None:
         given = {name: params[name] for name in ("tags", "intent_preserved") if name in params}
@@ -187,9 +183,9 @@ class CallFolding:
         self.record.decisions.append(decision)
 
     def _has_every_approval(self) -> bool:
-        stages = self.record.stages or [RecordedStage(approvers=[], quorum=1)]
+        quorums = [stage.quorum for stage in self.record.stages] or [1]
         given = [decision.stage for decision in self.record.decisions]
-        return all(given.count(position) >= stage.quorum for position, stage in enumerate(stages))
+        return all(given.count(stage) >= quorum for stage, quorum in enumerate(quorums))
 
     def _edit(self, diff: list[JsonObject]) -> None:
         from chap_coordinator import PatchError, apply_json_patch

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 from pydantic.alias_generators import to_camel
 
 from pausepoint import jsonvalue
@@ -24,6 +24,11 @@ Outcome: TypeAlias = Literal["running", "succeeded", "failed", "unknown", "cance
 
 
 class Shape(BaseModel):
+    """A model that the API gives in camel case.
+
+    Those that a verification builds for every call use `default_factory`, since pydantic deep-copies a `[]`.
+    """
+
     model_config = ConfigDict(
         alias_generator=to_camel, populate_by_name=True, serialize_by_alias=True, defer_build=True
     )
@@ -46,7 +51,7 @@ class Step(Shape):
 
 class RecordedDecision(Step):
     verdict: Verdict
-    tags: list[str] = []
+    tags: list[str] = Field(default_factory=list)
     intent_preserved: bool | None = None
     stage: int = 0
 
@@ -58,7 +63,7 @@ class RecordedFinding(Step):
 class RecordedStage(Shape):
     approvers: list[str]
     quorum: int
-    escalated_to: list[str] = []
+    escalated_to: list[str] = Field(default_factory=list)
     escalated_at: str | None = None
 
 
@@ -73,9 +78,9 @@ class _Recorded(Shape):
     seq: int
     at: str
     agent: str
-    entries: list[int] = []
+    entries: list[int] = Field(default_factory=list)
     # The names that people had at the time, by their ids.
-    names: dict[str, str] = {}
+    names: dict[str, str] = Field(default_factory=dict)
     # How many of its values have been erased.
     erased: int = 0
 
@@ -91,7 +96,7 @@ class Record(_Recorded):
     call_id: str
     pause_id: str | None
     tool: str
-    member_path: list[str] = []
+    member_path: list[str] = Field(default_factory=list)
     message: str | None = None
     kind: Kind | None
     status: RecordStatus
@@ -102,20 +107,20 @@ class Record(_Recorded):
     reason: str | None = None
     grant: GrantUsed | None = None
     edited: JsonObject | None = None
-    changes: list[Change] = []
+    changes: list[Change] = Field(default_factory=list)
     values: Json = None
     # These two are the first stage's.
-    approvers: list[str] = []
+    approvers: list[str] = Field(default_factory=list)
     quorum: int = 1
-    stages: list[RecordedStage] = []
-    decisions: list[RecordedDecision] = []
+    stages: list[RecordedStage] = Field(default_factory=list)
+    decisions: list[RecordedDecision] = Field(default_factory=list)
     closed_at: str | None = None
     # How long it waited for the decision that closed it.
     seconds: float | None = None
     # As it was first recorded.
     outcome: Outcome | None = None
     attempts: int | None = None
-    findings: list[RecordedFinding] = []
+    findings: list[RecordedFinding] = Field(default_factory=list)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -150,12 +155,12 @@ class ActionRecord(_Recorded):
     by: str | None
     # None for a halt of the whole agent.
     tool: str | None = None
-    member_path: list[str] = []
+    member_path: list[str] = Field(default_factory=list)
     reason: str | None = None
     grant_id: str | None = None
     # Whose calls a grant covers, which roles they would have asked, and the call that it was given with.
     owner: str | None = None
-    approvers: list[str] = []
+    approvers: list[str] = Field(default_factory=list)
     call_id: str | None = None
     terms: JsonObject | None = None
     removed: Removed | None = None
