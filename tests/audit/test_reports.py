@@ -2,16 +2,17 @@
 
 import csv
 import io
+from typing import get_args
 
 import pytest
 
 from pausepoint.audit import log
 from pausepoint.audit.period import Period
-from pausepoint.audit.records import Filter
+from pausepoint.audit.records import Filter, RecordStatus
 from pausepoint.audit.reports import spreadsheet
 from pausepoint.audit.reports.figures import Tally
 from pausepoint.errors import InvalidRequest
-from pausepoint.pauses.call import Kind, Verdict
+from pausepoint.pauses.call import CancelReason, Kind, Verdict
 from pausepoint.pauses.lifecycle import Event
 from tests.audit.scribe import FINANCE
 
@@ -24,6 +25,8 @@ def test_a_search_finds_the_same_records_with_the_databases_help_as_without(scri
     odd = scribe.open(
         {"to": 'ZOË "Z" Müller', "path": "c:\\50%_off", "rows": [{"sku": 31337}]}, rules=FINANCE
     )
+    scribe.run(scribe.open(kind=None), Event.LOSE, pause_id="pause_01")
+    scribe.apply(scribe.open(kind=None), Event.CANCEL, cancel_reason=CancelReason.HALTED)
     scribe.tell_every_story().tell_policy_stories()
     scribe.decide(odd, by="Émile Zola", name="Lord Byron", note="per the handbook")
     everything = list(scribe.log.records(Filter()))
@@ -35,7 +38,7 @@ def test_a_search_finds_the_same_records_with_the_databases_help_as_without(scri
     for text in ('zoë "z" MÜLLER', "\\50%_", "31337", "émile z", "byron", "HANDBOOK", odd.lower()):
         assert [record.id for record in found(Filter(text=text))] == [odd], text
     assert [found(Filter(text=text)) for text in ("jsonrpc", "5%off", ".*", "\0", "x" * 100_000)] == [[]] * 5
-    filters = [Filter(status=status) for status in log._STATUS_MARKS]
+    filters = [Filter(status=status) for status in get_args(RecordStatus)]
     filters += [Filter(text="19.99"), Filter(user="grace"), Filter(tool="unlock"), Filter(type="halt")]
     for few in (3000, 0):
         monkeypatch.setattr(log, "_FEW", few)

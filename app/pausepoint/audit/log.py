@@ -17,6 +17,7 @@ from pausepoint.audit.chain import MALFORMED, BrokenLog, Head
 from pausepoint.audit.commitments import Openings
 from pausepoint.audit.period import Period
 from pausepoint.audit.records import AnyRecord, Filter
+from pausepoint.audit.requests import POLICY_KINDS
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.store import chap, values
 from pausepoint.store.database import Database
@@ -29,15 +30,15 @@ _FEW = 3000
 # One statement searches this many entries, so that none runs long.
 _WINDOW = 100_000
 
-# Text that an entry of every record with this status holds. Approved and open records have none of their own.
+# Every record with this status has an entry that holds one of these texts. No text marks an approved or open one.
 _STATUS_MARKS = {
-    "edited": '"decide.override"',
-    "rejected": '"decide.reject"',
-    "answered": '"output":{"values":',
-    "cancelled": '"control.cancel"',
-    "expired": '"reason":"expired"',
-    "unasked": '"outcome":"unknown"',
-    **{status: f'"kind":"{status}"' for status in ("allowed", "denied", "granted")},
+    "edited": ['"decide.override"'],
+    "rejected": ['"decide.reject"'],
+    "answered": ['"output":{"values":'],
+    "cancelled": ['"control.cancel"'],
+    "expired": ['"reason":"expired"'],
+    "unasked": ['"outcome":"unknown"', '"reason":"halted"'],
+    **{status: [f'"kind":"{status}"'] for status in POLICY_KINDS},
 }
 
 
@@ -223,6 +224,6 @@ def _narrowing(wanted: Filter) -> Iterator[list[str]]:
             cases = {text} if text.isascii() else {text, text.lower(), text.upper(), text.title()}
             yield list({jsonvalue.dumps(text)[1:-1], *(names.human(c).removeprefix("human:") for c in cases)})
     if wanted.status in _STATUS_MARKS:
-        yield [_STATUS_MARKS[wanted.status]]
+        yield _STATUS_MARKS[wanted.status]
     if wanted.type not in (None, "call"):
         yield [f'"type":"{wanted.type}"']

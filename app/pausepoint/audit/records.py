@@ -12,7 +12,7 @@ from pausepoint.audit.period import Period
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Kind, Verdict
 
-# "unasked": the call needed nobody, and has a record only because its outcome was unknown.
+# "unasked": the call needed nobody, and has a record only because its outcome was unknown or a halt stopped it.
 RecordStatus: TypeAlias = Literal[
     "open", "approved", "edited", "rejected", "answered", "cancelled", "expired", "unasked",
     "allowed", "denied", "granted",
