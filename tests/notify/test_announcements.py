@@ -79,11 +79,14 @@ def test_the_link_is_whole_for_a_service_that_takes_only_markdown(serve):
         assert f"{CONSOLE}/#/inbox/{pause.id}" in eventually(lambda: got)[0]["message"]
 
 
-def test_an_erasure_reaches_an_announcement_that_is_still_queued(serve, mailbox, queued):
+def test_an_erasure_reaches_its_own_agents_announcement_that_is_still_queued(serve, mailbox, queued):
     mailbox.full = True
     shop = Shop(call("refund", order="zoe@example.com", amount=10), agent={"erasable": True})
-    client = serve(shop.agent, notify={"*": mailbox.url("ada")}, notify_arguments=True).client()
+    settings = {"notify": {"*": mailbox.url("ada")}, "notify_arguments": True}
+    client = serve(shop.agent, **settings).client()
     client.resume(client.send("refund").pauses[0].reject())
+    assert len(queued()) == 1
+    serve(Shop(agent={"name": "other"}).agent, **settings).client().erase("zoe@example.com", "She asked.")
     assert len(queued()) == 1
     client.erase("zoe@example.com", "She asked.")
     assert queued() == []

@@ -4,6 +4,7 @@ The search reads outside any write, so runs go on meanwhile. What it finds is th
 bounded size, and each of those is an erasure on record.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
@@ -81,8 +82,8 @@ class _Found:
 
     def batches(self) -> Iterator[Self]:
         """At least one, so that an erasure which finds nothing is on record too."""
-        sizes = ((self.commitments, _VALUES_AT_ONCE), (self.threads, _THREADS_AT_ONCE))
-        for n in range(max(1, *(-(-len(items) // size) for items, size in sizes))):
+        needed = max(1, len(self.commitments) / _VALUES_AT_ONCE, len(self.threads) / _THREADS_AT_ONCE)
+        for n in range(math.ceil(needed)):
             commitments = self.commitments[n * _VALUES_AT_ONCE : (n + 1) * _VALUES_AT_ONCE]
             threads = self.threads[n * _THREADS_AT_ONCE : (n + 1) * _THREADS_AT_ONCE]
             yield type(self)(commitments, threads, [] if n else self.messages, [] if n else self.grants)
@@ -127,7 +128,7 @@ class Eraser:
         return self._report(removed, dry_run=False)
 
     def _remove(self, connection: Connection, ledger: Ledger, found: _Found, reason: str, by: User) -> _Found:
-        # Threads and grants before the log, as in every other transaction.
+        # Threads and grants are locked before the log, as in every other transaction, so that none deadlocks.
         threads = [thread for thread in found.threads if erasure.remove_thread(connection, thread)]
         grants = [grant for grant in found.grants if erasure.remove_grant(connection, grant)]
         erasure.remove_messages(connection, found.messages)
@@ -209,11 +210,11 @@ class Eraser:
         with self._database.reading() as connection:
             grants = erasure.grants_of(connection, self._agent)
             self._found.grants = [grant for grant in grants if self._matcher.in_json(grant.data)]
-            for message in erasure.queued(connection):
-                # A webhook names its agent. An announcement does so only in its prose.
-                if self._matcher.in_json(message.body):
-                    agent = jsonvalue.loads(message.body).get("data", {}).get("agent", self._agent)
-                    self._found.messages += [message] if agent == self._agent else []
+            self._found.messages = [
+                message
+                for message in erasure.queued(connection)
+                if self._matcher.in_json(message.body) and _agent_of(message) in (self._agent, None)
+            ]
 
     def _report(self, found: _Found, *, dry_run: bool) -> Erasure:
         return Erasure(
@@ -227,6 +228,13 @@ class Eraser:
             grants=[grant.id for grant in found.grants],
             kept=self._kept,
         )
+
+
+def _agent_of(message: StoredMessage) -> str | None:
+    """A webhook has its pause under "data", and an announcement has one agent's pauses under "pauses"."""
+    body = jsonvalue.loads(message.body)
+    pause: JsonObject = body["pauses"][0] if "pauses" in body else body.get("data", {})
+    return pause.get("agent")
 
 
 def _kept_thread(thread: StoredThread, why: str) -> Kept:
