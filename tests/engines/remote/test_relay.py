@@ -92,6 +92,13 @@ MALFORMED = {
     "result": event("TOOL_CALL_RESULT", toolCallId="c1", content={"a": 1}),
     "patch": event("STATE_DELTA", delta=[{"op": "remove", "path": "/absent"}]),
     "patch of numbers": event("STATE_DELTA", delta=[1]),
+    "patch that doubles the state": event(
+        "STATE_DELTA",
+        delta=[
+            {"op": "add", "path": "/text", "value": "x" * 100_000},
+            *({"op": "copy", "from": "", "path": f"/{n}"} for n in range(8)),
+        ],
+    ),
     "deep": b'data: {"type":"STATE_SNAPSHOT","snapshot":' + b"[" * 60 + b"]" * 60 + b"}\n\n",
     "snapshot": event("MESSAGES_SNAPSHOT", messages=["hi"]),
     "outcome": finished(outcome={"type": "shrug"}),

@@ -21,7 +21,7 @@ _CONNECT_SECONDS = 10
 # A server may still be storing its run when it reports the end, and hanging up would cancel that.
 _LINGER_SECONDS = 2
 # Below what clients take, so that an event which fits here still fits when it is relayed.
-_MAX_EVENT_BYTES = 9_000_000
+MAX_EVENT_BYTES = 9_000_000
 _MAX_STREAM_BYTES = 256 * 1024 * 1024
 _ERROR_BODY_BYTES = 64 * 1024
 # The other statuses are about the way to the agent, and say nothing of the request.
@@ -59,7 +59,7 @@ class Connection:
         try:
             async with aiohttp.ClientSession(timeout=limits) as session:
                 response = await self._post(session, request)
-                decoder = SseDecoder(_MAX_EVENT_BYTES)
+                decoder = SseDecoder(MAX_EVENT_BYTES)
                 while data := await response.content.readany():
                     if response.content.total_bytes > _MAX_STREAM_BYTES:
                         raise Malformed("it does not end")

@@ -218,7 +218,7 @@ class _Exchange:
     def _conclusion(self, ending: Ending, relay: Relay, pauses: Sequence[Proposal]) -> out.Calls | out.Done:
         memory = self._memory
         memory.unheard &= not (relay.called or relay.speech.said_anything or ending.kind == "cancelled")
-        memory.is_graph |= relay.state.is_a_graphs
+        memory.is_graph |= relay.state.is_langgraph
         memory.held = list(relay.drafts.values())
         memory.awaited = [call.id for call in relay.awaited]
         if pauses or memory.queued or memory.unheard:

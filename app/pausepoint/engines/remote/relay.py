@@ -11,10 +11,9 @@ from pausepoint.engines.protocol import Delta, Step
 from pausepoint.engines.remote import proposals, questions, reading
 from pausepoint.engines.remote.errors import Malformed
 from pausepoint.engines.remote.memory import Draft, Memory, Origin, Shape
-from pausepoint.engines.remote.progress import Progress
 from pausepoint.engines.remote.reading import field, maybe
 from pausepoint.engines.remote.speech import Speech
-from pausepoint.engines.remote.state import SharedState
+from pausepoint.engines.remote.state import Progress, SharedState
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Call
