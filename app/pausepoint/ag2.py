@@ -71,13 +71,15 @@ class _ScriptThread:
             self._repository.ledger.check(connection, [key.agent])
 
     def claim(self, turn: Call, answer: Answer, tools: turns.Tools) -> Call:
-        """Raises `InvalidAnswer`, and then has stored nothing."""
+        """Record the answer, and start the turn. If this raises `InvalidAnswer` or `Halted`, nothing is stored."""
         with self._changing() as thread:
-            if halt := halts.in_force(thread.halts, self._key.agent, turn):
-                raise halt.error()
             thread.add(replace(turn, shown=True))
             person, signature = User(self._key.owner), turns.TurnSignature(tools)
             thread.decide(resolver.resolve_one(thread, thread.calls[turn.id], answer, signature, person))
+            # A halted tool stops only an approval. A halted agent stops the script whatever the answer is.
+            approved = turn if thread.calls[turn.id].authorised else None
+            if halt := halts.in_force(thread.halts, self._key.agent, approved):
+                raise halt.error()
             return thread.apply(turn.id, Event.START, attempts=1)
 
     def end(self, turn: Call, event: Event, result: str) -> None:

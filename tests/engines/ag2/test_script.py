@@ -12,7 +12,10 @@ from chap_coordinator import Coordinator
 
 from pausepoint.ag2 import record_turns
 from pausepoint.cli import main
-from pausepoint.errors import ConfigurationError, InvalidAnswer, Unavailable
+from pausepoint.errors import ConfigurationError, Halted, InvalidAnswer, Unavailable
+from pausepoint.pauses.halts import Halt
+from pausepoint.store import halts
+from pausepoint.store.database import Database
 from tests.engines.ag2.office import APPROVE, REJECT, Office, override, proposal
 from tests.support.process import ROOT
 
@@ -171,6 +174,18 @@ def test_a_function_that_gives_a_bad_answer_raises_and_nothing_runs(answer):
     with pytest.raises(InvalidAnswer):
         proxy.initiate_chat(clerk, message="Begin.")
     assert (office.effects, logged()) == ([], [])
+
+
+def test_a_halted_tool_can_be_rejected_and_cannot_be_approved():
+    office = Office(proposal(10), proposal(20))
+    proxy, clerk = hooked(office, [REJECT, APPROVE])
+    halt = Halt(agent="office", tool="refund", reason="Wait.", by="root", at=0)
+    with closing(Database("sqlite:///pausepoint.db", 10)) as database, database.writing() as connection:
+        halts.write(connection, [halt])
+    with pytest.raises(Halted):
+        proxy.initiate_chat(clerk, message="Begin.")
+    decisions = [envelope["method"] for envelope in logged() if envelope["method"].startswith("decide.")]
+    assert (office.effects, decisions) == ([], ["decide.reject"])
 
 
 def test_no_record_no_execution():
