@@ -1,6 +1,6 @@
 """A tool's options. Python tools, MCP tools, AG2 calls and remote agents all have their rules read here."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, TypedDict
 
@@ -22,7 +22,7 @@ _DECIDERS = ({"approvers", "quorum"}, {"stages"}, {"policy"})
 
 
 class Rule(TypedDict, total=False):
-    """The options of a tool that is declared elsewhere. `when` is `@tool`'s `requires_confirmation` function."""
+    """`@tool`'s options, for an MCP server's or a remote agent's tool. `when` is `requires_confirmation`."""
 
     approvers: Sequence[str]
     quorum: int
@@ -97,7 +97,7 @@ class Declaration(Signature, Protocol):
 
 
 def rule_for(rules: Mapping[str, Rule], name: str) -> Rule:
-    """A tool's own rule overrides the one for every tool key by key, so that a message drops no approvers."""
+    """A tool's own rule merged over the one for "*" key by key, so that adding a message keeps the approvers."""
     own = rules.get(name, {})
     shared: dict[str, Any] = dict(rules.get(EVERY_TOOL, {}))
     if any(keys & own.keys() for keys in _DECIDERS):
@@ -107,30 +107,6 @@ def rule_for(rules: Mapping[str, Rule], name: str) -> Rule:
         shared = {key: value for key, value in shared.items() if key not in replaced}
     merged: Rule = {**shared, **own}  # type: ignore[typeddict-item]
     return merged
-
-
-def read_rules(rules: Mapping[str, Rule] | None, keys: Collection[str]) -> dict[str, ToolOptions]:
-    """The options of a remote agent's tools by name. A rule may have only `keys`.
-
-    A tool's own rule stands alone if it is empty or says who decides. Any other only adjusts the one for every
-    tool, since giving a tool an expiry must not hand it to the thread's owner.
-    """
-    given = rules or {}
-    if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
-        raise ConfigurationError("rules must map names to values")
-    for name, rule in given.items():
-        if not isinstance(rule, Mapping):
-            raise ConfigurationError(f"the rules of {name} must map names to values")
-        for key in rule.keys() - keys:
-            raise ConfigurationError(f"the rules of {name} have {key!r}, but take only {', '.join(keys)}")
-    options = {}
-    for name in given:
-        try:
-            alone = not given[name] or not given[name].keys().isdisjoint(("approvers", "stages", "policy"))
-            options[name] = confirmation(given[name] if alone else rule_for(given, name))
-        except ConfigurationError as error:
-            raise ConfigurationError(f"in the rules of {name}, {error}") from None
-    return options
 
 
 def confirmation(rule: Rule) -> ToolOptions:

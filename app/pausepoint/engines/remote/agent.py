@@ -1,21 +1,20 @@
 """A remote agent, as users declare it."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from pausepoint import jsonvalue
 from pausepoint.agents.agent import Lifespan
-from pausepoint.agents.options import Declaration, Rule, read_rules
+from pausepoint.agents.options import Declaration, Rule
 from pausepoint.engines.protocol import Engine, EngineAgent
 from pausepoint.engines.remote.connection import Connection
 from pausepoint.engines.remote.engine import RemoteEngine
-from pausepoint.engines.remote.options import RemoteOptions
+from pausepoint.engines.remote.options import RemoteOptions, read_rules
 from pausepoint.engines.remote.proposals import RemoteSignature
 from pausepoint.errors import ConfigurationError
 from pausepoint.pauses.call import Call
+from pausepoint.pauses.rules import is_seconds
 
-_RULES = ("approvers", "quorum", "expires_in", "stages", "grantable", "policy")
-# LangGraph resumes with the first and skips a node with the second, in either spelling. The last is ours to set.
+# LangGraph resumes with `command` and skips a node with `node_name`, in snake or camel case. We set `user_id`.
 _RESERVED_PROPS = ("command", "nodename", "userid")
 
 
@@ -56,16 +55,20 @@ class RemoteAgent(EngineAgent):
         )
         self.url = url
         self.forward_state = forward_state
+        self.confirm = self._names("confirm", confirm)
+        self.external = self._names("external", external)
+        self.forward_props = self._names("forward_props", forward_props)
+        self._require(isinstance(url, str), "url must be a string")
+        self._require(is_seconds(timeout), "timeout must be a positive number of seconds")
+        self._require(isinstance(forward_state, bool), "forward_state must be true or false")
+        self._require(isinstance(headers, Mapping | None), "headers must map names to values")
         try:
-            self.confirm = _names("confirm", confirm)
-            self.external = _names("external", external)
-            self.forward_props = _names("forward_props", forward_props)
-            self.tool_options = read_rules(rules, _RULES)
-            self.rules = {tool: options.rules for tool, options in self.tool_options.items()}
-            self._check(timeout, _table("headers", headers))
+            self.tool_options = read_rules(rules)
             self._connection = Connection(url, headers or {}, timeout)
         except ConfigurationError as error:
             raise ConfigurationError(f"Agent {name}: {error}.") from None
+        self.rules = {tool: options.rules for tool, options in self.tool_options.items()}
+        self._check_names()
         self.address = self._connection.address
         self._options = RemoteOptions(
             confirm=self.confirm,
@@ -84,41 +87,21 @@ class RemoteAgent(EngineAgent):
     def engine(self) -> Engine:
         return RemoteEngine(self._connection, self._options)
 
-    def _check(self, timeout: float, headers: Mapping[str, Any]) -> None:
-        _require(isinstance(self.url, str), "url must be a string")
-        _require(all(isinstance(value, str) for value in headers.values()), "each header must be a string")
-        _require(_is_number(timeout) and 0 < timeout < 1e9, "timeout must be a positive number of seconds")
-        _require(isinstance(self.forward_state, bool), "forward_state must be true or false")
+    def _names(self, option: str, given: Iterable[str]) -> tuple[str, ...]:
+        problem = f"{option} must be a list of names"
+        self._require(isinstance(given, Iterable) and not isinstance(given, str | Mapping), problem)
+        names = tuple(given)
+        self._require(all(isinstance(name, str) and name for name in names), problem)
+        return names
+
+    def _check_names(self) -> None:
         for tool in self.external:
-            _require(
+            self._require(
                 tool not in self.confirm and tool not in self.rules,
                 f"the client runs {tool}, so it can be neither in confirm nor in rules",
             )
         for key in self.forward_props:
-            _require(
+            self._require(
                 key.replace("_", "").lower() not in _RESERVED_PROPS,
                 f"forward_props cannot have {key}: a client could get past a pause with it, or pose as another user",
             )
-
-
-def _names(option: str, given: Iterable[str]) -> tuple[str, ...]:
-    problem = f"{option} must be a list of names"
-    _require(isinstance(given, Iterable) and not isinstance(given, str | Mapping), problem)
-    names = tuple(given)
-    _require(all(isinstance(name, str) and name for name in names), problem)
-    return names
-
-
-def _table(option: str, given: Mapping[str, Any] | None) -> Mapping[str, Any]:
-    valid = given is None or (isinstance(given, Mapping) and all(isinstance(key, str) for key in given))
-    _require(valid, f"{option} must map names to values")
-    return given or {}
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def _require(condition: bool, problem: str) -> None:
-    if not condition:
-        raise ConfigurationError(problem)

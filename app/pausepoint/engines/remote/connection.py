@@ -24,7 +24,7 @@ _LINGER_SECONDS = 2
 MAX_EVENT_BYTES = 9_000_000
 _MAX_STREAM_BYTES = 256 * 1024 * 1024
 _ERROR_BODY_BYTES = 64 * 1024
-# The other statuses are about the way to the agent, and say nothing of the request.
+# With these the agent itself refused the request. Any other may come from a proxy or a wrong url.
 _REFUSALS = (400, 409, 410, 422, 500)
 _NOT_CONNECTED = (
     aiohttp.ClientConnectorError,
@@ -48,6 +48,7 @@ class Connection:
         self._proxy = proxy_for(self._url)
 
     def quote(self, text: str) -> str:
+        """The remote's words as one short line, without the secrets in its url and headers."""
         return self._endpoint.quote(text)
 
     async def exchange(self, request: JsonObject) -> AsyncGenerator[JsonObject, None]:
@@ -111,6 +112,8 @@ class Connection:
 def _endpoint(url: str, headers: Mapping[str, str]) -> Endpoint:
     if not is_web_url(url):
         raise ConfigurationError("url must be an http or https URL, such as http://127.0.0.1:8000/agui")
+    if not all(isinstance(text, str) for header in headers.items() for text in header):
+        raise ConfigurationError("each header must be a string")
     try:
         return Endpoint(url, None, headers)
     except ConfigurationError:

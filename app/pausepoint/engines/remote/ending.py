@@ -8,11 +8,11 @@ from pausepoint.engines import protocol as out
 from pausepoint.engines.protocol import Delta
 from pausepoint.engines.remote import questions
 from pausepoint.engines.remote.errors import Malformed, RemoteError
-from pausepoint.engines.remote.memory import Draft, Origin, Shape
 from pausepoint.engines.remote.options import RemoteOptions
 from pausepoint.engines.remote.questions import Question
 from pausepoint.engines.remote.reading import field, maybe, shallow
 from pausepoint.engines.remote.relay import Relay
+from pausepoint.engines.remote.stored import Draft, Origin, Shape
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Notice
 from pausepoint.pauses import outcomes

@@ -12,9 +12,9 @@ from pausepoint.engines.remote.connection import TERMINAL, Connection
 from pausepoint.engines.remote.ending import Ending
 from pausepoint.engines.remote.errors import NotSent, Refused, RemoteError
 from pausepoint.engines.remote.history import History
-from pausepoint.engines.remote.memory import Memory, Origin, Shape
 from pausepoint.engines.remote.options import RemoteOptions
 from pausepoint.engines.remote.relay import Relay
+from pausepoint.engines.remote.stored import Checkpoint, Origin, Shape
 from pausepoint.errors import StepLimit
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
@@ -63,12 +63,14 @@ class RemoteEngine:
 
 
 class _Exchange:
+    """One step: it builds the request, relays the response, and says what comes next."""
+
     def __init__(self, connection: Connection, options: RemoteOptions, step: Step) -> None:
         self._connection = connection
         self._options = options
         self._step = step
-        self._memory = Memory.load(step.checkpoint)
-        self._history = History(step, self._memory)
+        self._checkpoint = Checkpoint.load(step.checkpoint)
+        self._history = History(step, self._checkpoint)
         self._tools = options.client_tools(step.inputs)
         self._approved = [call for call in step.outcomes if call.status is Status.RUNNING]
         self._answered = step.outcomes if self._can_resume() else ()
@@ -106,37 +108,45 @@ class _Exchange:
     def _abandon_pauses(self, *, blocked: bool = False) -> None:
         """A remote that pauses in message style takes a new turn regardless; an interrupt would block it."""
         if blocked or any(Origin.of(call).interrupt_id is not None for call in self._step.outcomes):
-            self._memory.leave_thread()
-        self._memory.begin_turn()
+            self._checkpoint.leave_thread()
+        self._checkpoint.begin_turn()
 
     def _may_start_over(self, refusal: Refused) -> bool:
-        """A no that is sent again may find no pause; a run that was stopped here may have left one there."""
+        """Whether to drop the pauses and begin a turn. That is safe only if no approval was sent and nothing came.
+
+        It is needed when the two sides disagree: the remote has already closed a pause that we decline again,
+        or still holds one from a run that was stopped here.
+        """
         relay = self._relay
         if self._approved or relay is None or relay.called or relay.speech.said_anything:
             return False
         return bool(self._answered) or refusal.remote_code == _STILL_PAUSED
 
     def _would_replay(self) -> bool:
-        """The history has no trace of a question without a call, so sending it would begin that turn again."""
+        """Whether the remote would take the history for its last turn again, and repeat that turn.
+
+        A question that belongs to no call leaves nothing in the history, so only a newer message prevents that.
+        """
         untold = any(Origin.of(call).call_id is None for call in self._step.outcomes)
-        return untold and not (self._step.fresh or self._memory.queued)
+        return untold and not (self._step.fresh or self._checkpoint.queued)
 
     def _next_step(self) -> out.Calls | out.Done:
-        checkpoint = self._memory.dump()
-        return out.Done(checkpoint=checkpoint) if self._would_replay() else out.Calls([], checkpoint)
+        saved = self._checkpoint.dump()
+        return out.Done(checkpoint=saved) if self._would_replay() else out.Calls([], saved)
 
     def not_run(self) -> list[Output]:
+        """Fail the approved calls, whose decisions were never sent."""
         return [out.Outcome(call.id, _NOT_SENT, failed=True) for call in self._approved]
 
     def _unsent(self) -> list[Output]:
         if self._approved:
             # The turn waits for the next step, whose history has these outcomes.
             return [*self.not_run(), self._next_step()]
-        return [Notice(_CANNOT_GO_ON), out.Done(checkpoint=self._memory.dump())]
+        return [Notice(_CANNOT_GO_ON), out.Done(checkpoint=self._checkpoint.dump())]
 
     def _resume(self) -> JsonObject:
-        pauses, memory, history = self._answered, self._memory, self._history
-        memory.queued = list(dict.fromkeys([*memory.queued, *history.spoken_since(pauses)]))
+        pauses, checkpoint, history = self._answered, self._checkpoint, self._history
+        checkpoint.queued = list(dict.fromkeys([*checkpoint.queued, *history.spoken_since(pauses)]))
         messages = history.for_resume(pauses)
         entries, props = forwarding.resume(pauses)
         for call in pauses:
@@ -145,7 +155,7 @@ class _Exchange:
                 messages.append(forwarding.tool_message(call))
             elif shape is Shape.RESULT:
                 messages.append(history.result(call))
-                memory.unheard |= bool(entries)
+                checkpoint.unheard |= bool(entries)
         request = self._request(messages)
         request["forwardedProps"] |= props
         return request | {"resume": entries} if entries else request
@@ -154,19 +164,19 @@ class _Exchange:
         self._abandon_pauses()
         if self._approved or self._would_replay() or (messages := self._history.for_turn()) is None:
             return None
-        memory = self._memory
+        checkpoint = self._checkpoint
         if messages and messages[-1]["role"] == "user":
             *earlier, asked = (message["id"] for message in messages)
-            if memory.is_graph and memory.last_asked not in earlier:
-                memory.leave_thread()
-            memory.last_asked, memory.sealed = asked, {}
-        memory.queued = []
+            if checkpoint.is_graph and checkpoint.last_asked not in earlier:
+                checkpoint.leave_thread()
+            checkpoint.last_asked, checkpoint.sealed = asked, {}
+        checkpoint.queued = []
         return self._request(messages)
 
     def _request(self, messages: list[Message]) -> JsonObject:
         step, options = self._step, self._options
         return {
-            "threadId": self._memory.thread_id,
+            "threadId": self._checkpoint.thread_id,
             "runId": new_id("run"),
             "protocolVersion": "1.0",
             "messages": messages,
@@ -179,7 +189,7 @@ class _Exchange:
         }
 
     async def _relayed(self, request: JsonObject) -> AsyncGenerator[Output, None]:
-        relay = self._relay = Relay(self._step, self._memory, request, self._answered)
+        relay = self._relay = Relay(self._step, self._checkpoint, request, self._answered)
         async with aclosing(self._connection.exchange(request)) as events:
             async for event in events:
                 if event["type"] in TERMINAL:
@@ -216,18 +226,18 @@ class _Exchange:
         ]
 
     def _conclusion(self, ending: Ending, relay: Relay, pauses: Sequence[Proposal]) -> out.Calls | out.Done:
-        memory = self._memory
-        memory.unheard &= not (relay.called or relay.speech.said_anything or ending.kind == "cancelled")
-        memory.is_graph |= relay.state.is_langgraph
-        memory.held = list(relay.drafts.values())
-        memory.awaited = [call.id for call in relay.awaited]
-        if pauses or memory.queued or memory.unheard:
-            return out.Calls(pauses, memory.dump())
-        return out.Done(ending.result, memory.dump())
+        checkpoint = self._checkpoint
+        checkpoint.unheard &= not (relay.called or relay.speech.said_anything or ending.kind == "cancelled")
+        checkpoint.is_graph |= relay.state.is_langgraph
+        checkpoint.held = list(relay.drafts.values())
+        checkpoint.awaited = [call.id for call in relay.awaited]
+        if pauses or checkpoint.queued or checkpoint.unheard:
+            return out.Calls(pauses, checkpoint.dump())
+        return out.Done(ending.result, checkpoint.dump())
 
 
 def _ungated(call: Call) -> Notice:
-    """Only the remote can stop before a call. If it does not, the operator has a gate that is not there."""
+    """Only the remote can pause before its own call. If it did not, the operator must learn that nobody was asked."""
     message = f"{call.name} is in confirm, but the remote agent gave it a result without pausing."
     log.warning(message)
     return Notice(message)

@@ -1,4 +1,4 @@
-"""How an exchange with the remote server fails. It stands where a model would, so it has a model's code."""
+"""How an exchange with the remote server fails. Clients see each of these as `model_error`."""
 
 from pausepoint.errors import ModelError
 

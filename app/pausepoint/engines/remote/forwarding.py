@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pausepoint import jsonvalue
 from pausepoint.engines.remote import schemas
-from pausepoint.engines.remote.memory import Channel, Origin, Shape
 from pausepoint.engines.remote.proposals import ANSWER
+from pausepoint.engines.remote.stored import Channel, Origin, Shape
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.call import Call
@@ -17,10 +17,11 @@ _NOTE_KEYS = ("note", "reason", "comment")
 
 
 def can_answer(call: Call) -> bool:
+    """Whether the remote can safely be told how this pause closed."""
     origin = Origin.of(call)
     if call.status is Status.RUNNING:
         return True
-    # It was forwarded, or may have been. Its one chance has passed.
+    # Its decision may have been sent already, and none is ever sent twice.
     if call.attempts:
         return False
     if origin.shape is Shape.NONE:
@@ -40,7 +41,7 @@ def tool_message(call: Call) -> Message:
         role="tool",
         toolCallId=Origin.of(call).call_id,
         content=jsonvalue.dumps(content),
-        # agno digs JSON out of text, so a note that quotes an approval must not be all there is to go by.
+        # agno looks for JSON anywhere in the text, so without `error` a note that quotes an approval could count.
         error=None if approved else _why_not(call),
     )
 

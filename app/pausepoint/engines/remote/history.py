@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pausepoint import jsonvalue
 from pausepoint.engines.protocol import Step
-from pausepoint.engines.remote.memory import Memory, Origin, Shape
+from pausepoint.engines.remote.stored import Checkpoint, Origin, Shape
 from pausepoint.pauses import conversation
 from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Status
@@ -24,15 +24,15 @@ class _Entry:
     role: str
     content: jsonvalue.Json = None
     calls: dict[str, Call] = field(default_factory=dict)
-    # Also questions that belong to no call of the remote's, by our ids.
+    # Our ids of those calls, and of the questions that belong to no call of the remote's.
     holds: set[str] = field(default_factory=set)
 
 
 class History:
     """The conversation under the remote's own ids, as it is sent upstream."""
 
-    def __init__(self, step: Step, memory: Memory) -> None:
-        self._memory = memory
+    def __init__(self, step: Step, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
         self._entries: list[_Entry] = []
         self._responses: dict[str, _Entry] = {}
         self.dropped_instructions = False
@@ -46,21 +46,23 @@ class History:
                     self.dropped_instructions = True
 
     def holds(self, calls: Sequence[Call]) -> bool:
+        """Whether all these calls are still in the conversation."""
         return {call.id for call in calls} <= {held for entry in self._entries for held in entry.holds}
 
     def spoken_since(self, calls: Sequence[Call]) -> list[str]:
+        """The ids of the user messages that follow these calls."""
         return [entry.id for entry in self._entries[self._end_of(calls) :] if entry.role == "user"]
 
     def for_resume(self, pauses: Sequence[Call]) -> list[Message]:
-        """Up to the pauses, which have no results."""
-        entries = [e for e in self._entries[: self._end_of(pauses)] if e.id not in self._memory.queued]
+        """The messages up to the pauses, without results for those."""
+        entries = [e for e in self._entries[: self._end_of(pauses)] if e.id not in self._checkpoint.queued]
         return self._messages(entries, {call.id for call in pauses})
 
     def for_turn(self) -> list[Message] | None:
-        """All of it; None if its end could be taken for an answer."""
+        """Every message; None if the remote could take the last for an answer to a pause."""
         entries = [e for e in self._entries if e.role == "user" or e.content or e.calls]
         if entries and entries[-1].role != "user":
-            entries.sort(key=lambda entry: entry.id in self._memory.queued)
+            entries.sort(key=lambda entry: entry.id in self._checkpoint.queued)
         last = next((entry for entry in reversed(entries) if entry.role != "reasoning"), None)
         if last and any(Origin.of(call).shape in _ANSWERED_BY_MESSAGE for call in last.calls.values()):
             return None
@@ -69,7 +71,7 @@ class History:
     def _add_response(self, message: Message, on_record: Mapping[str, Call]) -> None:
         """Each call goes into the message that the remote made it in, wherever a later run or a client put it."""
         calls = [on_record[e["id"]] for e in message.get("toolCalls", ()) if e["id"] in on_record]
-        own_id: str = self._memory.ids.get(message["id"]) or message["id"]
+        own_id: str = self._checkpoint.ids.get(message["id"]) or message["id"]
         homes = [Origin.of(call).message_id or own_id for call in calls]
         if text := message.get("content"):
             entry = self._response(homes[0] if homes else own_id)
@@ -93,7 +95,7 @@ class History:
         return max(n for n, entry in enumerate(self._entries, 1) if not wanted.isdisjoint(entry.holds))
 
     def _messages(self, entries: Sequence[_Entry], unanswered: Collection[str]) -> list[Message]:
-        sealed = self._memory.sealed
+        sealed = self._checkpoint.sealed
         messages: list[Message] = []
         for entry in entries:
             empty = entry.role == "assistant" and not (entry.content or entry.calls)
@@ -108,18 +110,19 @@ class History:
     def _call(self, remote_id: str, call: Call) -> Message:
         name = Origin.of(call).name or call.name
         entry = conversation.wire_call(remote_id, name, jsonvalue.dumps(call.final_arguments))
-        return entry | present(encryptedValue=self._memory.sealed.get(remote_id))
+        return entry | present(encryptedValue=self._checkpoint.sealed.get(remote_id))
 
     def result(self, call: Call) -> Message:
+        """The call's ToolMessage, under the remote's ids."""
         origin = Origin.of(call)
         error = call.error
         if origin.shape in _ANSWERED_BY_MESSAGE and call.status is not Status.SUCCEEDED:
             # A note can quote an approval. With `error`, no reader takes it for one.
             error = call.status.value
         return present(
-            id=self._memory.ids.get(call.id) or origin.result_id or call.result_id,
+            id=self._checkpoint.ids.get(call.id) or origin.result_id or call.result_id,
             role="tool",
             toolCallId=origin.call_id,
-            content=self._memory.late.get(call.id, call.result or ""),
+            content=self._checkpoint.late.get(call.id, call.result or ""),
             error=error,
         )

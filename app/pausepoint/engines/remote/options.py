@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pausepoint.agents.options import EVERY_TOOL, ToolOptions, confirmation
+from pausepoint.agents.options import EVERY_TOOL, Rule, ToolOptions, confirmation, rule_for
+from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.thread import Inputs
 
-CLIENT_PREFIX = "client_"
+_RULE_KEYS = ("approvers", "quorum", "expires_in", "stages", "grantable", "policy")
+_CLIENT_PREFIX = "client_"
 # State through which LangChain and AG2 steer a run, or remember what was approved.
 _CONTROL_KEYS = ("jump_to", "hitl_edited_tool_calls", "ag-ui", "copilotkit")
 _CONTROL_PREFIXES = ("ag:", "a2a:")
@@ -22,7 +24,7 @@ class RemoteOptions:
     rules: Mapping[str, ToolOptions]
     forward_props: tuple[str, ...]
     forward_state: bool
-    # Of the remote's address. An approval is for the server that asked.
+    # Of the remote's address, so that an approval goes only to the server that asked for it.
     fingerprint: str
 
     def for_tool(self, tool: str) -> ToolOptions:
@@ -41,7 +43,7 @@ class RemoteOptions:
         }
 
     def props(self, inputs: Inputs, user_id: str) -> JsonObject:
-        """None of the client's by default: in LangGraph, `command` resumes and `node_name` skips a node."""
+        """Only the listed props go upstream: in LangGraph, `command` resumes and `node_name` skips a node."""
         chosen = {key: inputs.prop(key) for key in self.forward_props if inputs.prop(key) is not None}
         return chosen | {"user_id": user_id}
 
@@ -57,4 +59,30 @@ class RemoteOptions:
         }
 
     def _upstream_name(self, name: str) -> str:
-        return CLIENT_PREFIX + name if self.confirm and name not in self.external else name
+        return _CLIENT_PREFIX + name if self.confirm and name not in self.external else name
+
+
+def read_rules(rules: Mapping[str, Rule] | None) -> dict[str, ToolOptions]:
+    """The options of a remote agent's tools by name. Raises `ConfigurationError`.
+
+    A tool's own rule stands alone if it is empty or says who decides. Any other only adjusts the one for every
+    tool, since giving a tool an expiry must not hand it to the thread's owner.
+    """
+    given = rules or {}
+    if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
+        raise ConfigurationError("rules must map names to values")
+    for name, rule in given.items():
+        if not isinstance(rule, Mapping):
+            raise ConfigurationError(f"the rules of {name} must map names to values")
+        for key in rule.keys() - _RULE_KEYS:
+            raise ConfigurationError(
+                f"the rules of {name} have {key!r}, but take only {', '.join(_RULE_KEYS)}"
+            )
+    options = {}
+    for name in given:
+        try:
+            alone = not given[name] or not given[name].keys().isdisjoint(("approvers", "stages", "policy"))
+            options[name] = confirmation(given[name] if alone else rule_for(given, name))
+        except ConfigurationError as error:
+            raise ConfigurationError(f"in the rules of {name}, {error}") from None
+    return options

@@ -7,9 +7,9 @@ from pausepoint.agents.options import ToolOptions
 from pausepoint.engines.proposals import Proposal, parse_arguments
 from pausepoint.engines.remote import schemas
 from pausepoint.engines.remote.errors import Malformed, RemoteError
-from pausepoint.engines.remote.memory import Origin, Shape
 from pausepoint.engines.remote.options import RemoteOptions
 from pausepoint.engines.remote.questions import Question
+from pausepoint.engines.remote.stored import Origin, Shape
 from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject

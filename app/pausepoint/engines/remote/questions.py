@@ -8,8 +8,8 @@ from pausepoint import jsonvalue
 from pausepoint.agents import json_schema
 from pausepoint.engines.remote import schemas
 from pausepoint.engines.remote.errors import Malformed
-from pausepoint.engines.remote.memory import Channel, Draft, Origin, Shape
 from pausepoint.engines.remote.reading import field, maybe
+from pausepoint.engines.remote.stored import Channel, Draft, Origin, Shape
 from pausepoint.jsonvalue import Json, JsonObject
 
 # The tool name of a question that belongs to no tool.
@@ -19,7 +19,7 @@ _APPROVAL_REASONS = ("tool_call", "confirmation")
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """One thing that the remote waits for, in no dialect of its own."""
+    """One thing that the remote waits for, whatever dialect it asked in."""
 
     name: str
     # JSON text.
@@ -31,6 +31,7 @@ class Question:
 
 
 def about(draft: Draft, origin: Origin, message: str | None = None) -> Question:
+    """A question about a call that the remote has streamed."""
     located = replace(origin, call_id=draft.id, message_id=draft.message_id)
     return Question(draft.name, draft.arguments, located, message)
 

@@ -11,8 +11,8 @@ from pausepoint.wire.messages import read_messages
 
 T = TypeVar("T")
 
-# What is relayed comes back in clients' requests, and what is stored is nested some levels deeper.
-MAX_DEPTH = 48
+# Below the limit on requests: clients send a relayed value back, and it is stored, inside other objects.
+_MAX_DEPTH = 48
 _COUNTS = (
     "inputTokens",
     "outputTokens",
@@ -24,12 +24,14 @@ _COUNTS = (
 
 
 def field(parent: Json, key: str, kind: type[T]) -> T:
+    """A required field. Raises `Malformed`, as all the readers here do."""
     if (value := maybe(parent, key, kind)) is None:
         raise Malformed(f"{key} is missing")
     return value
 
 
 def maybe(parent: Json, key: str, kind: type[T]) -> T | None:
+    """An optional field."""
     if not isinstance(parent, dict):
         raise Malformed(f"an object with {key} was expected")
     value = parent.get(key)
@@ -39,8 +41,9 @@ def maybe(parent: Json, key: str, kind: type[T]) -> T | None:
 
 
 def shallow(value: T, what: str) -> T:
-    if jsonvalue.deeper_than(value, MAX_DEPTH):
-        raise Malformed(f"{what} is more than {MAX_DEPTH} levels deep")
+    """`value`, unless it is nested too deeply."""
+    if jsonvalue.deeper_than(value, _MAX_DEPTH):
+        raise Malformed(f"{what} is more than {_MAX_DEPTH} levels deep")
     return value
 
 

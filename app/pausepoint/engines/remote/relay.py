@@ -10,36 +10,38 @@ from pausepoint.engines import protocol as out
 from pausepoint.engines.protocol import Delta, Step
 from pausepoint.engines.remote import proposals, questions, reading
 from pausepoint.engines.remote.errors import Malformed
-from pausepoint.engines.remote.memory import Draft, Memory, Origin, Shape
 from pausepoint.engines.remote.reading import field, maybe
 from pausepoint.engines.remote.speech import Speech
 from pausepoint.engines.remote.state import Progress, SharedState
+from pausepoint.engines.remote.stored import Checkpoint, Draft, Origin, Shape
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import Message
 
-# They are shown in one event, which must fit in a client's frame even if every character is escaped.
+# A call's arguments are shown in one event, which must fit in a client's frame even if every character is escaped.
 _LONGEST_ARGUMENTS = 1_500_000
 
 
 class Relay:
     """Turns the remote's events into deltas, and holds back the calls that may become pauses."""
 
-    def __init__(self, step: Step, memory: Memory, sent: JsonObject, answered: Iterable[Call]) -> None:
+    def __init__(
+        self, step: Step, checkpoint: Checkpoint, sent: JsonObject, answered: Iterable[Call]
+    ) -> None:
         self._step = step
-        self._memory = memory
+        self._checkpoint = checkpoint
         self._sent_ids = {message["id"] for message in sent["messages"]}
         self.state = SharedState(sent["state"], step.ctx.state)
-        self.speech = Speech(self._sent_ids | {message["id"] for message in step.messages}, memory)
-        self.drafts = {draft.id: draft for draft in memory.held}
+        self.speech = Speech(self._sent_ids | {message["id"] for message in step.messages}, checkpoint)
+        self.drafts = {draft.id: draft for draft in checkpoint.held}
         # Calls on record whose results this run may bring. Servers tend to stream them again first.
-        self.awaited = [*(step.calls[call_id] for call_id in memory.awaited), *answered]
+        self.awaited = [*(step.calls[call_id] for call_id in checkpoint.awaited), *answered]
         self.custom_interrupts: list[JsonObject] = []
         # Whether the remote has called a tool that is not on record.
         self.called = False
-        # Whether its ToolMessages are known to count as approvals.
+        # The remote is agno, which can read any ToolMessage as an approval.
         self.is_agno = False
         self._progress = Progress()
         self._last_call = ""
@@ -72,13 +74,14 @@ class Relay:
             case "STEP_STARTED" | "STEP_FINISHED" | "ACTIVITY_SNAPSHOT" | "ACTIVITY_DELTA":
                 yield from self._progress.take(event)
             case "REASONING_ENCRYPTED_VALUE":
-                self._memory.sealed[field(event, "entityId", str)] = field(event, "encryptedValue", str)
+                self._checkpoint.sealed[field(event, "entityId", str)] = field(event, "encryptedValue", str)
             case "RAW":
                 self.is_agno |= event.get("source") == "agno"
             case _ if kind.startswith(("TEXT_MESSAGE", "REASONING_MESSAGE", "THINKING_TEXT_MESSAGE")):
                 yield from self.speech.take(event)
 
     def show(self, draft: Draft, origin: Origin, status: Status, result: Json) -> Iterator[Delta]:
+        """Stream a call that has ended upstream with nobody asked."""
         origin = replace(origin, call_id=draft.id, message_id=draft.message_id)
         text = draft.arguments.strip() or "{}"
         call = proposals.finished(
@@ -126,12 +129,12 @@ class Relay:
         content, failed = message["content"], "error" in message
         if call is not None:
             self.awaited.remove(call)
-            self._memory.ids[call.id] = message["id"]
+            self._checkpoint.ids[call.id] = message["id"]
             if call.status is Status.RUNNING:
                 yield out.Outcome(call.id, content, failed)
                 self.speech.end_response()
             elif call.status is Status.SUCCEEDED:
-                self._memory.late[call.id] = content
+                self._checkpoint.late[call.id] = content
                 yield out.Custom("pausepoint.late_result", {"toolCallId": call.id, "content": content})
         elif draft is not None:
             status = Status.FAILED if failed else Status.SUCCEEDED

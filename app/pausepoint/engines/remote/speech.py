@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from pausepoint.engines import protocol as out
 from pausepoint.engines.protocol import Delta
-from pausepoint.engines.remote.memory import Memory
 from pausepoint.engines.remote.reading import field, maybe
+from pausepoint.engines.remote.stored import Checkpoint
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.thread import Message
@@ -19,10 +19,10 @@ _LONGEST_ID = 256
 class Speech:
     """The remote's text and reasoning in one run, under message ids of ours."""
 
-    def __init__(self, earlier_ids: set[str], memory: Memory) -> None:
-        self._earlier_ids = earlier_ids | {draft.message_id for draft in memory.held}
+    def __init__(self, earlier_ids: set[str], checkpoint: Checkpoint) -> None:
+        self._earlier_ids = earlier_ids | {draft.message_id for draft in checkpoint.held}
         self._taken = set(earlier_ids)
-        self._memory = memory
+        self._checkpoint = checkpoint
         # The id that a message has upstream from now on, by the id in the stream. They differ if it was used before.
         self._upstream: dict[str, str] = {}
         # Our id for the latest part of a message, by its upstream id.
@@ -30,10 +30,12 @@ class Speech:
         # By the id in the stream.
         self._open: dict[str, str] = {}
         self._reasonings: dict[str, str] = {}
+        # Messages that are not the assistant's, which are not relayed.
         self._foreign: set[str] = set()
         self._texts: dict[str, list[str]] = {}
         self._last = ""
-        self._orphanage = new_id("msg")
+        # The message for calls that name none.
+        self._default_parent = new_id("msg")
 
     @property
     def said_anything(self) -> bool:
@@ -57,6 +59,7 @@ class Speech:
             yield out.ResponseEnd()
 
     def whole(self, message_id: str, text: str) -> Iterator[Delta]:
+        """A complete message, which came only in a snapshot."""
         if text:
             yield self._text(message_id, text)
             yield out.ResponseEnd()
@@ -65,7 +68,7 @@ class Speech:
     def parent(self, message_id: str | None) -> str:
         """The upstream id of a call's message."""
         if not message_id:
-            return self._orphanage
+            return self._default_parent
         if message_id not in self._upstream:
             self._upstream[message_id] = message_id if self._usable(message_id) else new_id("msg")
         return self._upstream[message_id]
@@ -80,7 +83,7 @@ class Speech:
             return True
         for own_id, pieces in reversed(self._texts.items()):
             if "".join(pieces) == message.get("content"):
-                self._memory.ids[own_id] = message["id"]
+                self._checkpoint.ids[own_id] = message["id"]
                 return True
         return False
 
@@ -88,7 +91,7 @@ class Speech:
         """A client's message has ended, so any more of it goes into another."""
         self._open.clear()
         self._reasonings.clear()
-        self._orphanage = new_id("msg")
+        self._default_parent = new_id("msg")
 
     def _text(self, message_id: str, delta: str) -> Delta:
         if (own_id := self._open.get(message_id)) is None:
@@ -109,7 +112,7 @@ class Speech:
         own_id = self._own[upstream_id] = new_id("msg") if upstream_id in self._taken else upstream_id
         self._taken.add(own_id)
         if own_id != upstream_id:
-            self._memory.ids[own_id] = upstream_id
+            self._checkpoint.ids[own_id] = upstream_id
         return own_id
 
     def _usable(self, message_id: str) -> bool:

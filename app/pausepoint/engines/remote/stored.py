@@ -49,7 +49,7 @@ class Origin:
     shape: Shape = Shape.NONE
     # None for a question that belongs to no call of the remote's.
     call_id: str | None = None
-    # Where it differs from ours.
+    # The tool's name upstream, where it differs from ours.
     name: str | None = None
     message_id: str | None = None
     result_id: str | None = None
@@ -82,10 +82,10 @@ class Draft:
 
 
 @dataclass(slots=True, kw_only=True)
-class Memory:
-    """The checkpoint."""
+class Checkpoint:
+    """What the engine keeps about the remote between requests."""
 
-    # Random, so no two users or agents share one, and a thread that was deleted here is not met again there.
+    # The upstream thread. It is random, so that no other user, agent or deleted thread has had it.
     thread_id: str = field(default_factory=lambda: new_id("thread"))
     # The remote is LangGraph, which merges a request's messages into its own and so never drops one.
     is_graph: bool = False
@@ -106,11 +106,11 @@ class Memory:
     sealed: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, checkpoint: Json) -> Self:
+    def load(cls, stored: Json) -> Self:
         # An agent of another kind may have had this name before.
-        if "thread_id" not in (checkpoint or {}):
+        if "thread_id" not in (stored or {}):
             return cls()
-        fields = jsonvalue.copy(checkpoint)
+        fields = jsonvalue.copy(stored)
         del fields["version"]
         return cls(**fields | {"held": [Draft(**draft) for draft in fields["held"]]})
 
