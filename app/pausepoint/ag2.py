@@ -44,9 +44,13 @@ def record_turns(
 ) -> None:
     """Record each decision that a person makes at `agent`'s turns, before it is acted on.
 
-    The records are those of an agent called `name`, in the database that `pausepoint audit` reads. `ask` gets
-    the message under review, and returns text or `{"reply", "decision", "note"}`. Without it, the agent asks
-    as it did before.
+    Args:
+        agent: The AG2 agent that asks for human input.
+        name: The agent's name in the records, which `pausepoint audit` reads.
+        user: The person who decides.
+        ask: Gets the message under review, and returns text or `{"reply", "decision", "note"}`. Without it,
+            the agent asks as it did before.
+        settings: Which database and signing key to use. By default they come from the environment.
     """
     if not AGENT_NAME.fullmatch(name):
         raise ConfigurationError(f"The name {name!r} must be 1 to 64 letters, digits, _ or -.")
@@ -99,6 +103,8 @@ class _ScriptThread:
 
 @dataclass(slots=True)
 class _Ending:
+    """How a claimed turn ended. Until `_acting` says otherwise, its outcome is unknown."""
+
     reply: Json = None
     event: Event = Event.LOSE
     result: str = outcomes.UNKNOWN

@@ -9,8 +9,7 @@ from pausepoint.agents.agent import Lifespan
 from pausepoint.agents.options import Declaration, Policy
 from pausepoint.engines.ag2.engine import AG2Engine, seat_of
 from pausepoint.engines.ag2.pair import Build, Pair
-from pausepoint.engines.ag2.policies import TurnPolicies
-from pausepoint.engines.ag2.turns import TurnSignature
+from pausepoint.engines.ag2.turns import TurnPolicies, TurnSignature
 from pausepoint.engines.protocol import Engine, EngineAgent
 from pausepoint.errors import ConfigurationError
 from pausepoint.pauses.call import Call
@@ -20,9 +19,13 @@ from pausepoint.pauses.rules import Rules, Stage
 class AG2Agent(EngineAgent):
     """Serves a chat between two AG2 agents. Each time that one asks for human input, the run pauses.
 
-    `build` returns new agents at each call: the user's proxy, then the assistant.
-    `approvers`, `quorum`, `stages` and `expires_in` apply to every turn, as they do in `@tool`. `policies` has a
-    policy by tool name, for the turns that would run that tool. `max_steps` bounds the replies made with no person.
+    Args:
+        build: Returns two new agents at each call: the user's proxy, then the assistant.
+        approvers: With `quorum`, `stages` and `expires_in`, as in `@tool`. They apply to every turn.
+        policies: By tool name, a policy for the turns that would run that tool.
+        max_steps: The most replies in a row that are made with no person.
+
+    The other arguments are those of `Agent`.
     """
 
     def __init__(
@@ -45,15 +48,14 @@ class AG2Agent(EngineAgent):
         super().__init__(
             name, description, lifespan=lifespan, access=access, auditors=auditors, erasable=erasable
         )
-        if not callable(build) or inspect.iscoroutinefunction(build):
-            raise ConfigurationError(
-                f"Agent {name}: build must be a plain function that returns two new AG2 agents."
-            )
+        self._require(
+            callable(build) and not inspect.iscoroutinefunction(build),
+            "build must be a plain function that returns two new AG2 agents",
+        )
         self._require(
             all(map(callable, (policies or {}).values())), "each policy must be a function (ctx, args)"
         )
-        if max_steps < 1:
-            raise ConfigurationError(f"Agent {name}: max_steps must be 1 or more.")
+        self._require(max_steps >= 1, "max_steps must be 1 or more")
         self.rules = Rules.of(approvers, quorum, expires_in, stages)
         self._policies = TurnPolicies(self.rules, policies or {})
         self._build = build
@@ -66,11 +68,9 @@ class AG2Agent(EngineAgent):
         if "side" not in call.engine_data:
             return None
         seat = seat_of(await calling.call(Pair, self._build), call)
-        return (
-            None
-            if seat is None
-            else TurnSignature(seat.tools, self._policies.options(call.arguments["message"], seat.tools))
-        )
+        if seat is None:
+            return None
+        return TurnSignature(seat.tools, self._policies.options(call.arguments["message"], seat.tools))
 
     async def start(self) -> None:
         if find_spec("autogen") is None:

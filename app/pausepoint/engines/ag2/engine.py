@@ -8,8 +8,8 @@ from pausepoint.agents import calling
 from pausepoint.engines import protocol as out
 from pausepoint.engines.ag2 import messages, turns
 from pausepoint.engines.ag2.pair import ASSISTANT, PROXY, Build, CannotResume, Pair
-from pausepoint.engines.ag2.policies import TurnPolicies
 from pausepoint.engines.ag2.seat import Asked, Seat
+from pausepoint.engines.ag2.turns import TurnPolicies
 from pausepoint.engines.protocol import Output, Step
 from pausepoint.errors import ConfigurationError, InvalidValue, StepLimit
 from pausepoint.ids import new_id
@@ -23,8 +23,8 @@ _VERSION = 1
 
 
 @dataclass(slots=True)
-class _Place:
-    """The checkpoint."""
+class _Checkpoint:
+    """Both agents' histories, and how far the chat has got."""
 
     version: int = _VERSION
     sides: list[JsonObject] = field(default_factory=list)
@@ -38,12 +38,12 @@ class _Place:
     acting: str | None = None
 
 
-def _place_in(checkpoint: Json) -> _Place:
+def _load(checkpoint: Json) -> _Checkpoint:
     if checkpoint is None:
-        return _Place()
+        return _Checkpoint()
     if checkpoint.get("version") != _VERSION or "sides" not in checkpoint:
         raise CannotResume("This thread was made by another kind of agent or release. Start a new thread.")
-    return _Place(**jsonvalue.copy(checkpoint))
+    return _Checkpoint(**jsonvalue.copy(checkpoint))
 
 
 def seat_of(pair: Pair, turn: Call) -> Seat | None:
@@ -53,7 +53,7 @@ def seat_of(pair: Pair, turn: Call) -> Seat | None:
     return seat if same_tools and seat.agent.name == turn.engine_data["agent"] else None
 
 
-def check_policies(pair: Pair, policies: TurnPolicies) -> None:
+def _check_policies(pair: Pair, policies: TurnPolicies) -> None:
     """A policy judges a turn, so it cannot guard a tool that its agent runs without asking."""
     for name in policies.policies:
         runners = [seat.agent for seat in pair.seats if name in seat.tools]
@@ -67,7 +67,7 @@ class AG2Engine:
     """Restores both agents from the checkpoint, acts on the last turn, and makes one more reply."""
 
     _pair: Pair
-    _place: _Place
+    _saved: _Checkpoint
 
     def __init__(self, name: str, build: Build, policies: TurnPolicies, max_steps: int) -> None:
         self._name = name
@@ -77,13 +77,13 @@ class AG2Engine:
         self._id = new_id("run")
 
     async def step(self, step: Step) -> AsyncGenerator[Output, None]:
-        self._place = _place_in(step.checkpoint)
+        self._saved = _load(step.checkpoint)
         if not hasattr(self, "_pair"):
             self._pair = await calling.call(Pair, self._build)
-            check_policies(self._pair, self._policies)
-        self._pair.restore(self._place.sides)
+            _check_policies(self._pair, self._policies)
+        self._pair.restore(self._saved.sides)
 
-        if self._place.acting not in (None, self._id):
+        if self._saved.acting not in (None, self._id):
             await self._report(outcomes.UNKNOWN)
         for turn in step.outcomes:
             if turn.status is Status.RUNNING:
@@ -91,34 +91,35 @@ class AG2Engine:
             else:
                 await self._pass_on_ending(turn)
         decided = any(turn.status is Status.RUNNING for turn in step.outcomes)
-        await self._hear(step, regenerate=step.fresh and not decided)
+        await self._take_user_messages(step, regenerate=step.fresh and not decided)
 
-        if self._place.speaker is None:
-            yield out.Done(checkpoint=self._checkpoint())
-        elif not step.outcomes and self._is_halted(step, self._place.speaker):
+        if self._saved.speaker is None:
+            yield out.Done(checkpoint=self._dump())
+        elif not step.outcomes and self._is_halted(step, self._saved.speaker):
             await self._report(outcomes.cancelled(CancelReason.HALTED))
-            yield out.Calls([], self._checkpoint())
-        elif step.outcomes or self._announces_action():
-            yield out.Calls([], self._checkpoint())
+            yield out.Calls([], self._dump())
+        elif step.outcomes or self._mark_acting():
+            yield out.Calls([], self._dump())
         else:
-            for output in await self._next_reply(self._place.speaker):
+            for output in await self._next_reply(self._saved.speaker):
                 yield output
 
     async def _carry_out(self, turn: Call) -> out.Outcome:
+        """Act on a claimed turn: pass on the person's words, or let the agent's reply go ahead."""
         side, seat = turn.engine_data["side"], seat_of(self._pair, turn)
         if turn.decision:
-            self._place.steps = 0
+            self._saved.steps = 0
         if seat is None:
             changed = outcomes.cancelled(CancelReason.TOOL_CHANGED)
             await self._end(changed)
             return out.Outcome(turn.id, changed, failed=True)
         plan = seat.plan(turn, self._pair.history(side), self._pair.agent(1 - side))
         if not plan.options:
-            await self._say(plan.reply)
+            await self._send(plan.reply)
             return out.Outcome(turn.id, plan.result)
         with seat.attempting(turn) as attempt:
             reply = await self._pair.reply(side, plan.options)
-        await self._say(turns.annotated(turn, reply))
+        await self._send(turns.annotated(turn, reply))
         return out.Outcome(turn.id, messages.text_of(reply) or "Approved.", failed=attempt.failed)
 
     async def _pass_on_ending(self, turn: Call) -> None:
@@ -134,32 +135,32 @@ class AG2Engine:
             return
         # Planning runs nothing. It puts any edit into the history, and says whether there were only words.
         plan = self._pair.seats[side].plan(turn, self._pair.history(side), self._pair.agent(1 - side))
-        await (self._report(result) if plan.options else self._say(plan.reply))
+        await (self._report(result) if plan.options else self._send(plan.reply))
 
-    async def _hear(self, step: Step, *, regenerate: bool) -> None:
+    async def _take_user_messages(self, step: Step, *, regenerate: bool) -> None:
         """Pass on the user's new messages. One that was edited or dropped takes all that followed with it."""
-        place, pair = self._place, self._pair
+        saved, pair = self._saved, self._pair
         said = [text_of(message["content"]) for message in step.messages if message["role"] == "user"]
-        pairs = zip(map(jsonvalue.fingerprint, said), place.heard, strict=False)
+        pairs = zip(map(jsonvalue.fingerprint, said), saved.heard, strict=False)
         kept = next(
-            (n for n, (new, (old, _)) in enumerate(pairs) if new != old), min(len(said), len(place.heard))
+            (n for n, (new, (old, _)) in enumerate(pairs) if new != old), min(len(said), len(saved.heard))
         )
         if regenerate and kept == len(said):
             kept = max(kept - 1, 0)
-        if kept < len(place.heard):
-            for side, length in enumerate(place.heard[kept][1]):
+        if kept < len(saved.heard):
+            for side, length in enumerate(saved.heard[kept][1]):
                 del pair.history(side)[length:]
-            del place.heard[kept:]
-            place.speaker = place.acting = None
+            del saved.heard[kept:]
+            saved.speaker = saved.acting = None
         for text in said[kept:]:
             await self._end(outcomes.cancelled(CancelReason.SUPERSEDED))
-            place.heard.append(
+            saved.heard.append(
                 (jsonvalue.fingerprint(text), [len(pair.history(s)) for s in (PROXY, ASSISTANT)])
             )
             for side in (PROXY, ASSISTANT):
                 pair.agent(side).reset_consecutive_auto_reply_counter()
-            place.speaker, place.steps = PROXY, 0
-            await self._say(text)
+            saved.speaker, saved.steps = PROXY, 0
+            await self._send(text)
 
     def _is_halted(self, step: Step, side: int) -> bool:
         """A reply that runs tools with nobody asked never meets the gate, so their halts are checked here."""
@@ -168,65 +169,70 @@ class AG2Engine:
         names = {function.get("name") for function in messages.functions(self._pair.history(side)[-1])}
         return any(h.agent == self._name and h.tool in names and h.lifted_at is None for h in step.halts)
 
-    def _announces_action(self) -> bool:
-        """A step may be repeated and a tool may not, so the checkpoint first says that one is about to run."""
-        place = self._place
-        assert place.speaker is not None
-        if place.steps >= self._max_steps:
+    def _mark_acting(self) -> bool:
+        """Note that the next reply may run a tool with nobody asked. True if that must be committed first.
+
+        A lost step is repeated, and a tool must not be: a later run finds the note and reports the outcome unknown.
+        """
+        saved = self._saved
+        assert saved.speaker is not None
+        if saved.steps >= self._max_steps:
             raise StepLimit(
                 f"The agents made {self._max_steps} replies with no person. Send a message to go on."
             )
-        seat, last = self._pair.seats[place.speaker], self._pair.history(place.speaker)[-1]
+        seat, last = self._pair.seats[saved.speaker], self._pair.history(saved.speaker)[-1]
         may_run = messages.functions(last) or seat.runs_code
-        if place.acting or not may_run or seat.agent.human_input_mode == "ALWAYS":
+        if saved.acting or not may_run or seat.agent.human_input_mode == "ALWAYS":
             return False
-        place.acting = self._id
+        saved.acting = self._id
         return True
 
     async def _next_reply(self, side: int) -> list[Output]:
         seat, last = self._pair.seats[side], self._pair.history(side)[-1]
-        self._place.steps += 1
+        self._saved.steps += 1
         with seat.attempting() as attempt:
             reply = await self._pair.reply(side)
-        self._place.acting = None
+        self._saved.acting = None
         if isinstance(reply, Asked):
             try:
                 turn = turns.propose_turn(last, seat.tools, self._policies)
             except InvalidValue as error:
                 await self._report(outcomes.invalid(f"{error}."))
-                return [out.Calls([], self._checkpoint())]
+                return [out.Calls([], self._dump())]
             turn.call.engine_data.update(side=side, agent=seat.agent.name)
-            return [out.Calls([turn], self._checkpoint())]
-        await self._say(reply)
+            return [out.Calls([turn], self._dump())]
+        await self._send(reply)
         if reply is None:
-            return [out.Done(checkpoint=self._checkpoint())]
+            return [out.Done(checkpoint=self._dump())]
         # As it was sent, since a hook may have changed it.
         sent = self._pair.history(side)[-1]
-        return [*_shown(last, sent, failed=attempt.failed), out.Calls([], self._checkpoint())]
+        return [*_shown(last, sent, failed=attempt.failed), out.Calls([], self._dump())]
 
-    async def _say(self, reply: Json) -> None:
-        place = self._place
-        assert place.speaker is not None
+    async def _send(self, reply: Json) -> None:
+        """Send the speaker's reply and pass the turn. None ends the chat."""
+        saved = self._saved
+        assert saved.speaker is not None
         if reply is None:
             await self._end("Not run: the chat was ended first.")
         else:
-            await self._pair.send(place.speaker, reply)
-            place.speaker, place.acting = 1 - place.speaker, None
+            await self._pair.send(saved.speaker, reply)
+            saved.speaker, saved.acting = 1 - saved.speaker, None
 
     async def _report(self, text: str) -> None:
-        assert self._place.speaker is not None
-        await self._say(messages.reported(self._pair.history(self._place.speaker)[-1], text))
+        """Send `text` as the result of each call in the last message."""
+        assert self._saved.speaker is not None
+        await self._send(messages.reported(self._pair.history(self._saved.speaker)[-1], text))
 
     async def _end(self, why: str) -> None:
         """End the chat, leaving no call without a result."""
-        speaker = self._place.speaker
+        speaker = self._saved.speaker
         if speaker is not None and messages.functions(self._pair.history(speaker)[-1]):
             await self._report(why)
-        self._place.speaker = self._place.acting = None
+        self._saved.speaker = self._saved.acting = None
 
-    def _checkpoint(self) -> Json:
-        self._place.sides = self._pair.save()
-        return jsonvalue.copy(asdict(self._place))
+    def _dump(self) -> Json:
+        self._saved.sides = self._pair.save()
+        return jsonvalue.copy(asdict(self._saved))
 
 
 def _shown(last: JsonObject, reply: JsonObject, *, failed: bool) -> list[Output]:

@@ -26,7 +26,7 @@ def text_of(message: Json) -> str:
     return "" if content is None else jsonvalue.well_formed(str(content))
 
 
-def proposed(function: JsonObject) -> JsonObject:
+def _proposed(function: JsonObject) -> JsonObject:
     name = function.get("name", "")
     try:
         arguments = jsonvalue.plain(jsonvalue.loads(function.get("arguments") or "{}"))
@@ -38,7 +38,8 @@ def proposed(function: JsonObject) -> JsonObject:
 
 
 def artefact_of(message: JsonObject) -> Json:
-    calls = [proposed(function) for function in functions(message)]
+    """Raises `InvalidValue` if a call's arguments are not a JSON object."""
+    calls = [_proposed(function) for function in functions(message)]
     return (calls if len(calls) > 1 else calls[0]) if calls else text_of(message)
 
 
@@ -49,7 +50,7 @@ def calls_in(artefact: Json) -> list[JsonObject]:
 
 
 def rewritten(message: JsonObject, artefact: Json) -> JsonObject:
-    """The message, saying exactly what the artefact does."""
+    """The message with the artefact's text or arguments in place of its own."""
     if isinstance(artefact, str):
         return message if artefact == text_of(message) else {**message, "content": artefact}
     written = [
@@ -75,7 +76,7 @@ def reported(message: JsonObject, text: str) -> JsonObject:
 
 
 def prefaced(reply: JsonObject, preface: str) -> JsonObject:
-    """A model reads a reply's `tool_responses`, and a reply function is as likely to read its content."""
+    """Put `preface` before each of `tool_responses`, which a model reads, and the content, which code may read."""
     responses = [prefaced(response, preface) for response in reply.get("tool_responses", ())]
     return {**reply, "content": preface + text_of(reply)} | (
         {"tool_responses": responses} if responses else {}

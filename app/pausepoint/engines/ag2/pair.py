@@ -24,11 +24,11 @@ class CannotResume(PausepointError):
 
 
 class _AskedOutsideTurn(BaseException):
-    pass
+    """Something read AG2's console. Like `Asked`, it must get past AG2's `except Exception`."""
 
 
 class _NoConsole:
-    """In place of AG2's console, which is the server's own."""
+    """Keeps AG2 from printing to the server's terminal, or reading from it."""
 
     def print(self, *_: Any, **__: Any) -> None:
         return

@@ -13,7 +13,7 @@ from pausepoint.pauses.schemas import explain
 
 
 def check(function: Callable[..., Any], arguments: JsonObject, where: str = "reply") -> None:
-    """Strictly, and changing nothing: AG2 validates again as it calls, and must get what the record has."""
+    """Raises `InvalidValue`. It is strict: AG2 would convert "5" to 5, and so run what the record does not have."""
     hints = _hints(function, include_extras=True)
     fields: dict[str, Any] = {}
     takes_any = False
@@ -42,7 +42,7 @@ def defaults(function: Callable[..., Any]) -> JsonObject:
 
 
 def outline(function: Callable[..., Any]) -> Json:
-    """The same in every process, for as long as the parameters keep their names, types and defaults."""
+    """The parameters' names, types and defaults, as JSON that is the same in every process."""
     hints = _hints(function, include_extras=False)
     return [
         [name, repr(hints.get(name)), _default(parameter.default)]

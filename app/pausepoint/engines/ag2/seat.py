@@ -1,4 +1,4 @@
-"""The person's place at one AG2 agent.
+"""Hooks on one AG2 agent, through which a person takes its turns.
 
 A turn keeps nothing on the stack. The hook raises `Asked` out of the agent's reply; once there is a decision,
 either the person's words stand in for that reply, or it is made again from just after the question.
@@ -26,7 +26,7 @@ _NOT_APPROVED = "Error: this is not the call that was approved, so it did not ru
 
 
 class Asked(BaseException):
-    """Not an `Exception`, which AG2 or a reply function might catch."""
+    """An agent wants human input. This is not an `Exception`, which AG2 or a reply function might catch."""
 
     def __init__(self, prompt: str, options: dict[str, Any]) -> None:
         self.prompt = prompt
@@ -35,7 +35,7 @@ class Asked(BaseException):
 
 @dataclass(slots=True)
 class Attempt:
-    """One reply in the making."""
+    """What a reply in progress may still run, and how many of its calls have failed."""
 
     # The approved calls that have not started. None where nobody was asked.
     allowed: list[JsonObject] | None = None
@@ -154,6 +154,7 @@ class Seat:
 
 
 def needs_async(agent: Conversable) -> bool:
+    """Whether it has a reply function that only `a_generate_reply` can call."""
     return any(
         inspect.iscoroutinefunction(entry["reply_func"]) and not entry["ignore_async_in_sync_chat"]
         for entry in agent._reply_func_list

@@ -1,30 +1,71 @@
-"""A human-input turn as a pause, and what its decision means for the conversation. Pure."""
+"""A human-input turn as a pause: its policies, its edits, and what its decision means for the conversation.
 
+A turn is approved or refused as a whole, and then runs all its calls.
+"""
+
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeAlias
 
 from pausepoint import jsonvalue
-from pausepoint.agents.options import ToolOptions
+from pausepoint.agents import calling
+from pausepoint.agents.context import RunContext
+from pausepoint.agents.options import Policy, ToolOptions
 from pausepoint.engines.ag2 import messages, parameters
-from pausepoint.engines.ag2.policies import Tools as Tools
-from pausepoint.engines.ag2.policies import TurnPolicies
 from pausepoint.engines.proposals import Proposal
 from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import outcomes
-from pausepoint.pauses.call import Call, Executor, ToolTraits, Verdict
+from pausepoint.pauses.call import Call, Executor, Kind, ToolTraits, Verdict
 from pausepoint.pauses.kinds import Filled
 from pausepoint.pauses.recordable import check_recordable
 from pausepoint.pauses.rules import Rules
+from pausepoint.policy.results import Deny, Result
+
+Tools: TypeAlias = Mapping[str, Callable[..., Any]]
 
 NAME = "human_turn"
 EXIT = "exit"
 _FENCE = "```"
 
 
+class TurnPolicies:
+    """Gives each turn its options. A turn with no call that has a policy is asked about under the agent's rules."""
+
+    def __init__(self, rules: Rules, policies: Mapping[str, Policy]) -> None:
+        self.policies = dict(policies)
+        self._rules = rules
+
+    def options(self, artefact: Json, tools: Tools) -> ToolOptions:
+        if not self._guarded(artefact):
+            return ToolOptions(kind=Kind.TURN, rules=self._rules)
+        rules = Rules(expires_in=self._rules.expires_in)
+        return ToolOptions(kind=Kind.TURN, policy=partial(self._judge, tools), rules=rules)
+
+    def check(self, artefact: Json, tools: Tools) -> None:
+        """Raises `InvalidValue` for arguments that AG2 would convert: the policy must see what will run."""
+        for call in self._guarded(artefact):
+            if call["tool"] in tools:
+                parameters.check(tools[call["tool"]], call["arguments"], call["tool"])
+
+    def _guarded(self, artefact: Json) -> list[JsonObject]:
+        return [call for call in messages.calls_in(artefact) if call["tool"] in self.policies]
+
+    async def _judge(self, tools: Tools, ctx: RunContext, arguments: JsonObject) -> Result:
+        call, *others = messages.calls_in(arguments["message"])
+        # Nothing could check the facts again between one call of a turn and the next.
+        if others:
+            return Deny("Make these calls one at a time, so that each can be checked.")
+        defaults = parameters.defaults(tools[call["tool"]]) if call["tool"] in tools else {}
+        said: Result = await calling.call(self.policies[call["tool"]], ctx, defaults | call["arguments"])
+        return said
+
+
 def propose_turn(message: JsonObject, tools: Tools, policies: TurnPolicies) -> Proposal:
-    """Raises `InvalidValue` for a message that is not fit to show."""
+    """The turn at which a person reviews `message`. Raises `InvalidValue` if it cannot be shown or recorded."""
     artefact = messages.artefact_of(message)
     check_recordable({"message": artefact}, "The message")
     policies.check(artefact, tools)
@@ -41,12 +82,13 @@ def propose_turn(message: JsonObject, tools: Tools, policies: TurnPolicies) -> P
 
 
 def open_turn(message: JsonObject, tools: Tools, rules: Rules) -> Call:
-    """For a script, whose person is always asked."""
+    """A turn as an open pause, with no gate: a script has no policies, and always asks."""
     proposal = propose_turn(message, tools, TurnPolicies(rules, {}))
     return proposal.paused(proposal.call, rules, None)
 
 
 def fingerprint(artefact: Json, tools: Tools) -> str:
+    """Changes when the parameters of a tool that the turn would run do."""
     called = [tools.get(call["tool"]) for call in messages.calls_in(artefact)]
     return jsonvalue.fingerprint([function and parameters.outline(function) for function in called])
 
@@ -114,7 +156,7 @@ def _remarks(call: Call) -> str:
     if decision is None:
         return ""
     words = decision.values.strip()
-    # The reply of an edit, even of one that changed nothing, is the artefact and no remark.
+    # In an edit, even one that changed nothing, the reply is the revised message and not a remark.
     with suppress(InvalidValue):
         if jsonvalue.same(
             _revised(call.arguments["message"], decision.values), call.final_arguments["message"]
