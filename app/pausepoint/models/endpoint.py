@@ -11,8 +11,8 @@ from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
 from pausepoint.urls import is_web_url
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_HEADER_VALUE = re.compile(r"[ -~]*")
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+HEADER_VALUE = re.compile(r"[ -~]*")
 # Providers quote a refused key in part, which no search for the whole key would find.
 _KEY_LIKE = re.compile(r"\b(?:sk-|AIza)[\w*.-]{6,}")
 # Placeholders such as "x" or "1" are no secret, and hiding them would garble every message.
@@ -21,6 +21,8 @@ _LONGEST_REASON = 300
 
 
 class Endpoint:
+    """A server's URL and request headers, checked. Its `quote` hides the secrets in them."""
+
     def __init__(self, base_url: str, api_key: str | None, headers: Mapping[str, str]) -> None:
         if not is_web_url(base_url):
             raise ConfigurationError(
@@ -49,6 +51,7 @@ class Endpoint:
 
 
 def check_options(model: object, timeout: float, retries: object, context_tokens: object) -> None:
+    """The options that every provider shares. Raises `ConfigurationError`."""
     if not (isinstance(model, str) and model.strip()):
         raise ConfigurationError("Name a model: set PAUSEPOINT_MODEL, or pass its name.")
     if not (0 < timeout < math.inf and isinstance(retries, int) and retries >= 0):
@@ -78,6 +81,7 @@ def quote(text: str, secrets: Iterable[str] = ()) -> str:
 
 
 def reason_in_body(body: bytes) -> str:
+    """The message in an error's body. A page of HTML has none."""
     try:
         return reason_in(jsonvalue.loads(body))
     except ValueError:
@@ -102,8 +106,8 @@ def reason_in(error: Json) -> str:
 
 def check_headers(headers: Mapping[str, object], key: str = "OPENAI_API_KEY") -> None:
     for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name):
+        if not HEADER_NAME.fullmatch(name):
             raise ConfigurationError("One of the model's headers has a name that HTTP does not allow.")
-        if not (isinstance(value, str) and _HEADER_VALUE.fullmatch(value)):
+        if not (isinstance(value, str) and HEADER_VALUE.fullmatch(value)):
             source = f"{key} (api_key)" if name == "authorization" else f"The header {name}"
             raise ConfigurationError(f"{source} must be one line of ASCII text.")

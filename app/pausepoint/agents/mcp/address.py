@@ -1,7 +1,6 @@
 """Where a server is. Any part of that may be a secret, so no message quotes it."""
 
 import os
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,10 +9,8 @@ from typing import TypeAlias
 from urllib.parse import urlsplit
 
 from pausepoint.errors import ConfigurationError
+from pausepoint.models.endpoint import HEADER_NAME, HEADER_VALUE
 from pausepoint.urls import is_web_url
-
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_HEADER_VALUE = re.compile(r"[ -~]*")
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -67,8 +64,8 @@ def endpoint(url: str, headers: Mapping[str, str]) -> Endpoint:
     if not is_web_url(url):
         raise ConfigurationError("url must be an http or https URL, such as http://127.0.0.1:8000/mcp")
     for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name):
+        if not HEADER_NAME.fullmatch(name):
             raise ConfigurationError("headers has a name that HTTP does not allow")
-        if not (isinstance(value, str) and _HEADER_VALUE.fullmatch(value.strip())):
+        if not (isinstance(value, str) and HEADER_VALUE.fullmatch(value.strip())):
             raise ConfigurationError(f"headers.{name} must be one line of ASCII text")
     return Endpoint(url.strip(), {name: value.strip() for name, value in headers.items()})

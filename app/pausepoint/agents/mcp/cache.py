@@ -1,11 +1,13 @@
 """The tools that a server last listed, and the connection that it listed them on."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING
 
 from pausepoint import jsonvalue
 from pausepoint.errors import Unavailable
@@ -13,10 +15,9 @@ from pausepoint.jsonvalue import JsonObject
 
 if TYPE_CHECKING:
     from pausepoint.agents.mcp.connection import Connection
+    from pausepoint.agents.mcp.tool import MCPTool
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 # Notices of change are optional, so the list is asked for again once it is this old.
 _FRESH_SECONDS = 2
@@ -24,34 +25,34 @@ _FRESH_SECONDS = 2
 _PATIENCE_SECONDS = 1
 
 
-class ToolCache(Generic[T]):
+class ToolCache:
     """One event loop's view of a server. Asking for its tools connects again if the connection was lost."""
 
     def __init__(
         self,
-        connect: "Callable[[], Connection]",
-        make_tools: "Callable[[ToolCache[T], Connection, list[JsonObject]], list[T]]",
+        connect: Callable[[], Connection],
+        make_tools: Callable[[ToolCache, Connection, list[JsonObject]], list[MCPTool]],
     ) -> None:
         self._connect = connect
         self._make_tools = make_tools
         self._current: Connection | None = None
         self._open: set[Connection] = set()
-        self._listing: asyncio.Task[list[T]] | None = None
+        self._listing: asyncio.Task[list[MCPTool]] | None = None
         self._listed: tuple[Connection, list[JsonObject]] | None = None
-        self._tools: list[T] = []
+        self._tools: list[MCPTool] = []
         self._asked_at = -math.inf
 
     @property
     def started(self) -> bool:
         return self._listed is not None
 
-    async def recent(self) -> list[T]:
-        """Good enough to offer a model. A conversation goes on while its server is down."""
+    async def recent(self) -> list[MCPTool]:
+        """The tools to offer a model. If the server is slow or down these are the last known, so a chat goes on."""
         if time.monotonic() - self._asked_at > _FRESH_SECONDS:
             await asyncio.wait([self._ask()], timeout=_PATIENCE_SECONDS)
         return self._tools
 
-    async def latest(self) -> list[T]:
+    async def latest(self) -> list[MCPTool]:
         """As the server has them now. Raises `Unavailable`."""
         return await asyncio.shield(self._ask())
 
@@ -67,7 +68,7 @@ class ToolCache(Generic[T]):
         if tasks:
             await asyncio.wait(tasks)
 
-    def _ask(self) -> asyncio.Task[list[T]]:
+    def _ask(self) -> asyncio.Task[list[MCPTool]]:
         """All who ask at once share one request, and so one new process if the old has died."""
         self._asked_at = time.monotonic()
         if self._listing is None or self._listing.done():
@@ -75,7 +76,7 @@ class ToolCache(Generic[T]):
             self._listing.add_done_callback(self._log_failure)
         return self._listing
 
-    async def _list(self) -> list[T]:
+    async def _list(self) -> list[MCPTool]:
         if self._current is not None:
             try:
                 return await self._list_on(self._current)
@@ -86,7 +87,7 @@ class ToolCache(Generic[T]):
         connection.task.add_done_callback(lambda _: self._open.discard(connection))
         return await self._list_on(connection)
 
-    async def _list_on(self, connection: "Connection") -> list[T]:
+    async def _list_on(self, connection: Connection) -> list[MCPTool]:
         try:
             listed = await connection.list_tools()
         except Unavailable:
@@ -99,6 +100,6 @@ class ToolCache(Generic[T]):
             self._listed = (connection, listed)
         return self._tools
 
-    def _log_failure(self, listing: asyncio.Task[list[T]]) -> None:
+    def _log_failure(self, listing: asyncio.Task[list[MCPTool]]) -> None:
         if not listing.cancelled() and (error := listing.exception()) and self.started:
             log.warning("%s", error)

@@ -40,7 +40,7 @@ _statuses: ContextVar[list[int]] = ContextVar("pausepoint_mcp_statuses")
 
 
 class Connection:
-    """The SDK's contexts must be left by the task that entered them, so they live in a task of their own."""
+    """A session, held by a task of its own: the SDK's contexts must be left by the task that entered them."""
 
     def __init__(self, name: str, address: Program | Endpoint, timeout: float) -> None:
         self._name = name
@@ -171,7 +171,7 @@ class Connection:
         return list(tools.values())
 
     async def _while_open(self, request: Awaitable[T]) -> T:
-        """A request must not outwait the task that would deliver its answer."""
+        """Await a request, but fail if the session ends first, since no answer could then come."""
         answer = asyncio.ensure_future(request)
         try:
             await asyncio.wait([answer, self.task], return_when=asyncio.FIRST_COMPLETED)
@@ -193,7 +193,7 @@ class Connection:
         return OutcomeUnknown(reason)
 
     def _explain(self, error: BaseException, statuses: list[int]) -> str:
-        """In our own words, since an exception's may quote an address or a header."""
+        """The reason in our own words, since an exception's may quote an address or a header."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         address = self._address

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
@@ -15,6 +14,7 @@ from pausepoint.agents.mcp.spelling import suggest
 from pausepoint.agents.options import Rule
 from pausepoint.errors import ConfigurationError, Unavailable
 from pausepoint.jsonvalue import JsonObject
+from pausepoint.pauses.rules import is_seconds
 
 if TYPE_CHECKING:
     from pausepoint.agents.mcp.connection import Connection
@@ -69,7 +69,7 @@ class MCPServer:
             self._address = _address(command, env, cwd, url, headers)
             if not _PREFIX.fullmatch(prefix):
                 raise ConfigurationError("prefix must be at most 32 letters, digits, _ or -")
-            if not (_is_seconds(connect_timeout) and (timeout is None or _is_seconds(timeout))):
+            if not (is_seconds(connect_timeout) and (timeout is None or is_seconds(timeout))):
                 raise ConfigurationError("timeout and connect_timeout must be positive numbers of seconds")
         except ConfigurationError as error:
             raise ConfigurationError(
@@ -82,7 +82,8 @@ class MCPServer:
         self._rules = Rulebook(rules or {}, f"MCP server {self.name}: rules")
         self._timeout = timeout
         self._connect_timeout = connect_timeout
-        self._caches: dict[asyncio.AbstractEventLoop, ToolCache[MCPTool]] = {}
+        self._caches: dict[asyncio.AbstractEventLoop, ToolCache] = {}
+        # Raises now, and not at the first connection, if an allowed tool has rules about asking.
         for allowed in self._allow:
             self._rules.options(allowed, allowed=True, timeout=timeout)
 
@@ -90,6 +91,7 @@ class MCPServer:
         return f"<MCPServer {self.name}>"
 
     async def tools(self) -> "Sequence[MCPTool]":
+        """The tools on offer. The first call connects, and raises `ConfigurationError` if it cannot."""
         loop = asyncio.get_running_loop()
         if loop not in self._caches:
             self._caches[loop] = ToolCache(self._connect, self._make_tools)
@@ -116,7 +118,7 @@ class MCPServer:
         return Connection(self.name, self._address, self._connect_timeout)
 
     def _make_tools(
-        self, cache: "ToolCache[MCPTool]", connection: "Connection", listing: list[JsonObject]
+        self, cache: ToolCache, connection: "Connection", listing: list[JsonObject]
     ) -> "list[MCPTool]":
         from pausepoint.agents.mcp.tool import MCPTool
 
@@ -144,7 +146,7 @@ class MCPServer:
         return tools
 
     def _check_names(self, offered: list[str]) -> None:
-        """A misspelt name would leave a tool with weaker rules than were meant, or in sight."""
+        """A misspelt name would leave a tool with weaker rules than were meant, or offer one that was to be hidden."""
         named = {
             "allow": self._allow,
             "only": self._only or (),
@@ -181,7 +183,3 @@ def _address(
 
 def _names(given: Iterable[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
-
-
-def _is_seconds(value: object) -> bool:
-    return isinstance(value, int | float) and 0 < value < math.inf

@@ -29,7 +29,7 @@ _LATE_RESULT_SECONDS = 3600
 
 
 class MCPTool(Tool):
-    """It is called only on the connection that listed it, so never on a server whose schema was not seen."""
+    """A listed tool. It is called only on the connection that listed it, since a new one may have other schemas."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class MCPTool(Tool):
         *,
         server: str,
         prefix: str,
-        cache: "ToolCache[MCPTool]",
+        cache: ToolCache,
         connection: "Connection",
     ) -> None:
         self._schema = Schema(listed["inputSchema"])
@@ -98,7 +98,7 @@ class MCPTool(Tool):
         except TimeoutError:
             raise OutcomeUnknown("it never answered") from None
         finally:
-            # Some tools switch others on.
+            # A call may change the list: some tools enable others.
             self._cache.invalidate()
         return read_result(result)
 
