@@ -171,6 +171,8 @@ def _running(app: ASGIApp) -> Iterator[tuple[str, asyncio.AbstractEventLoop]]:
 
 
 class _GivenSettings(Settings):
+    """Settings that read neither the environment nor `.env`."""
+
     @classmethod
     def settings_customise_sources(
         cls, settings_cls: Any, init_settings: Any, *_: Any, **__: Any

@@ -30,7 +30,10 @@ AGENT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 
 @dataclass(frozen=True, slots=True)
 class PredictState:
-    """Tells a page to show a tool's argument as `state[state_key]` while the argument streams."""
+    """Tells a page to show a tool's argument as `state[state_key]` while the argument streams.
+
+    Without `tool_argument`, it shows all the arguments as one object.
+    """
 
     state_key: str
     tool: str
@@ -75,7 +78,7 @@ class BaseAgent(ABC):
 
     @abstractmethod
     async def signature(self, call: Call) -> Declaration | None:
-        """This call's tool, wherever it runs; None if it is gone or changed."""
+        """What this call's tool accepts, and its options, wherever it runs. None if it is gone or changed."""
 
     async def find_tool(self, call: Call) -> Tool | None:
         """The server's tool for this call; None if it is gone or changed."""
@@ -90,6 +93,7 @@ class BaseAgent(ABC):
         return
 
     async def aclose(self) -> None:
+        """Called when the server stops."""
         return
 
     def _roles(self, option: str, given: Iterable[str] | None) -> frozenset[str] | None:
@@ -115,12 +119,12 @@ class ToolHolder(BaseAgent):
         self.toolsets = [item for item in given if isinstance(item, Toolset)]
         self.tools = [self._as_tool(item) for item in given if not isinstance(item, Toolset)]
         self._reserved = reserved
-        # Every tool that has been seen, for a question that must not wait for an MCP server.
+        # Every tool name seen so far, so that a halt can be checked while an MCP server is down.
         self.known_names: set[str] = set()
         self._by_name = self._index(self.tools)
 
     async def current_tools(self) -> dict[str, Tool]:
-        """By name, with those that MCP servers have now."""
+        """The tools by name, including those that MCP servers have now."""
         if not self.toolsets:
             return self._by_name
         return self._index(

@@ -19,7 +19,7 @@ def blocks(function: Callable[..., Any]) -> bool:
 
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a user's function. If it exits, in whatever thread or task, that is an error like any other."""
+    """Call a user's function. A `sys.exit()` in it, or in a task that it starts, becomes a `RuntimeError`."""
     bound = partial(function, *args, **kwargs)
     result = await _in_own_thread(bound) if blocks(function) else bound()
     if not inspect.isawaitable(result):
@@ -35,7 +35,7 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 
 
 class _ExitGuard:
-    """A task factory. asyncio lets a task's `SystemExit` end the event loop, and with it the server."""
+    """A task factory for users' tasks, whose `SystemExit` would otherwise end the event loop and the server."""
 
     def __init__(self, inner: Callable[..., asyncio.Future[Any]] | None) -> None:
         self._inner = inner
@@ -61,7 +61,7 @@ async def _without_exit(work: Awaitable[Any]) -> Any:
 
 
 def _in_own_thread(function: Callable[[], Any]) -> asyncio.Future[Any]:
-    """Not a pool, which slow tools would fill; and a daemon, so that one that hangs cannot stop an exit."""
+    """Slow tools would fill a pool, so each gets a new thread. As a daemon, one that hangs cannot block an exit."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
 

@@ -15,7 +15,7 @@ _copying = threading.Lock()
 
 
 class Channel(Protocol):
-    """A running tool's line to the client. It may be used from any thread."""
+    """Carries a running tool's events to the client. It may be used from any thread."""
 
     def state(self, state: Json) -> None: ...
 
@@ -32,6 +32,8 @@ class RunContext:
 
     Attributes:
         user: The thread's owner, who need not be the person who approved.
+        thread_id: The client's id for the conversation.
+        tool_call_id: The server's id for the call, if there is one.
         state: The JSON that is shared with the page. It comes from the client, so do not trust it.
         forwarded_props: The request's `forwardedProps`. Do not trust these either.
         deps: What the agent's `lifespan` yielded.

@@ -25,7 +25,7 @@ R = TypeVar("R")
 
 
 class FunctionTool(Tool, Generic[P, R]):
-    """Calling one directly calls the function, with no pause: that is how to unit-test it."""
+    """What `@tool` returns. Calling it directly calls the function with no pause, as a unit test would."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class FunctionTool(Tool, Generic[P, R]):
 
     def validate(self, arguments: JsonObject) -> JsonObject:
         arguments, validated = self._arguments.read(arguments)
-        # Nobody is shown a call that cannot pause, so its values need no JSON form: the model's own are kept.
+        # A call that cannot pause is shown to nobody, so it keeps the model's JSON and is validated again to run.
         return self._arguments.to_json(validated) if self.options.kind else arguments
 
     def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:

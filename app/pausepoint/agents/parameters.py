@@ -54,6 +54,7 @@ class Parameters:
         return shown
 
     def from_json(self, shown: JsonObject) -> dict[str, Any]:
+        """The values for the function, with no validator run again. Refused unless they are exactly `shown`."""
         restored = {}
         for name, value in jsonvalue.copy(shown).items():
             try:
@@ -79,8 +80,8 @@ class Parameters:
             if name not in shown or not jsonvalue.same(value, shown[name])
         }
         once = self.to_json(self._validate(self._some, changed))
-        # Tidying (trimming, "10" to 10) settles at once. A conversion does not, and would run a value that
-        # the person never saw.
+        # A validator that tidies ("10" to 10) changes nothing the second time. One that converts (euros to
+        # cents) does, and would run a value that the person never saw.
         for name, value in once.items():
             if not self._is_settled(name, value):
                 raise InvalidValue(f"editedArgs.{name}: the tool converts this value, so it cannot be edited")
@@ -95,6 +96,7 @@ class Parameters:
 
     @cached_property
     def _some(self) -> TypeAdapter[Any]:
+        """Like `_whole`, with every parameter optional."""
         return _adapter(list(self._parameters.values()), total=False)
 
     def _validate(self, adapter: TypeAdapter[Any], values: Json) -> dict[str, Any]:

@@ -65,6 +65,7 @@ class _Block:
 
 
 def estimate_tokens(text: str) -> int:
+    """Bytes of UTF-8 divided by 4, rounded up."""
     return -(-len(text.encode()) // 4)
 
 
@@ -89,7 +90,15 @@ class Providers:
         *,
         placement: Placement = "system",
     ) -> None:
-        """`placement="end"` puts a block that changes often after the conversation, to keep a prompt cache warm."""
+        """Add a provider. Raises `ConfigurationError`.
+
+        Args:
+            priority: Texts are admitted to the agent's `context_budget` from the highest priority down.
+            max_tokens: A longer text is dropped whole.
+            name: Its name in the thread's report. By default its class's.
+            timeout: Seconds after which the run goes on without it.
+            placement: "end" puts text that changes often after the conversation, to keep a prompt cache warm.
+        """
         if isinstance(provider, type) or not callable(getattr(provider, "provide", None)):
             raise ConfigurationError(
                 "A context provider is an object with `async def provide(self, ctx, messages)`."
@@ -107,9 +116,11 @@ class Providers:
         self._registered.append(_Registration(provider, name, priority, max_tokens, timeout, placement))
 
     def skip(self) -> Injection:
+        """Call no provider, and report them all as skipped."""
         return Injection([], [], [_Block(source).report() for source in self._registered])
 
     async def gather(self, ctx: RunContext, messages: Sequence[Message]) -> Injection:
+        """Call every provider at once, and admit the texts that fit the budget."""
         blocks = await asyncio.gather(*(self._ask(source, ctx, messages) for source in self._registered))
         left = self._budget
         for block in sorted(blocks, key=lambda block: -block.source.priority):

@@ -95,7 +95,7 @@ def _is_fixed_default(field: FieldInfo, model: BaseModel, name: str) -> bool:
 
 
 def alike(dumped: Json, shown: Json) -> bool:
-    """The same but for the order of arrays: `restore` keeps a list's, and a set, at any depth, has none."""
+    """Equal apart from the order of arrays, since a set is dumped in any order. `restore` keeps a list's order."""
     return jsonvalue.same(dumped, shown) or jsonvalue.same(_ordered(dumped), _ordered(shown))
 
 

@@ -16,7 +16,10 @@ from pausepoint.wire.messages import part_type
 
 @dataclass(frozen=True, slots=True)
 class Media:
-    """An image, a sound, a video or a document: its bytes, or a URL for the model's provider to fetch."""
+    """An image, a sound, a video or a document for a tool to return, alone or in a list with text.
+
+    `source` is its bytes, or a URL for the model's provider to fetch.
+    """
 
     source: bytes | str = field(repr=False)
     mime_type: str

@@ -14,7 +14,7 @@ from pausepoint.pauses.thread import Message
 
 
 class FileProvider:
-    """A text file, read again whenever it has changed."""
+    """A context provider that gives a text file, read again whenever it has changed."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = Path(path).absolute()
@@ -35,7 +35,7 @@ class FileProvider:
 
 
 class TimeProvider:
-    """The current date and time, to the minute. Register it with `placement="end"`."""
+    """A context provider that gives the date and time, to the minute. Register it with `placement="end"`."""
 
     def __init__(self, timezone: str = "UTC") -> None:
         try:

@@ -60,9 +60,11 @@ class Tool(ABC):
         """Run with `call.final_arguments`, which must not be validated again if `call.validated`."""
 
     def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
+        """A person's edit of the `shown` arguments, as it will be recorded and run. Raises `InvalidValue`."""
         return self.validate(edited)
 
     def fill(self, values: Json) -> Filled:
+        """A person's answer to the tool's form, validated. Raises `InvalidValue`."""
         raise InvalidValue("this tool has no form")
 
     async def latest(self) -> "Tool | None":
@@ -102,6 +104,7 @@ class Toolset(Protocol):
 
 
 def _shape(schema: Json) -> Json:
+    """The schema without its prose, and with `required` in a fixed order."""
     if isinstance(schema, list):
         return [_shape(item) for item in schema]
     if not isinstance(schema, dict):

@@ -64,7 +64,10 @@ class ArrivingCall:
 
 
 async def propose(draft: ArrivingCall, message_id: str, tool: Tool | None, *, declared: bool) -> Proposal:
-    """`declared`: the client has a tool of this name, which counts only if the server has none."""
+    """A model's complete call as a proposal.
+
+    `declared` says that the client has a tool of this name, which counts only if the server has none.
+    """
     text = "".join(draft.pieces)
     call = Call(
         id=draft.id,
@@ -107,6 +110,7 @@ async def propose_call(call: Call, tool: Tool) -> Proposal:
 
 
 def parse_arguments(text: str) -> JsonObject:
+    """Raises `InvalidValue`, with a message for the model."""
     try:
         arguments = jsonvalue.loads(text)
     except ValueError:

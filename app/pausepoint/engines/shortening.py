@@ -76,7 +76,7 @@ def size_of(prompt: Prompt) -> int:
 
 
 def shortened(prompt: Prompt, limit: int | None, calls: Iterable[Call]) -> Prompt:
-    """The same object if it fits. The result is still above `limit` if what must stay is."""
+    """The prompt cut to `limit` bytes, or the same object if it fits. What must stay is kept even above that."""
     if limit is None or (size := size_of(prompt)) <= limit:
         return prompt
     room = max(0, limit - (size - _total(prompt.messages)))
@@ -236,7 +236,7 @@ def _size(message: Message) -> int:
 
 
 def _replayed(data: Json) -> int:
-    """Much of it is signatures and ids, which take up no context."""
+    """The size of a provider's own data. Half counts, since much is signatures and ids, which take no context."""
     return len(jsonvalue.encode(data)) // 2 if data else 0
 
 

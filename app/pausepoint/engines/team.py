@@ -38,7 +38,7 @@ _QUOTED_BYTES = 2000
 class _Checkpoint:
     version: Literal[1] = 1
     leader: Json = None
-    # The first is being worked on.
+    # The leader's `delegate` calls that have no result. The first is being worked on.
     waiting: list[Call] = field(default_factory=list)
     member_messages: list[Message] = field(default_factory=list)
     member: Json = None
@@ -50,6 +50,7 @@ _CHECKPOINT = TypeAdapter(_Checkpoint)
 
 
 def engine_for(agent: Agent, model_of: Callable[[Agent], ServedModel], id_prefix: str = "msg") -> Engine:
+    """A team's engine if the agent has members, and otherwise its model loop."""
     if agent.members:
         return Team(agent, model_of, id_prefix)
     return ModelLoop(agent, model_of(agent), id_prefix=id_prefix)
@@ -92,10 +93,10 @@ class Team:
                 yield output
 
     async def _delegate(self, step: Step, saved: _Checkpoint) -> AsyncGenerator[Output, None]:
-        order = saved.waiting[0]
-        name = order.arguments["member"]
+        delegation = saved.waiting[0]
+        name = delegation.arguments["member"]
         messages = saved.member_messages or [
-            {"id": new_id("msg"), "role": "user", "content": order.arguments["task"]}
+            {"id": new_id("msg"), "role": "user", "content": delegation.arguments["task"]}
         ]
         prompt = conversation.for_model(messages, step.calls)
         own = replace(
@@ -107,8 +108,8 @@ class Team:
             ctx=replace(step.ctx, deps=step.deps_of([name])),
             deps_of=lambda path: step.deps_of([name, *path]),
         )
-        said = _Said()
-        yield out.Enter((order.id,), (name,))
+        response, calls = _MemberResponse(), step.calls.values()
+        yield out.Enter((delegation.id,), (name,))
         try:
             if name not in self._members:
                 raise StepLimit(f"{name} is no longer a member of the team.")
@@ -116,32 +117,33 @@ class Team:
                 raise StepLimit(f"An operator has halted {name}.")
             async with aclosing(self._members[name].step(own)) as outputs:
                 async for output in outputs:
-                    said.note(output)
+                    response.note(output)
                     if isinstance(output, out.Done):
                         ending = output.result
                     elif isinstance(output, out.Calls):
-                        saved.member_messages, saved.member = [*messages, *said.messages()], output.checkpoint
+                        saved.member_messages = [*messages, *response.messages()]
+                        saved.member = output.checkpoint
                         yield out.Calls(
-                            [replace(p, call=_under(order, p.call)) for p in output.calls], _dump(saved)
+                            [replace(p, call=_under(delegation, p.call)) for p in output.calls], _dump(saved)
                         )
                         return
                     else:
-                        yield _attributed(order, output)
+                        yield _attributed(delegation, output)
         except StepLimit as error:
-            yield out.Leave(order.id, error=str(error))
+            yield out.Leave(delegation.id, error=str(error))
             yield _finished(
-                order, Status.FAILED, outcomes.failed(f"{error}{_already_done(order, step.calls.values())}")
+                delegation, Status.FAILED, outcomes.failed(f"{error}{_already_done(delegation, calls)}")
             )
         else:
-            yield out.Leave(order.id, result=said.text if ending is None else ending)
-            report = said.report(order, step.calls.values()) if ending is None else jsonvalue.dumps(ending)
-            yield _finished(order, Status.SUCCEEDED, report)
+            yield out.Leave(delegation.id, result=response.text if ending is None else ending)
+            report = response.report(delegation, calls) if ending is None else jsonvalue.dumps(ending)
+            yield _finished(delegation, Status.SUCCEEDED, report)
         yield out.Calls(
             [], _dump(_Checkpoint(leader=saved.leader, waiting=saved.waiting[1:], fresh=saved.fresh))
         )
 
 
-class _Said:
+class _MemberResponse:
     """A member's own response in one step, leaving out the work of the members under it."""
 
     def __init__(self) -> None:
@@ -169,7 +171,7 @@ class _Said:
                     call.id, call.name, conversation.arguments_text(call)
                 )
 
-    def report(self, order: Call, calls: Collection[Call]) -> str:
+    def report(self, delegation: Call, calls: Collection[Call]) -> str:
         """What the leader reads. Without a whole answer it needs the facts, or it would delegate again."""
         if self.text.strip() and not self._cut_short:
             return self.text
@@ -178,36 +180,36 @@ class _Said:
             if self._cut_short
             else "The member gave no answer."
         )
-        made = _listed(call for call in calls if order.id in call.delegations and call.visible)
+        made = _listed(call for call in calls if delegation.id in call.delegations and call.visible)
         return f"{gap} It made these calls:{made}" if made else f"{gap} It made no calls."
 
     def messages(self) -> list[Message]:
-        said = {
+        message = {
             "id": new_id("msg"),
             "role": "assistant",
             "content": self.text,
             "toolCalls": [*self._calls.values()],
         }
-        return [said] if self._calls else []
+        return [message] if self._calls else []
 
 
-def _moved_on(step: Step, order: Call) -> bool:
+def _moved_on(step: Step, delegation: Call) -> bool:
     """The person stopped the member, spoke without answering it, or took the delegation out of the conversation."""
     unanswered = step.fresh and not any(call.decisions for call in step.outcomes)
-    return step.new_turn or unanswered or order.id not in conversation.call_ids(step.messages)
+    return step.new_turn or unanswered or delegation.id not in conversation.call_ids(step.messages)
 
 
 async def _abandon(saved: _Checkpoint, calls: Collection[Call]) -> AsyncGenerator[Output, None]:
-    for order in saved.waiting:
-        done = _already_done(order, calls)
+    for delegation in saved.waiting:
+        done = _already_done(delegation, calls)
         result = f"Stopped by the user.{done}" if done else outcomes.cancelled(CancelReason.SUPERSEDED)
-        yield _finished(order, Status.CANCELLED, result)
+        yield _finished(delegation, Status.CANCELLED, result)
     yield out.Calls([], _dump(_Checkpoint(fresh=True)))
 
 
-def _already_done(order: Call, calls: Collection[Call]) -> str:
-    """The leader never reads a member's work, and would order again what it believes did not run."""
-    lines = _listed(call for call in calls if order.id in call.delegations and call.attempts)
+def _already_done(delegation: Call, calls: Collection[Call]) -> str:
+    """The leader never reads a member's work, and would ask again for what it believes did not run."""
+    lines = _listed(call for call in calls if delegation.id in call.delegations and call.attempts)
     return lines and f" The member had already made these calls:{lines}"
 
 
@@ -219,23 +221,26 @@ def _listed(calls: Iterable[Call]) -> str:
     )
 
 
-def _finished(order: Call, status: Status, result: str) -> out.Finished:
-    return out.Finished(replace(order, status=status, result=result, executor=Executor.ENGINE))
+def _finished(delegation: Call, status: Status, result: str) -> out.Finished:
+    return out.Finished(replace(delegation, status=status, result=result, executor=Executor.ENGINE))
 
 
-def _under(order: Call, call: Call) -> Call:
-    path = (order.arguments["member"], *call.member_path)
-    return replace(call, member_path=path, delegations=(order.id, *call.delegations))
+def _under(delegation: Call, call: Call) -> Call:
+    """The call, marked as made by the member that works on `delegation`."""
+    path = (delegation.arguments["member"], *call.member_path)
+    return replace(call, member_path=path, delegations=(delegation.id, *call.delegations))
 
 
-def _attributed(order: Call, output: Output) -> Output:
+def _attributed(delegation: Call, output: Output) -> Output:
     match output:
         case out.Enter():
-            return out.Enter((order.id, *output.delegations), (order.arguments["member"], *output.names))
+            return out.Enter(
+                (delegation.id, *output.delegations), (delegation.arguments["member"], *output.names)
+            )
         case out.Finished():
-            return out.Finished(_under(order, output.call))
+            return out.Finished(_under(delegation, output.call))
         case out.ContextReport():
-            member = order.arguments["member"]
+            member = delegation.arguments["member"]
             return out.ContextReport([row | {"name": f"{member}/{row['name']}"} for row in output.providers])
         case _:
             return output

@@ -31,6 +31,8 @@ class Unusable(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Inline:
+    """Media whose bytes are in the message."""
+
     kind: str
     mime_type: str
     charset: str
@@ -44,6 +46,8 @@ class Inline:
 
 @dataclass(frozen=True, slots=True)
 class Link:
+    """Media at a public URL, for the provider to fetch."""
+
     REFUSAL: ClassVar = "the model does not take it as a link, and this server fetches none; send the bytes"
 
     kind: str

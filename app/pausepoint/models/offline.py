@@ -19,7 +19,7 @@ _PIECE = re.compile(r".{1,24}", re.DOTALL)
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """`pattern` is searched for in the last user message, ignoring case."""
+    """If `pattern` is found in the last user message, ignoring case, `respond(match, prompt)` gives the reply."""
 
     pattern: str
     respond: Callable[[re.Match[str], Prompt], Reply]
@@ -38,7 +38,13 @@ def _repeat_results(prompt: Prompt) -> Reply:
 
 
 class OfflineModel:
-    """The first rule that matches answers a user message; `after_results` answers tools' results."""
+    """A model for demos and tests, which needs no provider.
+
+    Args:
+        rules: The first that matches answers a user message.
+        after_results: Answers tools' results. By default it repeats them.
+        pace: Seconds between the pieces of a reply. With 0, it comes whole.
+    """
 
     def __init__(
         self,

@@ -109,7 +109,7 @@ class Attempt:
     notices: list[str] = field(default_factory=list)
 
     def built(self, media_sent: Set[str], notices: list[str]) -> None:
-        """Later builds only repeat the first one's notices, and what `concede` has already said."""
+        """Note what a request holds. Only the first build's notices are kept, since a later one would repeat them."""
         self.media_sent = media_sent
         self.notices = self.notices or list(notices)
 

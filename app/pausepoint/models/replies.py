@@ -1,4 +1,4 @@
-"""Model responses written by hand, for the models that are not language models."""
+"""Scripted responses, for the offline model and for tests."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,6 @@ class ToolCall:
     """A call in a scripted reply. Text as `arguments` is sent as it is, even if it is not JSON."""
 
     name: str
-    # Text is sent as it is, so that it can be malformed.
     arguments: JsonObject | str = field(default_factory=dict)
 
 

@@ -46,7 +46,7 @@ async def _watch(response: httpx2.Response) -> None:
 
 
 class _BoundedStream(httpx2.AsyncByteStream):
-    """An SDK buffers a line until it ends, and reads comments for as long as they come."""
+    """Limits a response's bytes. An SDK would buffer an endless line, or read endless comments."""
 
     def __init__(self, stream: httpx2.AsyncByteStream) -> None:
         self._stream = stream

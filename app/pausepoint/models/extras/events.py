@@ -22,7 +22,10 @@ from pausepoint.models.tools import legal_name, real_names
 
 
 class EventReader:
-    """`states_arguments`: this API writes `{}` for a call with no arguments, so none at all means they were lost."""
+    """Reads one response.
+
+    With `states_arguments`, the API writes `{}` for a call with no arguments, so none at all means they were lost.
+    """
 
     def __init__(self, model: str, tools: Sequence[ToolSpec], *, states_arguments: bool) -> None:
         self._model = model
@@ -65,8 +68,8 @@ class EventReader:
         calls = [part for part in response.parts if isinstance(part, ai.ToolCallPart)]
         if len(calls) != len(self._calls):
             raise ModelError("The model took back a call while it was streaming.")
-        is_cut = reason in ("length", "content_filter", "error")
-        if not is_cut and any(not call.args and call.tool_name in self._need_arguments for call in calls):
+        cut = [Truncated(reason)] if reason in ("length", "content_filter", "error") else []
+        if not cut and any(not call.args and call.tool_name in self._need_arguments for call in calls):
             raise ModelError(
                 "A call's arguments were lost: the server's Responses API differs from OpenAI's. "
                 "Choose it with PAUSEPOINT_MODEL_PROVIDER=openai, or use its Chat Completions API."
@@ -74,10 +77,7 @@ class EventReader:
         chunks: list[Chunk] = []
         for call, (index, pieces) in zip(calls, self._calls.values(), strict=True):
             chunks += _remaining_arguments(call, index, "".join(pieces))
-        chunks += stored.fields_of(response, self._model)
-        if reason == "length" or reason == "content_filter" or reason == "error":
-            chunks.append(Truncated(reason))
-        return chunks + _usage(response, self._model)
+        return [*chunks, *stored.fields_of(response, self._model), *cut, *_usage(response, self._model)]
 
     def _arguments(self, at: int, arguments: object) -> list[Chunk]:
         """Arguments that come as an object may still change, so they wait for the end."""

@@ -12,6 +12,8 @@ from pausepoint.models.refusals import BROKEN, UNFINISHED, Refused, refusal, str
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Failures:
+    """Explains one model's errors."""
+
     # What a person should check, in the words that they configured it with.
     key: str = "the model's key"
     address: str = "the model's address"

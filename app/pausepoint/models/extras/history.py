@@ -19,7 +19,7 @@ _NOTHING = "(no text)"
 
 
 class History:
-    """`leaves` are the models that may answer: more than one under a FallbackModel."""
+    """Builds one request's messages. `leaves` are the models that may answer: more than one under a FallbackModel."""
 
     def __init__(
         self, model: str, leaves: Sequence[Model], accepted: frozenset[str], *, caches: bool

@@ -40,6 +40,8 @@ class Connection(NamedTuple):
 
 
 class ExtraModel:
+    """Streams from a Pydantic AI model, and asks again without any media or schema that the provider refuses."""
+
     def __init__(
         self,
         connection: Connection,

@@ -29,6 +29,7 @@ _PART_FIELDS = ("id", "provider_name", "provider_details")
 
 
 def fields_of(response: ai.ModelResponse, model: str) -> list[Chunk]:
+    """The chunks that store this response's outline."""
     parts: list[JsonObject] = []
     calls: list[JsonObject] = []
     for position, part in enumerate(response.parts):
