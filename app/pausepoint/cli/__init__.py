@@ -10,18 +10,19 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from pausepoint.cli import admin, audit, call, chat, check, inbox, keygen, mcp, migrate, serve, token
+from pausepoint.cli import admin, audit, call, chat, check, inbox, mcp, serve, setup
 from pausepoint.cli.audit import erase
 from pausepoint.errors import PausepointError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, with the process's arguments unless `argv` is given. Returns the exit status."""
     parser = argparse.ArgumentParser(
         prog="pausepoint", description="An AG-UI server for agents whose actions need a person's say."
     )
     parser.add_argument("--version", action="version", version=version("pausepoint"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (serve, check, chat, inbox, call, mcp, admin, audit, erase, token, keygen, migrate):
+    for module in (serve, check, chat, inbox, call, mcp, admin, audit, erase, setup):
         module.register(commands)
     args = parser.parse_args(argv)
     try:

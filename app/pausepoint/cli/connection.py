@@ -18,12 +18,14 @@ URL_HELP = f"the server (default: PAUSEPOINT_URL, or else {DEFAULT_URL})"
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
+    """Add `--url` and `--token`."""
     parser.add_argument("--url", help=URL_HELP)
     parser.add_argument("--token", help="a bearer token (default: PAUSEPOINT_TOKEN)")
 
 
 @contextmanager
 def connect(url: str | None, token: str | None, agent: str | None = None) -> Iterator[Client]:
+    """A client of the server that the options or the environment name. Its errors are made safe to print."""
     import httpx
 
     from pausepoint.cli.terminal import tolerate_encodings

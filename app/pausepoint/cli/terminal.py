@@ -11,13 +11,14 @@ from contextlib import contextmanager, suppress
 from pausepoint.cli.text import visible
 
 WATCH_SECONDS = 0.5
-# Controls but for tab and line feed, line separators, changes of direction, and halves of characters.
+# Control characters other than tab and line feed, line separators, changes of direction, and lone surrogates.
 # Prose keeps its joiners and special spaces, which emoji and many scripts need.
-_OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def prose(text: str) -> str:
-    return _OBEYED.sub(lambda match: visible(match[0]), text.replace("\r\n", "\n"))
+    """Running text, with escapes for what a terminal would obey. Unlike `visible`, it keeps line breaks."""
+    return _UNSAFE.sub(lambda match: visible(match[0]), text.replace("\r\n", "\n"))
 
 
 def tolerate_encodings() -> None:
@@ -28,7 +29,7 @@ def tolerate_encodings() -> None:
 
 
 class Terminal:
-    """Its questions raise `EOFError` and `KeyboardInterrupt`: neither is ever taken for an answer."""
+    """Standard input and output. A question may raise `EOFError` or `KeyboardInterrupt`; neither is an answer."""
 
     def __init__(self) -> None:
         self.interactive = sys.stdin.isatty()
@@ -40,15 +41,18 @@ class Terminal:
                 import readline  # noqa: F401 - importing it gives input() line editing
 
     def stream(self, text: str) -> None:
+        """Print a piece of a longer text, and leave the line open."""
         if text:
             print(prose(text), end="", flush=True)
             self._mid_line = not text.endswith("\n")
 
     def end_line(self) -> None:
+        """End the current line, if one is open."""
         if self._mid_line:
             self.stream("\n")
 
     def say(self, *lines: str, end: str = "\n") -> None:
+        """Print whole lines, starting on a fresh one."""
         self.end_line()
         print(*map(visible, lines), sep="\n", end=end, flush=True)
         self._mid_line = not end
@@ -63,6 +67,7 @@ class Terminal:
             self._watch = None
 
     def ask(self, prompt: str, *, secret: bool = False, watched: bool = False) -> str:
+        """Read one line. A `secret` is not echoed. If `watched`, the function given to `watching` runs meanwhile."""
         self.end_line()
         self._mid_line = True
         hidden = secret and self.interactive

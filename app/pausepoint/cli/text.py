@@ -14,18 +14,20 @@ _BLANK = re.compile(
 
 
 def visible(text: str) -> str:
-    """With escapes for what a terminal would obey, hide or fail to encode, such as a change of direction."""
+    """`text`, with escapes for what a terminal would obey, hide or fail to encode, such as a change of direction."""
     printable = "".join(c if c.isprintable() and not _BLANK.match(c) else ascii(c)[1:-1] for c in text)
     encoding = sys.stdout.encoding or "utf-8"
     return printable.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def print_lines(lines: Iterable[str]) -> None:
+    """Print each line, made `visible`."""
     for line in lines:
         print(visible(line))
 
 
 def columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The rows as lines, with their cells aligned."""
     cells = [[visible(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -33,12 +35,15 @@ def columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 
 def as_json(value: Json) -> str:
+    """JSON for a person to read, with accents and other scripts left unescaped."""
     return json.dumps(value, ensure_ascii=False)
 
 
 def plural(count: int, one: str, many: str) -> str:
+    """Such as "1 entry" or "1,200 entries"."""
     return f"{count:,} {one if count == 1 else many}"
 
 
 def to_the_second(timestamp: str) -> str:
+    """An ISO time in UTC, without its fraction of a second."""
     return f"{timestamp[:10]} {timestamp[11:19]}Z"

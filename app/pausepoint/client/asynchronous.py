@@ -9,10 +9,9 @@ from typing import Literal, Self, TypeVar, Unpack
 import httpx
 
 from pausepoint import jsonvalue
-from pausepoint.client import routes, wire
-from pausepoint.client.exchange import Exchange, RunOptions, stopped_following
+from pausepoint.client import connection, routes
+from pausepoint.client.exchange import Exchange, RunOptions, stream_ended
 from pausepoint.client.values import Answer, CallState, ClientError, Pause, Run
-from pausepoint.client.waiting import Waiting
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.sse import SseDecoder
 
@@ -29,8 +28,10 @@ class AsyncClient:
     def __init__(
         self, url: str, agent: str | None = None, *, token: str | None = None, timeout: float = 60
     ) -> None:
-        self.url, self._named = wire.split_url(url, agent)
-        self.http = httpx.AsyncClient(**wire.http_options(self.url, token, timeout, httpx.AsyncHTTPTransport))
+        self.url, self._named = connection.split_url(url, agent)
+        self.http = httpx.AsyncClient(
+            **connection.http_options(self.url, token, timeout, httpx.AsyncHTTPTransport)
+        )
         self._agent = self._named
 
     async def __aenter__(self) -> Self:
@@ -84,7 +85,7 @@ class AsyncClient:
             async for data in chunks:
                 for event in map(jsonvalue.loads, decoder.feed(data)):
                     yield event
-        raise stopped_following()
+        raise stream_ended()
 
     async def wait(self, pause: Pause, timeout: float | None = None, **options: Unpack[RunOptions]) -> Run:
         """Wait until someone else closes a pause of yours, and then for the run that continues the thread.
@@ -93,10 +94,10 @@ class AsyncClient:
         run's `pauses`.
         """
         await self._request(routes.thread(pause.agent, pause.thread_id))
-        waiting = Waiting(timeout)
+        waiting = connection.Waiting(timeout)
         while True:
             with waiting.attempt():
-                if (await self.pause(pause.id)).status != "open" or not waiting.left:
+                if (await self.pause(pause.id)).status != "open" or not waiting.seconds_left:
                     return await self._complete(Exchange(pause.agent, pause.thread_id, options))
             await asyncio.sleep(waiting.next_sleep())
 
@@ -208,19 +209,19 @@ class AsyncClient:
 
     async def _request(self, request: routes.Request[T]) -> T:
         timeout = httpx.Timeout(self.http.timeout.connect, read=None) if request.slow else self.http.timeout
-        with wire.translated(self.url):
+        with connection.as_client_errors(self.url):
             response = await self.http.request(
                 request.method, request.path, params=request.query, json=request.body, timeout=timeout
             )
-        return request.read(wire.json_of(response))
+        return request.read(connection.json_of(response))
 
     @asynccontextmanager
     async def _stream(self, method: str, path: str, body: Json = None) -> AsyncIterator[AsyncIterator[bytes]]:
-        with wire.translated(self.url):
+        with connection.as_client_errors(self.url):
             async with self.http.stream(method, path, json=body) as response:
                 if not response.is_success:
                     await response.aread()
-                    wire.json_of(response)
+                    connection.json_of(response)
                 yield response.aiter_bytes()
 
     async def _events(self, exchange: Exchange) -> AsyncGenerator[JsonObject, None]:
@@ -249,18 +250,17 @@ class AsyncCall(CallState):
 
     async def wait(self, timeout: float | None = None) -> Self:
         """Wait until the call is `finished`, or for `timeout` seconds. The wait outlasts restarts of the server."""
-        waiting, client = Waiting(timeout), self._client
+        waiting, client = connection.Waiting(timeout), self._client
         while not self.finished:
             with waiting.attempt():
-                hold = waiting.hold(client.http.timeout.read)
-                self.data = await client._request(routes.call(self.toolbox, self.id, hold))
-                if self.finished or not waiting.left:
+                seconds = waiting.long_poll(client.http.timeout.read)
+                self.data = await client._request(routes.call(self.toolbox, self.id, seconds))
+                if self.finished or not waiting.seconds_left:
                     break
             await asyncio.sleep(waiting.next_sleep())
         return self
 
     async def cancel(self) -> Self:
         """Withdraw the call if it still waits for a person. Its `status` then says whether that was in time."""
-        client = self._client
-        self.data = await client._request(routes.cancel_call(self.toolbox, self.id))
+        self.data = await self._client._request(routes.cancel_call(self.toolbox, self.id))
         return self

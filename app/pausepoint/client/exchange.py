@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypedDict
 
 from pausepoint import jsonvalue
-from pausepoint.client import wire
+from pausepoint.client import connection, routes
 from pausepoint.client.values import Answer, ClientError, Pause, Run
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
@@ -22,10 +22,10 @@ class RunOptions(TypedDict, total=False):
 
 
 class Exchange:
-    """The server keeps the conversation, so a request carries only what is new."""
+    """A run request and its response. The server keeps the conversation, so `body` has only what is new."""
 
     def __init__(self, agent: str, thread_id: str, options: RunOptions, **content: Json) -> None:
-        self.path = f"/{agent}/agui"
+        self.path = routes.run_path(agent)
         self.agent = agent
         self.run = Run(thread_id)
         self.body = {
@@ -44,11 +44,13 @@ class Exchange:
     def saying(
         cls, agent: str, message: str | list[JsonObject], thread_id: str | None, options: RunOptions
     ) -> "Exchange":
+        """A request that sends a user's message, in a new thread unless one is named."""
         said = {"id": new_id("msg"), "role": "user", "content": message}
         return cls(agent, thread_id or new_id("thread"), options, messages=[said])
 
     @classmethod
     def answering(cls, answers: Sequence[Answer], options: RunOptions) -> "Exchange":
+        """A request that answers pauses of one thread."""
         threads = {(answer.pause.agent, answer.pause.thread_id) for answer in answers}
         if len(threads) != 1:
             raise ValueError("resume takes one or more answers, all to the pauses of one thread")
@@ -68,10 +70,12 @@ class Exchange:
 
     @classmethod
     def retrying(cls, agent: str, thread_id: str, options: RunOptions) -> "Exchange":
+        """A request that asks the model again after a failure."""
         props = {**options.get("forwarded_props", {}), "retry": True}
         return cls(agent, thread_id, {**options, "forwarded_props": props})
 
     def feed(self, data: bytes) -> list[JsonObject]:
+        """Take more of the response's bytes, and give the events that they complete."""
         events = [jsonvalue.loads(frame) for frame in self._decoder.feed(data)]
         self.run.events += events
         for event in events:
@@ -79,13 +83,17 @@ class Exchange:
         return events
 
     def check_ended(self) -> None:
+        """Raise `ClientError` if the stream broke off before the end of the run."""
         if not self.run.events or self.run.events[-1]["type"] not in ("RUN_FINISHED", "RUN_ERROR"):
             raise ClientError(
                 "disconnected", "The stream ended early. Restore the thread to see the rest.", run=self.run
             )
 
     def conclude(self, stored: JsonObject | ClientError) -> Run:
-        """`stored` is what the thread route answered. It also knows the pauses that are not interrupts."""
+        """The finished run, or its error raised.
+
+        `stored` is what the thread route answered afterwards. It also lists the pauses that are not interrupts.
+        """
         run, last = self.run, self.run.events[-1]
         if isinstance(stored, ClientError):
             run.messages = self._latest("MESSAGES_SNAPSHOT", "messages") or []
@@ -99,7 +107,7 @@ class Exchange:
             raise ClientError(last.get("code", "internal"), last["message"], run=run)
         if isinstance(stored, dict) or stored.code == "not_found":
             return run
-        if stored.code not in wire.PASSING:
+        if stored.code not in connection.TRANSIENT:
             raise stored
         # A server that is shutting down lets a run finish, and takes no request after it.
         outcome = last.get("outcome", {})
@@ -113,5 +121,6 @@ class Exchange:
         return next((e[field] for e in reversed(self.run.events) if e["type"] == event_type), None)
 
 
-def stopped_following() -> ClientError:
+def stream_ended() -> ClientError:
+    """The error for when the server closes a follower's stream."""
     return ClientError("disconnected", "The server ended the stream. Follow the thread again to go on.")

@@ -1,4 +1,4 @@
-"""The REST requests that both clients make, as values. The clients only send them."""
+"""The REST requests that both clients make, as values. The clients send them, and document what each does."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ _ANSWERS_PER_REQUEST = 200
 
 @dataclass(frozen=True, slots=True)
 class Request(Generic[T]):
+    """One request, and how to read its response."""
+
     method: str
     path: str
     # Turns the response's JSON into what the caller gets.
@@ -137,6 +139,10 @@ def call(toolbox: str, call_id: str, wait: float) -> Request[JsonObject]:
 
 def cancel_call(toolbox: str, call_id: str) -> Request[JsonObject]:
     return Request("POST", f"{_agent_path(toolbox)}/calls/{_segment(call_id)}/cancel", dict)
+
+
+def run_path(agent: str) -> str:
+    return f"/{_segment(agent)}/agui"
 
 
 def events_path(agent: str, thread_id: str) -> str:

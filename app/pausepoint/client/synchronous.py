@@ -9,10 +9,9 @@ from typing import Literal, Self, TypeVar, Unpack
 import httpx
 
 from pausepoint import jsonvalue
-from pausepoint.client import routes, wire
-from pausepoint.client.exchange import Exchange, RunOptions, stopped_following
+from pausepoint.client import connection, routes
+from pausepoint.client.exchange import Exchange, RunOptions, stream_ended
 from pausepoint.client.values import Answer, CallState, ClientError, Pause, Run
-from pausepoint.client.waiting import Waiting
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.sse import SseDecoder
 
@@ -29,8 +28,8 @@ class Client:
     def __init__(
         self, url: str, agent: str | None = None, *, token: str | None = None, timeout: float = 60
     ) -> None:
-        self.url, self._named = wire.split_url(url, agent)
-        self.http = httpx.Client(**wire.http_options(self.url, token, timeout, httpx.HTTPTransport))
+        self.url, self._named = connection.split_url(url, agent)
+        self.http = httpx.Client(**connection.http_options(self.url, token, timeout, httpx.HTTPTransport))
         self._agent = self._named
 
     def __enter__(self) -> Self:
@@ -80,7 +79,7 @@ class Client:
         with self._stream("GET", routes.events_path(self.agent(), thread_id)) as chunks:
             for data in chunks:
                 yield from map(jsonvalue.loads, decoder.feed(data))
-        raise stopped_following()
+        raise stream_ended()
 
     def wait(self, pause: Pause, timeout: float | None = None, **options: Unpack[RunOptions]) -> Run:
         """Wait until someone else closes a pause of yours, and then for the run that continues the thread.
@@ -89,10 +88,10 @@ class Client:
         run's `pauses`.
         """
         self._request(routes.thread(pause.agent, pause.thread_id))
-        waiting = Waiting(timeout)
+        waiting = connection.Waiting(timeout)
         while True:
             with waiting.attempt():
-                if self.pause(pause.id).status != "open" or not waiting.left:
+                if self.pause(pause.id).status != "open" or not waiting.seconds_left:
                     return self._complete(Exchange(pause.agent, pause.thread_id, options))
             time.sleep(waiting.next_sleep())
 
@@ -200,18 +199,18 @@ class Client:
 
     def _request(self, request: routes.Request[T]) -> T:
         timeout = httpx.Timeout(self.http.timeout.connect, read=None) if request.slow else self.http.timeout
-        with wire.translated(self.url):
+        with connection.as_client_errors(self.url):
             response = self.http.request(
                 request.method, request.path, params=request.query, json=request.body, timeout=timeout
             )
-        return request.read(wire.json_of(response))
+        return request.read(connection.json_of(response))
 
     @contextmanager
     def _stream(self, method: str, path: str, body: Json = None) -> Iterator[Iterator[bytes]]:
-        with wire.translated(self.url), self.http.stream(method, path, json=body) as response:
+        with connection.as_client_errors(self.url), self.http.stream(method, path, json=body) as response:
             if not response.is_success:
                 response.read()
-                wire.json_of(response)
+                connection.json_of(response)
             yield response.iter_bytes()
 
     def _events(self, exchange: Exchange) -> Iterator[JsonObject]:
@@ -239,18 +238,17 @@ class Call(CallState):
 
     def wait(self, timeout: float | None = None) -> Self:
         """Wait until the call is `finished`, or for `timeout` seconds. The wait outlasts restarts of the server."""
-        waiting, client = Waiting(timeout), self._client
+        waiting, client = connection.Waiting(timeout), self._client
         while not self.finished:
             with waiting.attempt():
-                hold = waiting.hold(client.http.timeout.read)
-                self.data = client._request(routes.call(self.toolbox, self.id, hold))
-                if self.finished or not waiting.left:
+                seconds = waiting.long_poll(client.http.timeout.read)
+                self.data = client._request(routes.call(self.toolbox, self.id, seconds))
+                if self.finished or not waiting.seconds_left:
                     break
             time.sleep(waiting.next_sleep())
         return self
 
     def cancel(self) -> Self:
         """Withdraw the call if it still waits for a person. Its `status` then says whether that was in time."""
-        client = self._client
-        self.data = client._request(routes.cancel_call(self.toolbox, self.id))
+        self.data = self._client._request(routes.cancel_call(self.toolbox, self.id))
         return self

@@ -20,18 +20,19 @@ class Pause:
     agent: str
     thread_id: str
     tool_call_id: str
-    # None for a call that needed nobody, and is listed because its outcome is unknown.
     kind: str | None
+    """None for a call that needed nobody, and is listed because its outcome is unknown."""
     tool: str
     arguments: JsonObject
     status: str
     message: str | None
     response_schema: JsonObject | None
-    # All that the server said of it.
     data: JsonObject = field(repr=False)
+    """All that the server said of it."""
 
     @classmethod
     def from_json(cls, data: JsonObject) -> Self:
+        """A pause from the JSON that the inbox and thread routes give."""
         return cls(
             id=data["id"],
             agent=data["agent"],
@@ -106,11 +107,11 @@ class Pause:
         return self.resolve({"reply": text} | _given(decision=decision, note=note))
 
     def resolve(self, payload: Json) -> "Answer":
-        """Any payload; for an external call, its result."""
+        """Answer with any payload. For an external call, that is its result."""
         return Answer(self, payload)
 
     def fail(self, error: str) -> "Answer":
-        """An external call's failure."""
+        """Report that an external call failed. Send it with `resume`; the inbox takes it as a cancellation."""
         return Answer(self, cancelled=True, error=error)
 
     def cancel(self) -> "Answer":
@@ -128,6 +129,7 @@ class Answer:
     error: str | None = None
 
     def entry(self) -> JsonObject:
+        """The `status` and `payload`, as a resume entry and the inbox take them."""
         return {"status": "cancelled"} if self.cancelled else {"status": "resolved", "payload": self.payload}
 
 
@@ -137,14 +139,14 @@ class Run:
 
     thread_id: str
     events: list[JsonObject] = field(default_factory=list, repr=False)
-    # What the thread waits for now.
     pauses: list[Pause] = field(default_factory=list)
+    """What the thread waits for now."""
     messages: list[JsonObject] = field(default_factory=list, repr=False)
     state: Json = None
-    # The `code` and `message` with which the thread's last run failed or was lost. `retry` tries again.
     error: JsonObject | None = None
-    # Whether the request only caught up with the thread.
+    """The `code` and `message` with which the thread's last run failed or was lost. `retry` tries again."""
     restored: bool = field(default=False, repr=False)
+    """Whether the request only caught up with the thread."""
 
     @property
     def text(self) -> str:
@@ -201,6 +203,7 @@ class CallState:
 
     @property
     def id(self) -> str:
+        """The server's id for the call, which the audit log uses too."""
         return str(self.data["id"])
 
     @property
@@ -230,7 +233,11 @@ class CallState:
 
 
 class ClientError(PausepointError):
-    """An HTTP error, a `RUN_ERROR` (with its `run`), or the code `unreachable` or `disconnected`."""
+    """A request that failed.
+
+    `code` is the server's error code, or else `unreachable` or `disconnected`. `status` is the HTTP status, or 0.
+    `run` has what was streamed, if the run began and then failed or broke off.
+    """
 
     def __init__(self, code: str, message: str, *, status: int = 0, run: Run | None = None) -> None:
         super().__init__(message)
@@ -240,6 +247,7 @@ class ClientError(PausepointError):
 
 
 def why_cut_short(message: JsonObject) -> str | None:
+    """Why an AG-UI message is incomplete, such as `stopped` or `length`. None if it is whole."""
     ours: JsonObject = (message.get("metadata") or {}).get("pausepoint", {})
     return ours.get("cutShort")
 

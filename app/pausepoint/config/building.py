@@ -30,7 +30,8 @@ def load(
 ) -> list[BaseAgent]:
     """The file's agents in its order, and then its toolboxes.
 
-    `environment` gives `${NAME}`; by default it is ours, and `.env`.
+    `environment` gives `${NAME}`; by default it is the process's, and `.env`. Raises `ConfigurationError`,
+    with every mistake that was found.
     """
     path = Path(path)
     mistakes = Mistakes(path)
@@ -39,7 +40,7 @@ def load(
         raise ConfigurationError(f"{path} is nested too deeply.")
     _split_commands(written, mistakes)
     filled = fill_in(written, read_environment() if environment is None else environment, mistakes)
-    # What follows from an unset variable would only bury the cause.
+    # Stop here, since the mistakes that follow from an unset variable would hide their cause.
     mistakes.raise_any()
     file = tables.read(tables.FileTable, filled, (), mistakes)
     if file and not (file.agents or file.toolboxes):
@@ -50,7 +51,7 @@ def load(
 
 
 def _split_commands(written: dict[str, Any], mistakes: Mistakes) -> None:
-    """Before variables are filled in, so that a value with a space in it stays one argument."""
+    """Split each command into words before variables are filled in, so that a value stays one argument."""
     servers = written.get("mcp")
     for name, server in servers.items() if isinstance(servers, dict) else ():
         if isinstance(server, dict) and isinstance(server.get("command"), str):
@@ -59,7 +60,7 @@ def _split_commands(written: dict[str, Any], mistakes: Mistakes) -> None:
 
 
 class _Builder:
-    """What cannot be built is None, with its mistake noted; the rest is still looked at."""
+    """Builds what it can. For anything else it notes the mistake and gives None, so that all are found at once."""
 
     def __init__(self, file: tables.FileTable, folder: Path, settings: Settings, mistakes: Mistakes) -> None:
         self._file = file
@@ -101,7 +102,7 @@ class _Builder:
         rules = read_tool_rules(self._file.agents[name], tables.RemoteRuleTable, key, self._mistakes)
         if table:
             with self._mistakes.at(key, subject=f"Agent {name}: "):
-                return RemoteAgent(name, rules=rules.for_a_remote(), **table.given("tools"))
+                return RemoteAgent(name, rules=rules.for_remote(), **table.given("tools"))
         return None
 
     def _model_agent(self, name: str, leaders: tuple[str, ...]) -> Agent | None:

@@ -16,7 +16,7 @@ from pausepoint.policy.results import Allow, Ask, Deny, Result
 
 @dataclass(frozen=True, slots=True)
 class Clause:
-    """A comparison, with its words."""
+    """One comparison from the file, which `str` puts in words."""
 
     comparison: Comparison
     # The operand as it was before variables were filled in, since one may be a secret.
@@ -26,6 +26,7 @@ class Clause:
 
     @property
     def argument(self) -> str:
+        """The top-level argument that it reads."""
         return self.comparison.path[0]
 
     def __str__(self) -> str:
@@ -90,7 +91,7 @@ class Denials:
 
 
 def read_clauses(written: object, key: Key, mistakes: Mistakes) -> tuple[Clause, ...]:
-    """`key` ends in `when` or `deny`."""
+    """The clauses of a `when` or `deny` table, which is at `key`. Those with mistakes are noted and left out."""
     clauses = []
     for path, operand in leaves(written):
         if len(path) < 2:

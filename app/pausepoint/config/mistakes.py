@@ -17,7 +17,7 @@ _SHORTEST_SECRET = 4
 
 
 def dotted(key: Key) -> str:
-    """As it is written in TOML."""
+    """A key as it is written in TOML."""
     parts = (
         f"[{part}]" if isinstance(part, int) else f".{part if _BARE.fullmatch(part) else json.dumps(part)}"
         for part in key
@@ -26,7 +26,7 @@ def dotted(key: Key) -> str:
 
 
 class Mistakes:
-    """Gathers them, so that one attempt shows all that can be known."""
+    """Gathers a file's mistakes, so that one attempt shows them all."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -34,9 +34,11 @@ class Mistakes:
         self._secrets: dict[str, str] = {}
 
     def add(self, key: Key, problem: str) -> None:
+        """Note a mistake at `key`. An empty key stands for the whole file."""
         self._found.append(f"{dotted(key)}: {problem}" if key else problem)
 
     def keep_secret(self, variable: str, value: str) -> None:
+        """Have `quote` hide this variable's value."""
         if len(value) >= _SHORTEST_SECRET:
             self._secrets[value] = f"${{{variable}}}"
 
@@ -48,13 +50,14 @@ class Mistakes:
 
     @contextmanager
     def at(self, key: Key, *, subject: str = "") -> Iterator[None]:
-        """Takes a declaration's own refusal, less the `subject` that it begins with, as a mistake at `key`."""
+        """Note a `ConfigurationError` in the block as a mistake at `key`, without the `subject` that begins it."""
         try:
             yield
         except ConfigurationError as error:
             self.add(key, self.quote(str(error).removeprefix(subject)).removesuffix(".") + ".")
 
     def raise_any(self) -> None:
+        """Raise one `ConfigurationError` that lists the mistakes so far, if there are any."""
         if len(self._found) == 1:
             raise ConfigurationError(f"{self._path}: {self._found[0]}")
         if self._found:

@@ -24,6 +24,7 @@ _ADVICE = {
 
 
 def read_tables(path: Path) -> dict[str, Any]:
+    """Parse a TOML file. Raises `ConfigurationError`, with advice for the common errors of syntax."""
     text = _text(path)
     try:
         return tomllib.loads(text)

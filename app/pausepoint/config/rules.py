@@ -28,15 +28,18 @@ class ToolRules:
     denials: dict[str, tuple[Clause, ...]] = field(default_factory=dict)
 
     def denials_for(self, tool: str, arguments: Collection[str]) -> tuple[Clause, ...]:
-        """Denials add up. One for every tool does not make a tool need an argument that it does not list."""
+        """The denials under "*", and then the tool's own.
+
+        One under "*" about an argument that is not in `arguments` applies only to a call that gives it.
+        """
         shared = [
             replace(clause, only_if_given=clause.argument not in arguments)
             for clause in self.denials.get(EVERY_TOOL, ())
         ]
         return (*shared, *(self.denials.get(tool, ()) if tool != EVERY_TOOL else ()))
 
-    def for_a_remote(self) -> dict[str, Rule]:
-        """A remote lists no tools, so each rule is made whole here."""
+    def for_remote(self) -> dict[str, Rule]:
+        """The rules for a `RemoteAgent`. It lists no tools, so inherited rules and denials are merged in now."""
         whole = {}
         for tool in self.rules:
             whole[tool] = rule = rule_for(self.rules, tool)
@@ -90,6 +93,7 @@ class RuledServers:
         self._checked = False
 
     async def tools(self) -> "list[MCPTool]":
+        """The servers' tools, with the rules applied. The first call also checks the names in the rules."""
         listings = await asyncio.gather(*(server.tools() for server in self._servers))
         tools = [tool for listing in listings for tool in listing]
         if not self._checked:
@@ -105,7 +109,8 @@ class RuledServers:
             tool.name, allowed=not tool.options.kind, timeout=tool.options.timeout
         )
         listed = tool.parameters["properties"]
-        # A denial that could never hold would still put each call of an allowed tool on record.
+        # Denials about arguments that the tool cannot take are dropped. Any denial gives the tool a policy,
+        # and so puts each of its calls on record.
         clauses = tuple(
             clause
             for clause in self._rules.denials_for(tool.name, listed)
@@ -114,7 +119,7 @@ class RuledServers:
         return tool.with_options(Denials(clauses, options).options())
 
     def _check(self, tools: "Mapping[str, MCPTool]") -> None:
-        """A misspelt name would leave a tool with weaker rules than were meant."""
+        """Refuse a rule about an unknown tool or argument. A misspelt name would leave a tool with weaker rules."""
         for name, rule in self._rules.rules.items():
             if name == EVERY_TOOL:
                 self._check_shared_denials(tools.values())

@@ -33,17 +33,21 @@ _WANTED = {
 
 
 class Table(BaseModel):
+    """The base of the tables. It refuses unknown keys, and converts no types."""
+
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
 
     # For keys that are spelt well, but belong elsewhere or to another program.
     advice: ClassVar[dict[str, str]] = {}
 
     def given(self, *but: str) -> dict[str, Any]:
-        """What the file says, so that defaults are left to the declarations."""
+        """The keys that the file sets, other than `but`. Defaults are left to the classes that they are passed to."""
         return self.model_dump(exclude_unset=True, exclude=set(but))
 
 
 class FileTable(Table):
+    """The top level of the file."""
+
     agents: AnyTable = {}
     toolboxes: AnyTable = {}
     mcp: AnyTable = {}
@@ -65,6 +69,8 @@ class ServedTable(Table):
 
 
 class AgentTable(ServedTable):
+    """`[agents.NAME]`"""
+
     instructions: str = ""
     model: Any = None
     mcp: list[str] = []
@@ -84,6 +90,8 @@ class AgentTable(ServedTable):
 
 
 class ToolboxTable(ServedTable):
+    """`[toolboxes.NAME]`"""
+
     mcp: Names
 
     advice: ClassVar = {
@@ -96,6 +104,8 @@ class ToolboxTable(ServedTable):
 
 
 class ModelTable(Table):
+    """`[agents.NAME.model]`"""
+
     name: str | None = None
     provider: str | None = None
     base_url: str | None = None
@@ -116,6 +126,8 @@ class ModelTable(Table):
 
 
 class RemoteTable(ServedTable):
+    """`[agents.NAME]` with a `url`"""
+
     url: str
     headers: dict[str, str] = {}
     confirm: list[str] = []
@@ -134,6 +146,8 @@ class RemoteTable(ServedTable):
 
 
 class ServerTable(Table):
+    """`[mcp.NAME]`"""
+
     command: list[str] | None = None
     env: dict[str, str] | None = None
     cwd: str = "."
@@ -158,6 +172,8 @@ class ServerTable(Table):
 
 
 class StageTable(Table):
+    """One of a rule's `stages`"""
+
     approvers: Names
     quorum: Count | None = None
     remind_after: Seconds | None = None
@@ -166,6 +182,8 @@ class StageTable(Table):
 
 
 class RemoteRuleTable(Table):
+    """`[agents.NAME.tools.TOOL]` of a remote agent"""
+
     approvers: Names | None = None
     quorum: Count | None = None
     stages: Annotated[list[Any], Field(min_length=1)] | None = None
@@ -179,6 +197,8 @@ class RemoteRuleTable(Table):
 
 
 class RuleTable(RemoteRuleTable):
+    """`[agents.NAME.tools.TOOL]` or `[toolboxes.NAME.tools.TOOL]`"""
+
     message: str | None = None
     timeout: Seconds | None = None
     concurrent: bool = False
@@ -198,6 +218,7 @@ T = TypeVar("T", bound=Table)
 
 
 def read(kind: type[T], value: object, key: Key, mistakes: Mistakes) -> T | None:
+    """The table at `key` as a `kind`, or None with its mistakes noted."""
     if not isinstance(value, dict):
         mistakes.add(key, _WANTED["dict_type"])
         return None

@@ -16,12 +16,14 @@ _REFERENCE = re.compile(
 
 
 def read_environment() -> dict[str, str]:
-    """As for settings: the environment wins over `.env`, and what is empty is not set."""
+    """The variables that are set. As for settings, the environment wins over `.env`, and an empty one is unset."""
     sources = (dotenv_values(".env", encoding="utf-8-sig"), os.environ)
     return {name: value for source in sources for name, value in source.items() if value}
 
 
 def fill_in(value: Any, environment: Mapping[str, str], mistakes: Mistakes, key: Key = ()) -> Any:
+    """A copy of `value` with its variables filled in. One that is not set is noted as a mistake."""
+
     def look_up(reference: re.Match[str]) -> str:
         name = reference["name"]
         if reference["escaped"]:

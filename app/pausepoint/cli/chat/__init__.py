@@ -13,10 +13,10 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     parser.add_argument("--agent", help="default: the server's first")
     parser.add_argument("--thread", help="go on with this thread, and with any pause that it waits on")
     connection.add_options(parser)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=_run)
 
 
-def run(args: argparse.Namespace) -> int:
+def _run(args: argparse.Namespace) -> int:
     from pausepoint.cli.chat.session import Chat
     from pausepoint.cli.terminal import Terminal
 

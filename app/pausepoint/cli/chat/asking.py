@@ -16,6 +16,7 @@ class _Cancelled(Exception):
 
 
 def ask(terminal: Terminal, client: Client, pause: Pause) -> Answer:
+    """Show a pause, and ask until the person has given an answer or has cancelled it."""
     terminal.drop_typeahead()
     terminal.say("", *pause_text.card(pause))
     try:
@@ -84,9 +85,9 @@ def _grant(terminal: Terminal, client: Client, pause: Pause) -> Answer | None:
     except (InvalidValue, ClientError) as error:
         terminal.say(str(error))
         return None
-    return (
-        reviews.approval(pause, None, grant=terms) if terminal.pick("approve", "back") == "approve" else None
-    )
+    if terminal.pick("approve", "back") == "back":
+        return None
+    return reviews.approval(pause, None, grant=terms)
 
 
 def _form(terminal: Terminal, pause: Pause) -> Answer:
@@ -104,7 +105,7 @@ def _form(terminal: Terminal, pause: Pause) -> Answer:
         about = "; ".join(remark for remark in remarks if remark)
         prompt = f"{field.name} ({about}): " if about else f"{field.name}: "
         values |= _value(terminal, field, prompt, optional=not field.required)
-    # Filling a form lets its tool run, so one with no fields still takes a word.
+    # Sending a form lets its tool run, so even one with no fields must be confirmed.
     if not schema.get("properties") and terminal.pick("send", "cancel") == "cancel":
         return pause.cancel()
     return pause.resolve(values)
@@ -141,9 +142,8 @@ def _choose(terminal: Terminal, question: JsonObject) -> list[str]:
         terminal.say(f"  {number}. {option['label']}{about}")
     wanted = "one or more numbers" if several else "one number"
     while True:
-        numbers = list(
-            dict.fromkeys(_line(terminal, f"Choose {wanted}: ", watched=True).replace(",", " ").split())
-        )
+        typed = _line(terminal, f"Choose {wanted}: ", watched=True)
+        numbers = list(dict.fromkeys(typed.replace(",", " ").split()))
         if numbers and labels.keys() >= set(numbers) and (several or len(numbers) == 1):
             return [labels[number] for number in numbers]
         terminal.say(f"Type {wanted} from 1 to {len(labels)}, or {_CANCEL}.")

@@ -10,13 +10,13 @@ from pausepoint.cli.chat import asking
 from pausepoint.cli.pauses import pause_text
 from pausepoint.cli.terminal import WATCH_SECONDS, Terminal
 from pausepoint.client import Answer, Client, ClientError, Pause, Run
+from pausepoint.client.connection import TRANSIENT
 from pausepoint.client.values import why_cut_short
-from pausepoint.client.wire import PASSING
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
 
 _RETRY = "/retry"
-# After these the pause is still there to be answered, or is known to be gone.
+# Errors about an answer, after which the chat goes on: the pause is either still open or known to be closed.
 _REFUSALS = frozenset({"invalid_answer", "partial_resume", "already_decided", "expired", "stale", "halted"})
 
 
@@ -25,6 +25,8 @@ class _ClosedElsewhere(Exception):
 
 
 class Chat:
+    """A conversation with one agent, in a new thread unless `thread_id` names one."""
+
     def __init__(self, client: Client, terminal: Terminal, thread_id: str | None) -> None:
         self._client = client
         self._terminal = terminal
@@ -34,19 +36,19 @@ class Chat:
         # The ids of the messages that have been shown, and of those that have been marked as cut short.
         self._seen: set[str] = set()
         self._marked: set[str] = set()
-        # What has been said of the pause that is being watched.
-        self._told: set[str] = set()
+        # The lines of the current pause's history that have been printed.
+        self._printed: set[str] = set()
         self._failed = False
 
     def run(self) -> int:
-        """The exit status: 1 if the last run failed or a pause is left open."""
+        """Talk until the input ends. Returns the exit status: 1 if the last run failed or a pause is left open."""
         self._terminal.say(f"Talking to {self._client.agent()} at {self._client.url}. Ctrl-D leaves.")
         # This also finds a wrong URL, agent or token before anything is typed.
         self._restore()
         try:
             while True:
                 if self._pauses:
-                    self._settle_pauses()
+                    self._answer_pauses()
                 elif (message := self._terminal.ask("> ").strip()) == _RETRY:
                     self._show_run(partial(self._client.retry, self._thread_id))
                 elif message:
@@ -57,7 +59,7 @@ class Chat:
         finally:
             self._say_how_to_return()
 
-    def _settle_pauses(self) -> None:
+    def _answer_pauses(self) -> None:
         mine = [pause for pause in self._pauses if not pause.approvers]
         try:
             if len(mine) == len(self._pauses):
@@ -75,15 +77,15 @@ class Chat:
         self._restore()
 
     def _ask(self, pause: Pause) -> Answer:
-        self._told.clear()
+        self._printed.clear()
         with self._terminal.watching(partial(self._watch, pause)):
             return asking.ask(self._terminal, self._client, pause)
 
     def _wait_for_approvers(self, pause: Pause) -> Answer:
-        """Returns only if the person cancels."""
+        """Returns the person's cancellation, or raises `_ClosedElsewhere` once the approvers have decided."""
         terminal = self._terminal
         history = list(pause_text.history(pause))
-        self._told = set(history)
+        self._printed = set(history)
         terminal.drop_typeahead()
         terminal.say("", *pause_text.card(pause), *history, f"They can run: pausepoint approve {pause.id}")
         with terminal.watching(partial(self._watch, pause)):
@@ -99,12 +101,12 @@ class Chat:
         try:
             pause = self._client.pause(pause.id)
         except ClientError as error:
-            if error.code in PASSING:
+            if error.code in TRANSIENT:
                 return
             raise
         for line in pause_text.history(pause):
-            if line not in self._told:
-                self._told.add(line)
+            if line not in self._printed:
+                self._printed.add(line)
                 self._terminal.say(line)
         if pause.status != "open":
             raise _ClosedElsewhere

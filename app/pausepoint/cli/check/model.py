@@ -37,7 +37,8 @@ def check_models(agents: Sequence[BaseAgent], settings: Settings) -> int:
     models = [served for served in catalog.models.values() if not isinstance(served.model, OfflineModel)]
     if not models:
         print("No agent here uses a language model.")
-    return int(not all(asyncio.run(_check_each(list({id(served): served for served in models}.values())))))
+    distinct = {id(served): served for served in models}
+    return 0 if all(asyncio.run(_check_each(list(distinct.values())))) else 1
 
 
 async def _check_each(models: list[ServedModel]) -> list[bool]:
@@ -51,7 +52,7 @@ async def _check_each(models: list[ServedModel]) -> list[bool]:
 
 
 async def _verdict(served: ServedModel) -> tuple[bool, str]:
-    """The call is only read: nothing runs."""
+    """Whether the model calls the tool, and a sentence that says so or why not. No tool runs."""
     response = Response(served.settings, "msg", frozenset(), hold_text=True)
     started = time.monotonic()
     try:

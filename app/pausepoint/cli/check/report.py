@@ -25,14 +25,14 @@ _OWNER = "the thread's owner"
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class _Row:
     tool: str
     text: str
     options: ToolOptions | None = None
 
     @property
     def asks(self) -> ToolOptions | None:
-        """The options under which people are asked, behind any denials."""
+        """The options under which people are asked once any denials have passed. None if nobody is asked."""
         options = self.options
         if options and isinstance(options.policy, Denials):
             options = options.policy.otherwise
@@ -40,10 +40,10 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class Section:
+class _Section:
     title: str
     agent: BaseAgent
-    rows: list[Row]
+    rows: list[_Row]
 
     def __str__(self) -> str:
         width = max((len(row.tool) for row in self.rows), default=0)
@@ -53,6 +53,7 @@ class Section:
 
 
 def check(target: str | None, *, ask_models: bool) -> int:
+    """Print the rules of the agents in `target`, and try their models if asked to. Returns the exit status."""
     if not (target or ask_models):
         raise ConfigurationError("Give a FILE to check, or --model to check PAUSEPOINT_MODEL alone.")
     settings = load_settings()
@@ -72,7 +73,7 @@ def _report(agents: Sequence[BaseAgent], settings: Settings) -> None:
     Catalog(agents, settings)
 
 
-async def _inspect(agents: Sequence[BaseAgent]) -> list[Section]:
+async def _inspect(agents: Sequence[BaseAgent]) -> list[_Section]:
     sections = []
     try:
         for agent in agents:
@@ -80,7 +81,7 @@ async def _inspect(agents: Sequence[BaseAgent]) -> list[Section]:
             if isinstance(agent, Agent):
                 sections += await _team(agent, agent.name, agents)
             elif isinstance(agent, Toolbox):
-                sections.append(Section(f"{agent.name} (toolbox)", agent, await _tools(agent, "its caller")))
+                sections.append(_Section(f"{agent.name} (toolbox)", agent, await _tools(agent, "its caller")))
             else:
                 sections.append(_engine(agent))
         return sections
@@ -89,26 +90,26 @@ async def _inspect(agents: Sequence[BaseAgent]) -> list[Section]:
             await agent.aclose()
 
 
-async def _tools(holder: Agent | Toolbox, owner: str) -> list[Row]:
+async def _tools(holder: Agent | Toolbox, owner: str) -> list[_Row]:
     tools = await holder.current_tools()
-    return [Row(name, describe(tool.options, owner), tool.options) for name, tool in tools.items()]
+    return [_Row(name, describe(tool.options, owner), tool.options) for name, tool in tools.items()]
 
 
-async def _team(agent: Agent, path: str, served: Sequence[BaseAgent]) -> list[Section]:
+async def _team(agent: Agent, path: str, served: Sequence[BaseAgent]) -> list[_Section]:
     rows = await _tools(agent, _OWNER)
     if agent.members:
-        rows.append(Row(DELEGATE, f"hands work to {', '.join(agent.members)}"))
-    sections = [Section(path, agent, rows)]
+        rows.append(_Row(DELEGATE, f"hands work to {', '.join(agent.members)}"))
+    sections = [_Section(path, agent, rows)]
     for member in agent.members.values():
         if member not in served:
             sections += await _team(member, f"{path}/{member.name}", served)
     return sections
 
 
-def _engine(agent: BaseAgent) -> Section:
-    """Its tools are its own, so all that is known is who answers when it pauses."""
+def _engine(agent: BaseAgent) -> _Section:
+    """An AG2 or remote agent lists no tools, so its section says only who answers when it pauses."""
     if not isinstance(agent, RemoteAgent):
-        return Section(
+        return _Section(
             agent.name, agent, [_any_pause("(any pause)", _asking(getattr(agent, "rules", Rules())))]
         )
     rest = agent.tool_options.get(EVERY_TOOL) or _asking(Rules())
@@ -116,22 +117,22 @@ def _engine(agent: BaseAgent) -> Section:
     for name in dict.fromkeys([*agent.confirm, *agent.tool_options]):
         if name != EVERY_TOOL:
             options = agent.tool_options.get(name, rest)
-            rows.append(Row(name, describe(options, _OWNER, ["when the remote pauses"]), options))
-    rows += [Row(name, "runs in the client") for name in agent.external]
+            rows.append(_Row(name, describe(options, _OWNER, ["when the remote pauses"]), options))
+    rows += [_Row(name, "runs in the client") for name in agent.external]
     rows.append(_any_pause("(any other pause)" if rows else "(any pause)", rest))
-    return Section(f"{agent.name} (remote)", agent, rows)
+    return _Section(f"{agent.name} (remote)", agent, rows)
 
 
 def _asking(rules: Rules) -> ToolOptions:
     return ToolOptions(kind=Kind.CONFIRMATION, rules=rules)
 
 
-def _any_pause(label: str, options: ToolOptions) -> Row:
-    """Not every pause is a confirmation."""
-    return Row(label, describe(options, _OWNER).replace("approved by", "answered by", 1), options)
+def _any_pause(label: str, options: ToolOptions) -> _Row:
+    """A row for pauses of every kind, which are "answered" and not only "approved"."""
+    return _Row(label, describe(options, _OWNER).replace("approved by", "answered by", 1), options)
 
 
-def _warnings(sections: list[Section], settings: Settings) -> Iterator[str]:
+def _warnings(sections: list[_Section], settings: Settings) -> Iterator[str]:
     if not settings.authenticates and any(
         row.asks and row.asks.rules.sequence for section in sections for row in section.rows
     ):
@@ -146,8 +147,8 @@ def _warnings(sections: list[Section], settings: Settings) -> Iterator[str]:
             yield f"Warning: {crowded}"
 
 
-def _self_approval(section: Section, settings: Settings) -> Iterator[str]:
-    """A toolbox's caller is usually a program, and it holds the very token that its owner approves with."""
+def _self_approval(section: _Section, settings: Settings) -> Iterator[str]:
+    """Warn where a caller can approve its own calls. It is usually a program, and holds its user's token."""
     gated = {row.tool: row.asks for row in section.rows if row.asks and row.asks.kind is Kind.CONFIRMATION}
     name = section.agent.name
     if own := [tool for tool, asks in gated.items() if not (asks.policy or asks.rules.sequence)]:

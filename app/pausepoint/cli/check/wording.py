@@ -10,7 +10,10 @@ from pausepoint.pauses.rules import Rules, Stage
 
 
 def describe(options: ToolOptions, owner: str, when: Iterable[str] = ()) -> str:
-    """`owner` names whoever decides if no role does. `when` adds conditions that the options do not hold."""
+    """When a tool runs, and who is asked first.
+
+    `owner` names whoever decides if no role does. `when` adds conditions that the options do not hold.
+    """
     if isinstance(options.policy, Denials):
         clauses = options.policy.clauses
         denied = " or ".join(f"{clause}{' (if given)' if clause.only_if_given else ''}" for clause in clauses)
@@ -35,6 +38,7 @@ def describe(options: ToolOptions, owner: str, when: Iterable[str] = ()) -> str:
 
 
 def restrictions(agent: BaseAgent) -> Iterator[str]:
+    """Who may use the agent and read its log, and whether it can be erased, where those are not the defaults."""
     if agent.access:
         yield f"open only to {_roles(sorted(agent.access))}"
     if agent.auditors:

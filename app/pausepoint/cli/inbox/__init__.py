@@ -66,10 +66,10 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
         parser = commands.choices[action]
         parser.add_argument("--json", action="store_true", help="print each as one line of JSON")
         connection.add_options(parser)
-        parser.set_defaults(run=run, action=action)
+        parser.set_defaults(run=_run, action=action)
 
 
-def run(args: argparse.Namespace) -> int:
+def _run(args: argparse.Namespace) -> int:
     from pausepoint.cli.inbox.commands import COMMANDS
 
     with connection.connect(args.url, args.token) as client:

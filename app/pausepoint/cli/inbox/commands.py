@@ -14,7 +14,7 @@ from pausepoint.errors import InvalidValue, PausepointError
 from pausepoint.jsonvalue import JsonObject
 
 
-def inbox(client: Client, args: Namespace) -> None:
+def _inbox(client: Client, args: Namespace) -> None:
     if args.id is not None:
         _report(_find(client, args.id), args, conversation=True)
         return
@@ -34,41 +34,41 @@ def inbox(client: Client, args: Namespace) -> None:
         print(f"There are more than these {args.limit}; raise --limit to see them.", file=sys.stderr)
 
 
-def approve(client: Client, args: Namespace) -> None:
+def _approve(client: Client, args: Namespace) -> None:
     if args.grant is None and (args.when or args.uses or args.budget or args.preview):
         raise InvalidValue("A grant needs --grant with how long it lasts, such as --grant 8h.")
     if len(args.ids) > 1 and (args.set or args.edit is not None or args.grant is not None):
         raise InvalidValue("An edit or a grant is for one pause. Name only one.")
 
     def terms(pause: Pause) -> JsonObject | None:
-        return (
-            None
-            if args.grant is None
-            else grants.terms(reviews.proposal(pause)[1], args.grant, args.when, args.uses, args.budget)
-        )
+        if args.grant is None:
+            return None
+        return grants.terms(reviews.proposal(pause)[1], args.grant, args.when, args.uses, args.budget)
 
     if args.preview:
-        pause = _review(client, args.ids[0])
+        pause = _find_reviewable(client, args.ids[0])
         found = client.preview_grant(pause, terms(pause) or {})
         print(json.dumps(found) if args.json else f"{grants.preview(found)} Nothing was approved.")
     else:
-        pauses = [_review(client, pause_id) for pause_id in args.ids]
+        pauses = [_find_reviewable(client, pause_id) for pause_id in args.ids]
         _answer(client, [reviews.approval(p, _note(args), _edited(p, args), terms(p)) for p in pauses], args)
 
 
-def reject(client: Client, args: Namespace) -> None:
-    _answer(client, [reviews.rejection(_review(client, each), _note(args)) for each in args.ids], args)
+def _reject(client: Client, args: Namespace) -> None:
+    _answer(
+        client, [reviews.rejection(_find_reviewable(client, each), _note(args)) for each in args.ids], args
+    )
 
 
-def cancel(client: Client, args: Namespace) -> None:
+def _cancel(client: Client, args: Namespace) -> None:
     _answer(client, [_find(client, pause_id).cancel() for pause_id in args.ids], args)
 
 
-def settle(client: Client, args: Namespace) -> None:
+def _settle(client: Client, args: Namespace) -> None:
     _report(client.settle(_find(client, args.id), args.outcome, _note(args) or ""), args)
 
 
-def list_grants(client: Client, args: Namespace) -> None:
+def _grants(client: Client, args: Namespace) -> None:
     if args.end is not None:
         client.end_grant(args.end.strip())
     left = client.grants()
@@ -77,12 +77,12 @@ def list_grants(client: Client, args: Namespace) -> None:
 
 
 COMMANDS = {
-    "inbox": inbox,
-    "approve": approve,
-    "reject": reject,
-    "cancel": cancel,
-    "settle": settle,
-    "grants": list_grants,
+    "inbox": _inbox,
+    "approve": _approve,
+    "reject": _reject,
+    "cancel": _cancel,
+    "settle": _settle,
+    "grants": _grants,
 }
 
 
@@ -108,7 +108,7 @@ def _find(client: Client, pause_id: str) -> Pause:
     return client.pause(pause_id.strip())
 
 
-def _review(client: Client, pause_id: str) -> Pause:
+def _find_reviewable(client: Client, pause_id: str) -> Pause:
     pause = _find(client, pause_id)
     if pause.kind not in reviews.KINDS:
         needs = (
@@ -150,15 +150,11 @@ def _report(pause: Pause, args: Namespace, *, conversation: bool = False) -> Non
     if args.json:
         print_lines([json.dumps(pause.data)])
         return
-    owner, caller = (
-        pause_text.person(pause.data["owner"], pause.data.get("ownerName")),
-        pause.data.get("caller"),
-    )
-    origin = (
-        f"in thread {as_json(pause.thread_id)}"
-        if caller is None
-        else f"from {as_json(caller.get('client', 'a program'))}"
-    )
+    owner = pause_text.person(pause.data["owner"], pause.data.get("ownerName"))
+    if (caller := pause.data.get("caller")) is None:
+        origin = f"in thread {as_json(pause.thread_id)}"
+    else:
+        origin = f"from {as_json(caller.get('client', 'a program'))}"
     print_lines([f"{pause.id}  {pause.status}  {pause.agent}, for {owner} {origin}"])
     if conversation and caller is None:
         print_lines(

@@ -11,10 +11,10 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     )
     parser.add_argument("url", metavar="URL", help="the toolbox, such as http://127.0.0.1:9001/files/mcp")
     parser.add_argument("--token", help="a bearer token (default: PAUSEPOINT_TOKEN)")
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=_run)
 
 
-def run(args: argparse.Namespace) -> int:
+def _run(args: argparse.Namespace) -> int:
     from pausepoint.cli.mcp.bridge import relay
 
     relay(args.url, args.token)

@@ -25,7 +25,7 @@ _MOST_AT_ONCE = 64
 
 
 def relay(url: str, token: str | None) -> None:
-    """Until standard input ends."""
+    """Pass messages between standard input and output and the toolbox at `url`, until the input ends."""
     url = url.strip().rstrip("/")
     if not is_web_url(url) or urlsplit(url).path in ("", "/mcp"):
         raise ConfigurationError("Give a toolbox's URL, such as http://127.0.0.1:9001/files/mcp.")
@@ -41,15 +41,17 @@ class _Bridge:
     def __init__(self, http: httpx.Client, url: str) -> None:
         self._http = http
         self._url = url
-        # What a 2025 client settles with `initialize`, and every later request must repeat.
+        # The headers that `initialize` gave a 2025 client, which every later request must repeat.
         self._session: dict[str, str] = {}
         self._awaited: set[str | int] = set()
         self._writing = threading.Lock()
 
     def accept(self, line: bytes) -> JsonObject | None:
-        """The request on this line, if it has one. The endpoint keeps no state that a notification could change."""
+        """The request on this line, if it has one. Notifications are dropped, since the endpoint keeps no state."""
+        if not line.strip():
+            return None
         try:
-            message = jsonvalue.loads(line) if line.strip() else {"method": ""}
+            message = jsonvalue.loads(line)
         except ValueError:
             self._write(_error(None, _PARSE_ERROR, "The line is not JSON."))
             return None
@@ -122,7 +124,7 @@ class _Bridge:
 
 
 def _messages(response: httpx.Response) -> Iterator[JsonObject]:
-    """Raises `ValueError`. An error of Pausepoint's own, or of a proxy's, is a message with no `jsonrpc`."""
+    """A response's messages. An error of Pausepoint's or a proxy's has no `jsonrpc`. Raises `ValueError`."""
     kind = response.headers.get("content-type", "")
     if kind.startswith("text/event-stream"):
         decoder = SseDecoder()

@@ -19,12 +19,15 @@ _WANTED: dict[str, tuple[str, type | tuple[type, ...]]] = {
 
 @dataclass(frozen=True, slots=True)
 class Field:
+    """One property of an object, as a person is asked for it."""
+
     name: str
     required: bool
     # The field's own schema, then each of its alternatives, with references followed.
     schemas: list[JsonObject]
 
     def get(self, keyword: str) -> Json:
+        """The value of a schema keyword, from the first of the schemas that has it."""
         return next((schema[keyword] for schema in self.schemas if keyword in schema), None)
 
     @property
@@ -38,28 +41,26 @@ class Field:
 
     @property
     def hint(self) -> str:
+        """What to type, in words, such as "yes or no". Empty for plain text."""
         if options := self.get("enum"):
             return " or ".join(map(str, options))
         return " or ".join(_WANTED[name][0] for name in self.types if name in _WANTED and name != "null")
 
     def parse(self, text: str) -> Json:
-        """Text stays text wherever text is allowed, so that a code such as 0123 or 1e5 is not a number."""
+        """The value of what was typed. Text stays text wherever that is allowed, so the code 0123 is no number."""
         types = self.types
         if "string" in types:
             return None if text == "null" and "null" in types else text
         if "boolean" in types and text.strip().lower() in _BOOLEANS:
             return _BOOLEANS[text.strip().lower()]
-        try:
-            value = jsonvalue.plain(jsonvalue.loads(text))
-        except ValueError:
-            value = text
+        value = json_or_text(text)
         if types and not any(_is(value, name) for name in types):
             raise InvalidValue(f"{self.name} must be {self.hint or 'null'}.")
         return value
 
 
 def fields_of(schema: JsonObject, root: JsonObject) -> dict[str, Field]:
-    """`root` is the schema that holds the `$defs`."""
+    """The properties of an object's schema, by name. `root` is the schema that holds the `$defs`."""
     return {
         name: Field(name, name in schema.get("required", ()), _alternatives(own, root))
         for name, own in schema.get("properties", {}).items()
@@ -69,6 +70,14 @@ def fields_of(schema: JsonObject, root: JsonObject) -> dict[str, Field]:
 def field_like(name: str, value: Json) -> Field:
     """For an argument that has no schema: text is replaced by text, and anything else by JSON."""
     return Field(name, False, [{"type": "string"}] if isinstance(value, str) else [])
+
+
+def json_or_text(text: str) -> Json:
+    """The value that `text` is as JSON, or else the text itself."""
+    try:
+        return jsonvalue.plain(jsonvalue.loads(text))
+    except ValueError:
+        return text
 
 
 def _alternatives(schema: Json, root: JsonObject, depth: int = 4) -> list[JsonObject]:

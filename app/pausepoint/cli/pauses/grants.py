@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from pausepoint import jsonvalue
+from pausepoint.cli.pauses.fields import json_or_text
 from pausepoint.cli.text import as_json, plural, to_the_second
 from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
@@ -19,7 +19,7 @@ def terms(
     uses: str | None,
     budgets: Iterable[str],
 ) -> JsonObject:
-    """Each of `when` is an argument, a test and a value. Each of `budgets` is ARGUMENT=TOTAL."""
+    """An answer's `grant`. Each of `when` is an argument, a test and a value; each budget is ARGUMENT=TOTAL."""
     match = re.fullmatch(r"([0-9]{1,9}) *([smhd])", duration.strip().lower())
     if not match:
         raise InvalidValue(f"A grant lasts for a time such as 30m, 8h or 7d, unlike {duration!a}.")
@@ -33,18 +33,19 @@ def terms(
         # A value for a text argument stays text, so that the order 007 is not the number 7.
         path = tuple(name.split("."))
         is_text = isinstance(value_at(arguments, path), str) and test.endswith("equals")
-        _put(grant, ("when", *path, test), text if is_text else _json(text))
+        _put(grant, ("when", *path, test), text if is_text else json_or_text(text))
     if uses:
-        grant["uses"] = _json(uses)
+        grant["uses"] = json_or_text(uses)
     for budget in budgets:
         name, equals, total = budget.partition("=")
         if not equals:
             raise InvalidValue(f"A budget is ARGUMENT=TOTAL, such as amount=500, unlike {budget!a}.")
-        _put(grant, ("budget", *name.strip().split(".")), _json(total))
+        _put(grant, ("budget", *name.strip().split(".")), json_or_text(total))
     return grant
 
 
 def preview(found: JsonObject) -> str:
+    """What the preview route found, in a sentence."""
     if not found["calls"]:
         return "There are no earlier such calls to try this on."
     rejected = f"{found['rejected']:,} of those {'was' if found['rejected'] == 1 else 'were'} rejected"
@@ -53,6 +54,7 @@ def preview(found: JsonObject) -> str:
 
 
 def describe(grant: JsonObject) -> Iterator[str]:
+    """A grant, with what is left of it."""
     tool = "/".join(filter(None, (grant["agent"], grant.get("member"), grant["tool"])))
     yield f"{grant['id']}  {tool}, for {grant.get('ownerName', grant['owner'])}"
     yield f"  given by {grant.get('byName', grant['by'])}, until {to_the_second(grant['expiresAt'])}"
@@ -65,17 +67,10 @@ def describe(grant: JsonObject) -> Iterator[str]:
 
 
 def _put(table: Json, path: tuple[str, ...], value: Json) -> None:
+    """Set the value at `path` in nested objects. A path that is taken already is refused."""
     for name in path[:-1]:
         table = table.setdefault(name, {}) if isinstance(table, dict) else None
     # Dropping either of the two would make a wider grant than the one that was typed.
     if not isinstance(table, dict) or path[-1] in table:
         raise InvalidValue(f"{' '.join(path)!a} is given twice.")
     table[path[-1]] = value
-
-
-def _json(text: str) -> Json:
-    """What is not JSON goes on as text, and the server says what it wants there."""
-    try:
-        return jsonvalue.plain(jsonvalue.loads(text))
-    except ValueError:
-        return text

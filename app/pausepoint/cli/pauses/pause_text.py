@@ -34,11 +34,12 @@ _CUTS = {
 
 
 def brief(text: str, limit: int = _BRIEF) -> str:
+    """`text`, cut to `limit` characters with an ellipsis."""
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
 def card(pause: Pause) -> Iterator[str]:
-    """Never shortened: a person must see all that they approve."""
+    """What a pause asks. It is never shortened: a person must see all that they approve."""
     tool, arguments = reviews.proposal(pause)
     member = f" (by {pause.data['member']})" if "member" in pause.data else ""
     yield f"== {tool}{member}" + (f": {pause.message}" if pause.message else "")
@@ -54,6 +55,7 @@ def card(pause: Pause) -> Iterator[str]:
 
 
 def changes(before: JsonObject, after: JsonObject) -> Iterator[str]:
+    """The arguments that an edit changed, as the lines of a diff."""
     for name in before | after:
         old, new = ([as_json(side[name])] if name in side else [] for side in (before, after))
         if old != new:
@@ -98,29 +100,29 @@ def _deciders(roles: list[str], quorum: int) -> str:
 
 
 def person(user_id: str, name: str | None) -> str:
-    """The id stays beside the name, since two people may share a name and some choose their own."""
+    """A name with its id beside it, since two people may share a name and some choose their own."""
     return f"{name} ({user_id})" if name and name != user_id else user_id
 
 
 def table(pauses: list[Pause]) -> Iterator[str]:
+    """A heading, and one short row for each pause."""
     rows = [["ID", "STATUS", "OPENED", "AGENT", "OWNER", "TOOL", "ARGUMENTS"]]
     for pause in pauses:
         tool, arguments = reviews.proposal(pause)
-        opened, owner = (
-            to_the_second(pause.data["createdAt"]),
-            pause.data.get("ownerName") or pause.data["owner"],
-        )
+        opened = to_the_second(pause.data["createdAt"])
+        owner = pause.data.get("ownerName") or pause.data["owner"]
         cells = [pause.id, pause.status, opened, pause.agent, owner, tool, as_json(arguments)]
         rows.append([brief(visible(cell), 60) for cell in cells])
     return columns(rows)
 
 
 def cut_short(reason: str) -> str:
+    """The notice under an answer that is incomplete."""
     return f"[This answer was cut short: {_CUTS.get(reason, reason)}.]"
 
 
 def message_lines(message: JsonObject) -> Iterator[str]:
-    """Later lines are indented, so that no message can pass for another speaker's."""
+    """One message. Its later lines are indented, so that no message can pass for another speaker's."""
     role, text = message["role"], message.get("content")
     if role == "tool":
         yield result(text or message.get("error", ""))
@@ -133,6 +135,7 @@ def message_lines(message: JsonObject) -> Iterator[str]:
 
 
 def result(content: Json) -> str:
+    """A tool's result, shortened to one line."""
     return f"  <- {brief(text_of(content))}"
 
 

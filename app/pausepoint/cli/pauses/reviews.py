@@ -28,6 +28,7 @@ def editable(pause: Pause) -> dict[str, Field]:
 def approval(
     pause: Pause, note: str | None, edited: JsonObject | None = None, grant: JsonObject | None = None
 ) -> Answer:
+    """The answer that approves, with any edited arguments and any grant."""
     if pause.kind != "turn":
         return pause.approve(note, edited_args=edited, grant=grant)
     answer = pause.reply(decision="approve", note=note) if edited is None else _override(pause, note, edited)
@@ -42,6 +43,7 @@ def _override(pause: Pause, note: str | None, edited: JsonObject) -> Answer:
 
 
 def rejection(pause: Pause, note: str | None) -> Answer:
+    """The answer that rejects."""
     return pause.reply(decision="reject", note=note) if pause.kind == "turn" else pause.reject(note)
 
 

@@ -1,5 +1,7 @@
-"""What both clients know of HTTP: how to connect, and how to read a response or a failure."""
+"""What both clients know of HTTP: how to connect, read a response or a failure, and wait out a restart."""
 
+import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,15 +13,18 @@ from pausepoint.client.values import ClientError
 from pausepoint.jsonvalue import Json
 from pausepoint.urls import is_web_url, proxy_for
 
-# The codes of a server that is restarting or busy, which the same request may get past later.
-PASSING = frozenset({"unreachable", "disconnected", "overloaded", "shutting_down"})
+# The error codes of a server that is restarting or busy. The same request may succeed later.
+TRANSIENT = frozenset({"unreachable", "disconnected", "overloaded", "shutting_down"})
 # The inbox shows it as the program that called a toolbox.
 _USER_AGENT = "pausepoint-python"
+_LONGEST_SLEEP_SECONDS = 1
+_LONGEST_POLL_SECONDS = 30
 
 
 def http_options(
     url: str, token: str | None, timeout: float, transport: Callable[..., object]
 ) -> dict[str, Any]:
+    """The arguments for an httpx client of `url`. `transport` is the class of its sync or async transport."""
     if not url.startswith(("http://", "https://")):
         raise ClientError(
             "unreachable", f"The server's URL must begin with http:// or https://, unlike {url!r}."
@@ -33,7 +38,7 @@ def http_options(
 
 
 def split_url(url: str, agent: str | None) -> tuple[str, str | None]:
-    """People paste the run route as often as the server's root."""
+    """The server's root and the agent's name. People paste the run route as often as the root."""
     root = url.rstrip("/")
     if not root.endswith("/agui"):
         return root, agent
@@ -58,7 +63,8 @@ def json_of(response: httpx.Response) -> Json:
 
 
 @contextmanager
-def translated(url: str) -> Iterator[None]:
+def as_client_errors(url: str) -> Iterator[None]:
+    """Raise httpx's failures as `ClientError`, with the code `unreachable` or `disconnected`."""
     try:
         yield
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
@@ -67,3 +73,32 @@ def translated(url: str) -> Iterator[None]:
         raise ClientError(
             "disconnected", f"The connection broke ({error!r}). It is safe to send again."
         ) from error
+
+
+class Waiting:
+    """The deadline and the backoff of a long wait, which outlasts restarts of the server."""
+
+    def __init__(self, timeout: float | None) -> None:
+        self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        self._sleep = 0.02
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0, self._deadline - time.monotonic())
+
+    def next_sleep(self) -> float:
+        self._sleep = min(self._sleep * 1.5, _LONGEST_SLEEP_SECONDS)
+        return min(self._sleep, self.seconds_left)
+
+    def long_poll(self, read_timeout: float | None) -> float:
+        """The seconds for which the server may hold a request, well within the client's `read_timeout`."""
+        return round(min(self.seconds_left, _LONGEST_POLL_SECONDS, (read_timeout or math.inf) / 2), 3)
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Ignore a transient error, as long as there is time to try again."""
+        try:
+            yield
+        except ClientError as error:
+            if error.code not in TRANSIENT or not self.seconds_left:
+                raise
