@@ -3,10 +3,11 @@ import threading
 import httpx
 import pytest
 
-from pausepoint import Agent, Deny, MCPServer, Media, Toolbox, tool
-from pausepoint.testing import ScriptedModel
+from pausepoint import Agent, Deny, MCPServer, Media, Settings, Toolbox, create_app, tool
+from pausepoint.testing import ScriptedModel, serve_app
 from tests.agents.mcp.fake import Fake, listed
 from tests.mcp_endpoint.wire import CURRENT, TASKS, Wire, about, answer, text_of, till
+from tests.support.process import free_port
 from tests.support.server import SECRET
 from tests.support.waiting import eventually, in_background, together
 
@@ -257,6 +258,14 @@ def test_a_client_with_no_token_is_told_where_to_get_one(serve, paid, public):
         "authorization_servers": ["https://login.example"],
         "bearer_methods_supported": ["header"],
     }
+
+
+def test_a_client_is_told_the_issuer_and_scopes_as_the_sign_in_reads_them(paid):
+    issuer = f"http://127.0.0.1:{free_port()}"
+    pasted = f"{issuer}/.well-known/openid-configuration"
+    with serve_app(create_app([till(paid)], Settings(oidc_issuer=pasted, oidc_scopes="a b,c"))) as url:
+        metadata = httpx.get(f"{url}/.well-known/oauth-protected-resource/till/mcp", trust_env=False).json()
+    assert (metadata["authorization_servers"], metadata["scopes_supported"]) == ([issuer], ["a", "b", "c"])
 
 
 def test_the_servers_own_guards_apply(serve, paid):

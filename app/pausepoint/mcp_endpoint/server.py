@@ -47,6 +47,7 @@ class ToolboxServer:
         self._client = client and client_name(client)
 
     def build(self) -> Server[Any]:
+        """The SDK's server, with this object's methods as its handlers."""
         server: Server[Any] = Server(
             self._toolbox.name,
             version=_our_version(),
@@ -86,13 +87,15 @@ class ToolboxServer:
         except PausepointError as error:
             # As a result and not a protocol error, so that the client's model reads it and can mend its call.
             return shapes.refusal(error)
-        joined, brief = state.joined, self._app.settings.mcp_wait_seconds
+        joined, wait_seconds = state.joined, self._app.settings.mcp_wait_seconds
         if _takes_tasks(ctx):
-            state = await self._wait(ctx, state, for_people=0, in_all=brief)
+            state = await self._wait(ctx, state, for_people=0, in_all=wait_seconds)
             if not state.finished:
                 return shapes.task(state, joined=joined) | {"resultType": "task"}
         else:
-            state = await self._wait(ctx, state, for_people=brief, in_all=max(brief, shapes.LONGEST_WAIT))
+            state = await self._wait(
+                ctx, state, for_people=wait_seconds, in_all=max(wait_seconds, shapes.LONGEST_WAIT)
+            )
         return await self._result(ctx, state, joined=joined)
 
     async def _start(self, ctx: Context, params: types.CallToolRequestParams) -> CallState:
@@ -105,7 +108,7 @@ class ToolboxServer:
             self._toolbox.name, params.name, params.arguments or {}, self._user, key=key, client=client
         )
         try:
-            return await _to_its_end(starting)
+            return await _shielded(starting)
         except NotFound as error:
             raise MCPError(types.INVALID_PARAMS, str(error)) from None
 
@@ -139,7 +142,7 @@ class ToolboxServer:
         return {}
 
     async def _wait(self, ctx: Context, state: CallState, *, for_people: float, in_all: float) -> CallState:
-        """Until the call ends, or for `in_all` seconds. A call that waits for a person gets only `for_people`."""
+        """Wait for the call to end: for `in_all` seconds, or only `for_people` while it waits for a person."""
         began = time.monotonic()
         # The call is on record. If it cannot be read just now, its caller must still be given its id.
         with suppress(Overloaded):
@@ -163,26 +166,27 @@ class ToolboxServer:
         return result
 
     async def _get(self, call_id: str, wait: float = 0) -> CallState:
-        return await _to_its_end(self._app.calls.get(self._toolbox.name, call_id, self._user, wait=wait))
+        return await _shielded(self._app.calls.get(self._toolbox.name, call_id, self._user, wait=wait))
 
     async def _cancel(self, call_id: str) -> CallState:
-        return await _to_its_end(self._app.calls.cancel(self._toolbox.name, call_id, self._user))
+        return await _shielded(self._app.calls.cancel(self._toolbox.name, call_id, self._user))
 
 
 def client_name(*words: str) -> str:
-    """As the inbox shows it. It is the client's own claim."""
+    """A program's name for the inbox: short and printable. Nothing checks that it is true."""
     text = " ".join(words).strip()[:_LONGEST_CLIENT_NAME]
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-async def _to_its_end(command: Awaitable[CallState]) -> CallState:
-    """The SDK cancels a handler whose client leaves, and a closed connection must cancel nothing."""
+async def _shielded(command: Awaitable[CallState]) -> CallState:
+    """Let `command` finish even if the SDK cancels its handler, as it does when the client disconnects."""
     with anyio.CancelScope(shield=True):
         state = await command
     return state  # noqa: RET504 (mypy allows for a scope that swallows an exception)
 
 
 async def _for_task(command: Awaitable[CallState]) -> CallState:
+    """Run `command`, with Pausepoint's errors raised as the protocol's."""
     try:
         return await command
     except PausepointError as error:

@@ -1,14 +1,13 @@
-"""Tools, results and tasks as MCP writes them. Pure."""
+"""Tools, results and tasks as MCP writes them. No I/O."""
 
-from datetime import UTC, datetime
 from urllib.parse import quote
 
 from pausepoint.agents.tool import Tool
 from pausepoint.errors import PausepointError
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.notify.receiver import pause_link
-from pausepoint.pauses.call import Content
 from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.views import present, timestamp
 from pausepoint.runs.commands.toolbox import CallState
 
 # Seconds. The TypeScript SDK gives up on a request after 60.
@@ -44,6 +43,7 @@ _POLL_MILLISECONDS = 1000
 
 
 def tool(declared: Tool, *, modern: bool) -> JsonObject:
+    """A tool's entry in `tools/list`. `modern` is for a client of a 2026 protocol version or later."""
     listed: JsonObject = {"name": declared.name, "inputSchema": declared.parameters}
     extras = {
         "title": declared.hints.get("title"),
@@ -57,10 +57,13 @@ def tool(declared: Tool, *, modern: bool) -> JsonObject:
 
 
 def result(state: CallState, console: str | None, *, modern: bool, joined: bool = False) -> JsonObject:
-    """Only a call that took effect is not an error, so a program never mistakes a waiting call for a done one."""
-    blocks = _blocks(state.result) if state.finished else [_text(_waiting(state, console))]
-    if state.finished and state.result is None:
+    """A call as a tool result. One that still waits is an error, so that no program takes it for done."""
+    if not state.finished:
+        blocks = [_text(_waiting(state, console))]
+    elif state.result is None:
         blocks = [_text(f"This call ended as {state.status}. Its result is no longer kept.")]
+    else:
+        blocks = [_text(state.result)] if isinstance(state.result, str) else list(map(_block, state.result))
     written: JsonObject = {
         "resultType": "complete",
         "content": [*blocks, _text(_JOINED)] if joined else blocks,
@@ -73,7 +76,10 @@ def result(state: CallState, console: str | None, *, modern: bool, joined: bool 
 
 
 def without_structure(success: JsonObject) -> JsonObject:
-    """Clients throw away a success that lacks what its output schema promises, but they pass on an error's text."""
+    """A success that lacks the structured content which its tool's output schema promises.
+
+    Clients throw such a result away, but they pass on an error's text. So it is sent as an error that says so.
+    """
     note = _text(
         "The call succeeded, and must not be repeated. It has no structured result, only the following."
     )
@@ -81,6 +87,7 @@ def without_structure(success: JsonObject) -> JsonObject:
 
 
 def refusal(error: PausepointError) -> JsonObject:
+    """A tool result for a call that was not accepted."""
     return {
         "resultType": "complete",
         "content": [_text(f"Error ({error.code}): {error}")],
@@ -90,7 +97,7 @@ def refusal(error: PausepointError) -> JsonObject:
 
 
 def task(state: CallState, *, joined: bool = False) -> JsonObject:
-    """A refusal completes a task. MCP keeps `failed` for errors of the protocol."""
+    """A call as a task. A rejected call is `completed`, since MCP keeps `failed` for errors of the protocol."""
     if not state.finished:
         status, message = "working", progress(state)
     elif state.status is Status.CANCELLED:
@@ -101,8 +108,8 @@ def task(state: CallState, *, joined: bool = False) -> JsonObject:
         "taskId": state.id,
         "status": status,
         "statusMessage": f"{message} {_JOINED}" if joined else message,
-        "createdAt": _iso(state.created_at),
-        "lastUpdatedAt": _iso(state.closed_at or state.created_at),
+        "createdAt": timestamp(state.created_at),
+        "lastUpdatedAt": timestamp(state.closed_at or state.created_at),
         "ttlMs": None,
         "pollIntervalMs": _POLL_MILLISECONDS,
         "_meta": _meta(state, joined),
@@ -110,6 +117,7 @@ def task(state: CallState, *, joined: bool = False) -> JsonObject:
 
 
 def progress(state: CallState) -> str:
+    """What an unfinished call waits for."""
     return "Waiting for a person." if state.status is Status.OPEN else "Running."
 
 
@@ -125,12 +133,8 @@ def _waiting(state: CallState, console: str | None) -> str:
 
 
 def _meta(state: CallState, joined: bool) -> JsonObject:
-    about = {"id": state.id, "status": state.status.value, "pauseId": state.pause_id, "joined": joined}
-    return {"pausepoint/call": {key: value for key, value in about.items() if value is not None}}
-
-
-def _blocks(content: Content | None) -> list[JsonObject]:
-    return [_text(content)] if isinstance(content, str) else [_block(part) for part in content or ()]
+    about = present(id=state.id, status=state.status.value, pauseId=state.pause_id, joined=joined)
+    return {"pausepoint/call": about}
 
 
 def _block(part: JsonObject) -> JsonObject:
@@ -148,7 +152,3 @@ def _block(part: JsonObject) -> JsonObject:
 
 def _text(text: str) -> JsonObject:
     return {"type": "text", "text": text}
-
-
-def _iso(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -24,6 +24,8 @@ _TOKEN_CHECKS = ("jwt_issuer", "jwt_audience", "jwt_require")
 
 
 class Authenticator:
+    """Finds the user behind each request, in the one way that the settings or `authenticate` choose."""
+
     def __init__(self, settings: Settings, authenticate: Authenticate | None = None) -> None:
         if authenticate is not None and not callable(authenticate):
             raise ConfigurationError("authenticate= must be a function from the request to a User.")
@@ -36,6 +38,7 @@ class Authenticator:
         self._authenticate = authenticate
 
     async def user(self, request: Request) -> User:
+        """The sender of `request`. Raises `Unauthorized` if it is not known."""
         if self._authenticate:
             return await _ask(self._authenticate, request)
         if self.tokens is None:
@@ -47,7 +50,7 @@ class Authenticator:
 
 
 async def _ask(authenticate: Authenticate, request: Request) -> User:
-    """Anything but a well-formed `User` lets nobody in."""
+    """Call the app's own function. Anything but a well-formed `User` lets nobody in."""
     is_async = inspect.iscoroutinefunction(authenticate)
     given = authenticate(request) if is_async else await run_in_threadpool(authenticate, request)
     user = await given if inspect.isawaitable(given) else given

@@ -14,10 +14,10 @@ _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,256}")
 
 
 def user_from(claims: JsonObject, settings: Settings) -> User:
+    """The user that the claims describe. Raises `Unauthorized` if one is malformed, or a required one differs."""
     if not are_names([claims["sub"]]):
         raise Unauthorized("The token's sub must have 1 to 256 characters, and no control character.")
-    for pair in settings.jwt_require:
-        name, _, wanted = (part.strip() for part in pair.partition("="))
+    for name, wanted in split_pairs(settings.jwt_require):
         if wanted not in map(_as_typed, _listed(find_claim(claims, name))):
             raise Unauthorized(f"The token's {name} is not what PAUSEPOINT_JWT_REQUIRE asks for.")
     roles: set[str] = set()
@@ -48,7 +48,13 @@ def find_claim(claims: Json, name: str) -> Json:
 
 
 def are_names(values: Iterable[object]) -> bool:
+    """Whether each is a string that is fit to be an id, a role or a display name."""
     return all(isinstance(value, str) and _NAME.fullmatch(value) for value in values)
+
+
+def split_pairs(setting: Iterable[str]) -> list[tuple[str, str]]:
+    """The names and values of a setting that is a list of `name=value`."""
+    return [(name.strip(), value.strip()) for name, _, value in (pair.partition("=") for pair in setting)]
 
 
 def _listed(value: Json) -> list[Json]:
@@ -56,5 +62,5 @@ def _listed(value: Json) -> list[Json]:
 
 
 def _as_typed(value: Json) -> str:
-    """As it would stand in a setting, such as the `true` of `email_verified=true`."""
+    """A claim as it is written in a setting, such as the `true` of `email_verified=true`."""
     return value if isinstance(value, str) else jsonvalue.dumps(value)

@@ -17,6 +17,7 @@ class FetchError(Exception):
 
 
 async def fetch_document(url: str) -> Json:
+    """The JSON at `url`. Raises `FetchError`."""
     status, document = await send("GET", url)
     if status != 200:
         raise FetchError(f"it answered with status {status}")
@@ -26,7 +27,7 @@ async def fetch_document(url: str) -> Json:
 async def send(
     method: str, url: str, form: Mapping[str, str] | None = None, headers: Mapping[str, str] | None = None
 ) -> tuple[int, Json]:
-    """The answer's status, and its JSON or else None."""
+    """Make one request, and give the answer's status and its JSON, or None if it has none. Raises `FetchError`."""
     body = bytearray()
     try:
         async with (

@@ -1,7 +1,7 @@
 """An identity provider's public keys.
 
-Anyone can send a token that names a key nobody has. So there is one fetch at a time and a rest after each,
-and a token whose key is known never waits for the network.
+Anyone can send a token that names a key nobody has. So there is one fetch at a time and a delay between
+fetches, and a token whose key is known never waits for the network.
 """
 
 import asyncio
@@ -22,11 +22,13 @@ log = logging.getLogger(__name__)
 
 REST_SECONDS = 10.0
 FRESH_SECONDS = 300.0
-# While the provider is away nobody can tell whether it has withdrawn a key, so trust runs out.
+# While the provider cannot be reached, it may have withdrawn a key. So keys older than this are not used.
 TRUSTED_SECONDS = 3600.0
 
 
 class KeySet:
+    """A cache of signing keys. It fetches them again when they are old, or when a token names a new one."""
+
     ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
 
     def __init__(self, setting: str, locate: Callable[[], Awaitable[str]]) -> None:
@@ -38,6 +40,7 @@ class KeySet:
         self._fetch: asyncio.Task[None] | None = None
 
     async def key(self, kid: str | None) -> jwt.PyJWK:
+        """The key with this id. Raises `Unauthorized` if there is none, or `Unavailable` if that is not known."""
         key = self._find(kid)
         if key is None:
             await self.load()
@@ -63,7 +66,7 @@ class KeySet:
         return next((key for key in self._keys if key.key_id == kid), None)
 
     def _refresh(self) -> asyncio.Task[None] | None:
-        """The fetch in progress, which is begun if the rest is over."""
+        """Start a fetch, unless one is in progress or has only just ended. Gives the one in progress, if any."""
         if self._fetch is None or self._fetch.done():
             rested = time.monotonic() - self._tried_at > REST_SECONDS
             self._fetch = asyncio.create_task(self._download()) if rested else None
@@ -80,6 +83,7 @@ class KeySet:
 
 
 def at_url(url: str) -> KeySet:
+    """The keys at the address that `PAUSEPOINT_JWKS_URL` gives."""
     if not is_web_url(url):
         raise ConfigurationError("PAUSEPOINT_JWKS_URL must be an https:// or http:// URL.")
     # A proxy setting that cannot work is reported at start.
@@ -92,7 +96,7 @@ def at_url(url: str) -> KeySet:
 
 
 def _signing_keys(document: Json) -> list[jwt.PyJWK]:
-    """Shared secrets and private keys are passed over: once published, they let anyone sign."""
+    """The public signing keys in a key set. A published secret or private key would let anyone sign."""
     members = document.get("keys") if isinstance(document, dict) else None
     if not isinstance(members, list):
         raise FetchError("it is not a JSON Web Key Set")

@@ -10,13 +10,13 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 from pausepoint.errors import ConfigurationError, Unavailable
 from pausepoint.http.identity import fetch
 from pausepoint.http.identity.jwks import KeySet
+from pausepoint.http.identity.tokens import DISCOVERY_PATH, configured_issuer
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.settings import Settings
 from pausepoint.urls import is_web_url, proxy_for
 
 log = logging.getLogger(__name__)
 
-_DISCOVERY_PATH = "/.well-known/openid-configuration"
 # Anyone can ask to sign in, and each request to the provider holds a connection.
 _MOST_REQUESTS = 64
 _AWAY = "The identity provider cannot be reached; the server's log says why. Try again shortly."
@@ -43,7 +43,10 @@ class Metadata(BaseModel):
 
 
 class Provider:
-    def __init__(self, issuer: str, settings: Settings) -> None:
+    """The provider at `PAUSEPOINT_OIDC_ISSUER`. Nothing is fetched until it is needed."""
+
+    def __init__(self, settings: Settings) -> None:
+        issuer = configured_issuer(settings)
         if not is_web_url(issuer):
             raise ConfigurationError("PAUSEPOINT_OIDC_ISSUER must be an https:// or http:// URL.")
         # A proxy setting that cannot work is reported at start.
@@ -51,12 +54,13 @@ class Provider:
         self.host = urlsplit(issuer).hostname
         # Discovery is part of fetching the keys, and so shares their cache and their limits.
         self.keys = KeySet("PAUSEPOINT_OIDC_ISSUER", self._discover)
-        self._issuer = issuer.removesuffix(_DISCOVERY_PATH).rstrip("/")
+        self._issuer = issuer.rstrip("/")
         self._settings = settings
         self._metadata: Metadata | None = None
         self._requests = 0
 
     async def metadata(self) -> Metadata:
+        """Its discovery document. Raises `Unavailable` if that has never been read and cannot be now."""
         if self._metadata is None:
             await self.keys.load()
         if self._metadata is None:
@@ -94,7 +98,7 @@ class Provider:
     async def _discover(self) -> str:
         """Read the discovery document, and give the address of the keys."""
         try:
-            found = Metadata.model_validate(await fetch.fetch_document(self._issuer + _DISCOVERY_PATH))
+            found = Metadata.model_validate(await fetch.fetch_document(self._issuer + DISCOVERY_PATH))
         except ValidationError as error:
             places = ", ".join(str(name) for problem in error.errors() for name in problem["loc"][:1])
             raise fetch.FetchError(f"its discovery document has no usable {places or 'JSON'}") from None

@@ -14,6 +14,7 @@ from typing import NamedTuple, NoReturn
 from urllib.parse import parse_qsl, urlencode
 
 from pausepoint.errors import NotFound, Unauthorized, Unavailable
+from pausepoint.http.identity.claims import split_pairs
 from pausepoint.http.identity.tokens import Tokens, audiences
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.settings import Settings
@@ -22,12 +23,16 @@ log = logging.getLogger(__name__)
 
 
 class Session(NamedTuple):
+    """What the page keeps once a person has signed in."""
+
     token: str
     expires_in: int
     refresh_token: str | None
 
 
 class SignIn:
+    """The steps of signing in. Making one raises `NotFound` if the settings name no provider and client."""
+
     def __init__(self, tokens: Tokens | None, settings: Settings) -> None:
         if tokens is None or tokens.provider is None or settings.oidc_client_id is None:
             raise NotFound("Signing in needs PAUSEPOINT_OIDC_ISSUER and PAUSEPOINT_OIDC_CLIENT_ID.")
@@ -43,14 +48,11 @@ class SignIn:
         query = {
             # Auth0 issues a JWT only for an audience. Other providers ignore the parameter.
             **({"audience": settings.jwt_audience} if settings.jwt_audience else {}),
-            **{
-                name.strip(): value.strip()
-                for name, value in (p.split("=", 1) for p in settings.oidc_parameters)
-            },
+            **dict(split_pairs(settings.oidc_parameters)),
             "response_type": "code",
             "client_id": self._client,
             "redirect_uri": redirect_uri,
-            "scope": " ".join(dict.fromkeys(["openid", *" ".join(settings.oidc_scopes).split()])),
+            "scope": " ".join(dict.fromkeys(["openid", *configured_scopes(settings)])),
             "state": _digest(f"state {verifier}"),
             "nonce": _digest(f"nonce {verifier}"),
             "code_challenge": _digest(verifier),
@@ -59,9 +61,9 @@ class SignIn:
         return f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}", verifier
 
     async def finish(self, redirect_uri: str, verifier: str, query: str) -> Session:
-        """`query` is what the provider added to `redirect_uri` when it sent the browser back."""
+        """Exchange the provider's code for a session. `query` is what the provider added to `redirect_uri`."""
         answer = dict(parse_qsl(query.removeprefix("?")))
-        # First of all, so that a stranger's link can neither sign someone in nor show them its own error text.
+        # Checked first, so that a stranger's link can neither sign someone in nor show them its own error text.
         if not verifier or answer.get("state") != _digest(f"state {verifier}"):
             raise Unauthorized("This sign-in was not begun in this tab. Sign in again.")
         issuer = (await self._provider.metadata()).issuer
@@ -81,10 +83,12 @@ class SignIn:
         return await self._session(issued, None)
 
     async def renew(self, refresh_token: str) -> Session:
+        """Exchange a refresh token for a new session."""
         issued = await self._redeem(grant_type="refresh_token", refresh_token=refresh_token)
         return await self._session(issued, refresh_token)
 
     async def end(self, refresh_token: str) -> None:
+        """Revoke a refresh token, if the provider offers that."""
         if endpoint := (await self._provider.metadata()).revocation_endpoint:
             await self._provider.post(endpoint, {"token": refresh_token, "token_type_hint": "refresh_token"})
 
@@ -95,9 +99,9 @@ class SignIn:
         return issued
 
     async def _session(self, issued: JsonObject, refresh_token: str | None) -> Session:
-        """With no audience of its own, the server goes by the ID token: some providers' access tokens are opaque."""
+        """With no audience set, the session holds the ID token, since some providers' access tokens are opaque."""
         token = _token(issued, "access_token" if self._settings.jwt_audience else "id_token")
-        # Checked now, so that a mistake in the settings is told at sign-in and does not send people round again.
+        # Checked now, so that a mistake in the settings shows as an error and not as an endless sign-in loop.
         user = await self._tokens.user(token)
         renewed = issued.get("refresh_token")
         return Session(
@@ -105,6 +109,11 @@ class SignIn:
             max(0, int(float(user.claims["exp"]) - time.time())),
             renewed if isinstance(renewed, str) else refresh_token,
         )
+
+
+def configured_scopes(settings: Settings) -> list[str]:
+    """The scopes in `PAUSEPOINT_OIDC_SCOPES`, where spaces separate them as commas do."""
+    return " ".join(settings.oidc_scopes).split()
 
 
 def _digest(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pausepoint import jsonvalue
 from pausepoint.errors import ConfigurationError, Unauthorized
-from pausepoint.http.identity.claims import are_names, user_from
+from pausepoint.http.identity.claims import are_names, split_pairs, user_from
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.rules import User
 from pausepoint.settings import Settings
@@ -14,6 +14,8 @@ from pausepoint.settings import Settings
 if TYPE_CHECKING:
     from pausepoint.http.identity.jwks import KeySet
     from pausepoint.http.identity.provider import Provider
+
+DISCOVERY_PATH = "/.well-known/openid-configuration"
 
 _SHORTEST_SECRET = 32
 _CLOCK_SKEW_SECONDS = 5
@@ -30,7 +32,7 @@ class Tokens:
         if settings.oidc_issuer is not None:
             from pausepoint.http.identity import provider
 
-            self.provider = provider.Provider(settings.oidc_issuer, settings)
+            self.provider = provider.Provider(settings)
             self._keys = self.provider.keys
         elif settings.jwks_url is not None:
             from pausepoint.http.identity import jwks
@@ -38,6 +40,7 @@ class Tokens:
             self._keys = jwks.at_url(settings.jwks_url)
 
     async def user(self, token: str) -> User:
+        """The user that a token names. Raises `Unauthorized` unless it is valid and meant for this server."""
         claims = await self.signed_claims(token)
         self._check_audience(claims)
         return user_from(claims, self._settings)
@@ -48,14 +51,13 @@ class Tokens:
 
         try:
             key = await self._keys.key(jwt.get_unverified_header(token).get("kid")) if self._keys else None
-            claims = jwt.decode(
+            issuer = (await self.provider.metadata()).issuer if self.provider else self._settings.jwt_issuer
+            return jwt.decode(
                 token,
                 key or self._secret or "",
                 # The settings choose the algorithms. A token's own header never does.
                 algorithms=self._keys.ALGORITHMS if self._keys else ["HS256"],
-                issuer=(await self.provider.metadata()).issuer
-                if self.provider
-                else self._settings.jwt_issuer,
+                issuer=issuer,
                 leeway=_CLOCK_SKEW_SECONDS,
                 # `iat` grants nothing, and checking it refuses new tokens when the issuer's clock is ahead.
                 options={"require": ["exp", "sub"], "verify_iat": False, "verify_aud": False},
@@ -66,7 +68,6 @@ class Tokens:
             raise Unauthorized(f"The token is not valid: {reason}.") from None
         except (ValueError, TypeError, OverflowError, RecursionError):
             raise Unauthorized("The token is not valid: it is malformed.") from None
-        return claims
 
     def _check_audience(self, claims: JsonObject) -> None:
         audience, client = self._settings.jwt_audience, self._settings.oidc_client_id
@@ -75,11 +76,18 @@ class Tokens:
             # Cognito's access tokens have no audience, and name their client instead.
             if client not in (named or [claims.get("client_id")]):
                 raise Unauthorized("The token is not valid: its aud is not PAUSEPOINT_OIDC_CLIENT_ID.")
-        elif audience not in named if audience else named:
+        # With no audience set, a token that names one was made for another service.
+        elif (audience not in named) if audience else named:
             raise Unauthorized("The token is not valid: its aud is not PAUSEPOINT_JWT_AUDIENCE.")
 
 
+def configured_issuer(settings: Settings) -> str:
+    """The issuer that the settings name, or "". People also paste the address of its discovery document."""
+    return (settings.oidc_issuer or settings.jwt_issuer or "").removesuffix(DISCOVERY_PATH)
+
+
 def audiences(claims: JsonObject) -> list[object]:
+    """A token's `aud`, always as a list."""
     named = claims.get("aud") or []
     return named if isinstance(named, list) else [named]
 
@@ -94,8 +102,7 @@ def mint(settings: Settings, name: str, roles: Sequence[str], seconds: float) ->
     if not are_names([name, *roles]):
         raise ConfigurationError("A name or a role must have 1 to 256 characters, and no control character.")
     required: dict[str, list[str]] = {}
-    for pair in settings.jwt_require:
-        claim, _, value = (part.strip() for part in pair.partition("="))
+    for claim, value in split_pairs(settings.jwt_require):
         required.setdefault(claim, []).append(value)
     checked = {"iss": settings.jwt_issuer, "aud": settings.jwt_audience}
     roles_claim = settings.jwt_roles_claim[0]

@@ -1,11 +1,11 @@
 """The agents' records, for auditors."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import dataclass
 from typing import Annotated, Literal, TypeVar
 
-from fastapi import APIRouter, Depends, Path, Query, Request
+from fastapi import APIRouter, Depends, Path, Query
 from pydantic import Field
 from starlette.responses import Response
 
@@ -20,10 +20,11 @@ from pausepoint.audit.reports.figures import Report, Tally, ToolCounts
 from pausepoint.audit.verify import Verification, verify
 from pausepoint.errors import InvalidRequest, NotFound
 from pausepoint.http.access import audited_agent
+from pausepoint.http.blocking import AppSlots, Slots, streamed
 from pausepoint.http.deps import App, Caller, at_most, json_response
-from pausepoint.http.downloads import streamed
 from pausepoint.http.shapes import Shape
 from pausepoint.jsonvalue import JsonObject
+from pausepoint.runs.runtime import Runtime
 
 T = TypeVar("T")
 
@@ -63,62 +64,39 @@ class Counts(Shape):
     tools: list[ToolCounts]
 
 
-class Turns:
-    """What one app's audit routes share. Few run at once, so that reading logs never takes the CPU from runs."""
-
-    def __init__(self) -> None:
-        self.reading = asyncio.Semaphore(2)
-        self.verifying = asyncio.Semaphore(1)
-        self.counting = asyncio.Semaphore(1)
-        self.erasing = asyncio.Semaphore(1)
-        # For `POST /chap`.
-        self.writing = asyncio.Semaphore(1)
-        self.tallies = defaultdict[str, Tally](Tally)
-
-
-async def _turns(request: Request) -> Turns:
-    if not hasattr(request.app.state, "audit"):
-        request.app.state.audit = Turns()
-    turns: Turns = request.app.state.audit
-    return turns
-
-
-SharedTurns = Annotated[Turns, Depends(_turns)]
-
-
+@dataclass(frozen=True, slots=True)
 class _Audit:
     """The log of the agent that a request names, which its caller may read."""
 
-    def __init__(self, app: App, agent: str, turns: Turns) -> None:
-        self.app = app
-        self.agent = agent
-        self.turns = turns
+    app: Runtime
+    agent: str
+    slots: Slots
 
     def log(self) -> Log:
         return Log(self.app.database, names.workspace(self.agent))
 
-    async def read(self, work: Callable[[Log], T], turn: asyncio.Semaphore | None = None) -> T:
-        async with turn or self.turns.reading:
+    async def read(self, work: Callable[[Log], T], slot: asyncio.Semaphore | None = None) -> T:
+        async with slot or self.slots.reading:
             return await asyncio.to_thread(lambda: work(self.log()))
 
     async def send(
         self, work: Callable[[Log], Iterator[bytes]], media_type: str = "application/json", suffix: str = ""
     ) -> Response:
-        """With a `suffix`, as a file to save."""
+        """Stream what `work` yields. With a `suffix`, the browser saves it as a file."""
         filename = suffix and names.workspace(self.agent).removeprefix("wsp_") + suffix
-        return await streamed(lambda: work(self.log()), self.turns.reading, media_type, filename)
+        return await streamed(lambda: work(self.log()), self.slots.reading, media_type, filename)
 
 
 async def _audit(
     user: Caller,
     app: App,
-    turns: SharedTurns,
+    slots: AppSlots,
     agent: Annotated[
         str | None, Query(description="By default, the first whose log the caller may read")
     ] = None,
 ) -> AsyncIterator[_Audit]:
     try:
-        yield _Audit(app, audited_agent(app, user, agent).name, turns)
+        yield _Audit(app, audited_agent(app, user, agent).name, slots)
     except BrokenLog as error:
         raise BrokenLog(
             f"The chain is broken: {error}. `pausepoint audit verify` checks all of it."
@@ -157,7 +135,7 @@ async def verify_log(
     earlier = None if count is None or head is None else Head(count, head)
     key = audit.app.ledger.public_key
     chain = AgentChain(earlier, [key] if key else [])
-    return json_response(await audit.read(lambda log: verify(log, audit.agent, chain), audit.turns.verifying))
+    return json_response(await audit.read(lambda log: verify(log, audit.agent, chain), audit.slots.verifying))
 
 
 @router.get(
@@ -222,13 +200,13 @@ async def count_decisions(
 ) -> Response:
     """How many decisions approved, edited and rejected each tool's calls."""
     period = Period.parse(since, until)
-    tally = Tally() if any(period) else audit.turns.tallies[audit.agent]
+    tally = Tally() if any(period) else audit.slots.tallies[audit.agent]
 
     def count(log: Log) -> Counts | Report:
         span = log.span(period)
         return tally.report(log, span) if detail else Counts(tools=tally.count(log, span))
 
-    return json_response(await audit.read(count, audit.turns.counting))
+    return json_response(await audit.read(count, audit.slots.counting))
 
 
 def _page(log: Log, wanted: Filter, before: int | None, limit: int) -> Iterator[bytes]:

@@ -10,10 +10,9 @@ from starlette.responses import Response
 
 from pausepoint.audit import names
 from pausepoint.http.access import audited_agent, may_audit, may_use, require_role
+from pausepoint.http.blocking import AppSlots, streamed
 from pausepoint.http.bodies import read_body
 from pausepoint.http.deps import App, Caller, takes
-from pausepoint.http.downloads import streamed
-from pausepoint.http.routes.audit import SharedTurns
 from pausepoint.http.shapes import Shape
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.rules import User
@@ -40,7 +39,7 @@ class RpcResponse(Shape):
 
 
 @router.post("/chap", response_model=RpcResponse, openapi_extra=takes(RpcRequest))
-async def call_chap(request: Request, user: Caller, app: App, turns: SharedTurns) -> Response:
+async def call_chap(request: Request, user: Caller, app: App, slots: AppSlots) -> Response:
     """One CHAP request. Agents' workspaces are read-only here."""
     from pausepoint.audit import rpc
 
@@ -51,20 +50,20 @@ async def call_chap(request: Request, user: Caller, app: App, turns: SharedTurns
         return Response(rpc.encode_error(refused), 200, {"cache-control": "no-store"}, "application/json")
     if rpc.is_read(envelope):
         hidden = not _may_read(app, user, rpc.named_workspace(envelope))
-        turn = turns.verifying if envelope["method"] == "audit.verify_chain" else turns.reading
+        slot = slots.verifying if envelope["method"] == "audit.verify_chain" else slots.reading
     else:
         require_role(user, "recorder")
-        hidden, turn = False, turns.writing
+        hidden, slot = False, slots.writing
     user_id = user.id if app.settings.authenticates else None
     return await streamed(
-        partial(rpc.answer, app.database, envelope, user_id, hidden=hidden), turn, "application/json"
+        partial(rpc.answer, app.database, envelope, user_id, hidden=hidden), slot, "application/json"
     )
 
 
 def _may_read(app: App, user: User, workspace: str | None) -> bool:
-    """An agent's workspace is for its auditors, and any other for the role `auditor`.
+    """Whether the user may read a workspace: an agent's if they audit it, and any other with the role `auditor`.
 
-    Raises `Forbidden`, unless that would give away an agent which is hidden from the user.
+    A refusal raises `Forbidden`. It is False only where that error would give away an agent hidden from the user.
     """
     agent = next((a for a in app.catalog.agents.values() if names.workspace(a.name) == workspace), None)
     if agent and (may_audit(app, user, agent) or may_use(app, user, agent)):

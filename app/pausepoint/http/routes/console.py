@@ -47,24 +47,25 @@ class _File(NamedTuple):
 
 @router.api_route("/", methods=["GET", "HEAD"])
 async def page(request: Request) -> Response:
+    """The console's page, with this version in the addresses of its files."""
     return _respond(request, _page())
 
 
 # No agent's name begins with an underscore, so this shadows no agent's routes.
 @router.api_route("/_console/{name:path}", methods=["GET", "HEAD"])
 async def asset(name: str, request: Request) -> Response:
-    """The page asks for `@version/name`, which never changes, so that a browser fetches its modules only once."""
+    """One file. The page asks for `@version/name`, whose content never changes, so a browser fetches it once."""
     version, _, rest = name.partition("/")
-    # While replicas are upgraded, the page may come from one and its files from another. Those are not kept.
-    lasting = version == _version()
+    # During an upgrade the page may come from a replica of another version. Its files must not be cached.
+    immutable = version == _version()
     name = rest if version.startswith("@") else name
     if name == "index.html" or name not in _files():
         raise NotFound("The console has no such file.")
-    return _respond(request, _files()[name], lasting=lasting)
+    return _respond(request, _files()[name], immutable=immutable)
 
 
-def _respond(request: Request, file: _File, *, lasting: bool = False) -> Response:
-    caching = "public, max-age=31536000, immutable" if lasting else "no-cache"
+def _respond(request: Request, file: _File, *, immutable: bool = False) -> Response:
+    caching = "public, max-age=31536000, immutable" if immutable else "no-cache"
     headers = _HEADERS | {"etag": file.etag, "cache-control": caching}
     if file.etag in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)

@@ -73,6 +73,7 @@ class Capabilities(Shape):
 
 @router.get("/status")
 async def status() -> Probe:
+    """The server answers."""
     return Probe(status="available")
 
 

@@ -7,9 +7,9 @@ from pydantic import ConfigDict, Field, StrictBool
 from starlette.responses import Response
 
 from pausepoint.audit.erasure import Eraser, Erasure
-from pausepoint.http.access import Admin, no_such_agent
+from pausepoint.http.access import Admin
+from pausepoint.http.blocking import AppSlots
 from pausepoint.http.deps import App, json_response, read_model, takes
-from pausepoint.http.routes.audit import SharedTurns
 from pausepoint.http.shapes import Shape
 
 router = APIRouter(tags=["audit"])
@@ -29,15 +29,14 @@ class ErasureRequest(Shape):
 
 
 @router.post("/api/erase", response_model=Erasure, openapi_extra=takes(ErasureRequest))
-async def erase(request: Request, user: Admin, app: App, turns: SharedTurns) -> Response:
+async def erase(request: Request, user: Admin, app: App, slots: AppSlots) -> Response:
     """Remove each of an agent's recorded values, threads and queued messages that holds a text."""
     body = await read_model(request, app, ErasureRequest)
-    if body.agent not in app.catalog.agents:
-        raise no_such_agent(body.agent)
+    agent = app.catalog.agent(body.agent).name
 
     def work() -> Erasure:
-        eraser = Eraser(app.database, body.agent, body.matching)
+        eraser = Eraser(app.database, agent, body.matching)
         return eraser.preview() if body.dry_run else eraser.erase(app.ledger, body.reason, user)
 
-    async with turns.erasing:
+    async with slots.erasing:
         return json_response(await asyncio.to_thread(work))

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from pausepoint import jsonvalue
 from pausepoint.errors import InvalidRequest, TooLarge
-from pausepoint.http.deps import App, Caller, read_json
+from pausepoint.http.blocking import AppSlots
+from pausepoint.http.deps import App, Caller, json_response, read_json
 from pausepoint.jsonvalue import JsonObject
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _TOKENS_PER_CHARACTER = 4
 
 
 @router.post("/_console/markdown")
-async def parse_texts(request: Request, user: Caller, app: App) -> Response:
+async def parse_texts(request: Request, user: Caller, app: App, slots: AppSlots) -> Response:
     """Takes `{"texts": [...]}`, and gives `{"documents": [...]}`: a flat list of tokens for each text."""
     texts = (await read_json(request, app)).get("texts")
     if not isinstance(texts, list) or not all(isinstance(text, str) and text for text in texts):
@@ -33,15 +33,11 @@ async def parse_texts(request: Request, user: Caller, app: App) -> Response:
     limit = app.settings.max_markdown_characters
     if sum(map(len, texts)) > limit:
         raise TooLarge(f"The texts have over {limit:,} characters (PAUSEPOINT_MAX_MARKDOWN_CHARACTERS).")
-    if not hasattr(request.app.state, "parsing_markdown"):
-        request.app.state.parsing_markdown = asyncio.Lock()
-    # One request at a time, so that long answers never take the threads and the CPU from runs.
-    async with request.app.state.parsing_markdown:
-        body = await asyncio.to_thread(lambda: jsonvalue.encode({"documents": list(map(tokens, texts))}))
-    return Response(body, headers={"cache-control": "no-store"}, media_type="application/json")
+    async with slots.parsing_markdown:
+        return await asyncio.to_thread(lambda: json_response({"documents": list(map(_tokens, texts))}))
 
 
-def tokens(text: str) -> list[JsonObject]:
+def _tokens(text: str) -> list[JsonObject]:
     """Blocks and what they hold, in reading order. A token that begins a top-level block has its `line`."""
     return list(_flatten(_parser().parse(text)))
 

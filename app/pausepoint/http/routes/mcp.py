@@ -16,6 +16,8 @@ from pausepoint.http.access import open_agent
 from pausepoint.http.deps import App, caller_of, json_response, read_json
 from pausepoint.http.errors import error_response
 from pausepoint.http.guard import is_loopback
+from pausepoint.http.identity.sign_in import configured_scopes
+from pausepoint.http.identity.tokens import configured_issuer
 from pausepoint.settings import Settings
 from pausepoint.urls import is_web_url
 
@@ -58,6 +60,7 @@ class _Delegated(Response):
     },
 )
 async def serve_mcp(agent: str, request: Request, app: App) -> Response:
+    """One JSON-RPC message for a toolbox. A 401 says where to get a token."""
     try:
         user = await caller_of(request)
     except Unauthorized as error:
@@ -85,18 +88,18 @@ async def protected_resource(agent: str, request: Request, app: App) -> Response
     settings = app.settings
     if not settings.authenticates:
         raise NotFound("This server needs no token.")
-    issuer = settings.oidc_issuer or settings.jwt_issuer or ""
+    issuer = configured_issuer(settings)
     metadata = ProtectedResource(
         resource=f"{_root(request, settings)}/{quote(agent, safe='')}/mcp",
         authorization_servers=[issuer] if is_web_url(issuer) else None,
         bearer_methods_supported=["header"],
-        scopes_supported=list(settings.oidc_scopes) if settings.oidc_issuer else None,
+        scopes_supported=configured_scopes(settings) if settings.oidc_issuer else None,
     )
     return json_response(metadata.model_dump(exclude_none=True))
 
 
 def _root(request: Request, settings: Settings) -> str:
-    """A client insists on the address that it used, and loopback has several names."""
+    """The server's address. A client insists on the one that it used, so a loopback `public_url` is ignored."""
     public = settings.public_url
     if public and not is_loopback(urlsplit(public).hostname or ""):
         return public.rstrip("/")

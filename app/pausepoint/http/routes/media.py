@@ -28,7 +28,7 @@ _BYTES = {"description": "The bytes.", "content": {"*/*": {"schema": {"type": "s
 
 
 def media_url(request: Request, app: App, agent: str, thread_id: str) -> Callable[[str], str]:
-    """From the name of some media in this thread to its address, as the sender of `request` reaches it."""
+    """A function from the name of a thread's media to its address, as the sender of `request` reaches it."""
     return partial(_url, request.scope, app.settings.public_url, agent, thread_id)
 
 

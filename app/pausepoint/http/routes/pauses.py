@@ -44,10 +44,8 @@ async def _filters(
     def checked(value: str | None, name: str) -> str | None:
         return check_id(value, name) if value else None
 
-    if agent and agent not in app.catalog.agents:
-        raise no_such_agent(agent)
     return inbox.Query(
-        agents=[agent] if agent else list(app.catalog.agents),
+        agents=[app.catalog.agent(agent).name] if agent else list(app.catalog.agents),
         tool=checked(tool, "tool"),
         thread_id=checked(thread_id, "threadId"),
         message_id=checked(message_id, "messageId"),
@@ -59,9 +57,10 @@ async def _filters(
 async def _own_filters(
     user: Caller, app: App, filters: Annotated[inbox.Query, Depends(_filters)], agent: str | None = None
 ) -> inbox.Query:
+    """The filters, with the agents that are closed to the user."""
     closed = closed_agents(app, user)
     if agent in closed:
-        # Only its approvers may learn that it exists, and a pause is what makes someone an approver.
+        # The agent is hidden from this user, unless it has a pause that they may decide.
         anything = inbox.Query(agents=[agent], closed=closed, limit=1)
         if not await app.database.read(partial(inbox.page, user=user, query=anything)):
             raise no_such_agent(agent)
@@ -80,7 +79,7 @@ async def _paging(
         "statuses": _statuses(status),
         "waiting_for": waiting_for,
         "may_decide": may_decide,
-        "before": _position(cursor) if cursor else None,
+        "before": _read_cursor(cursor) if cursor else None,
         "limit": limit,
     }
 
@@ -139,7 +138,7 @@ async def answer_pause(pause_id: str, request: Request, user: Caller, app: App) 
 async def answer_pauses(request: Request, user: Caller, app: App) -> Response:
     """Answer several pauses, in order. Each is a decision of its own, and one that is refused stops no other.
 
-    Once the database is away the rest are not tried, and report the same. Sending them again is safe.
+    Once the database cannot be reached the rest are not tried, and report the same. Sending them again is safe.
     """
     answers = (await read_model(request, app, shapes.AnswersBody)).answers
     if len(answers) > (most := app.settings.max_answers):
@@ -153,7 +152,7 @@ async def answer_pauses(request: Request, user: Caller, app: App) -> Response:
                 pause = await _answer(app, user, answer.id, answer)
                 reports.append({"id": answer.id, "ok": True, "pause": pause})
             except Unavailable as error:
-                # It may be this pause's trouble alone, such as a policy that failed.
+                # Only this pause may be affected, as when its policy failed, so the database is checked.
                 refusal, outage = error, await _outage(app)
             except PausepointError as error:
                 refusal = error
@@ -205,7 +204,7 @@ async def _answer(app: Runtime, user: User, pause_id: str, body: shapes.AnswerBo
 
 
 async def _outage(app: Runtime) -> Unavailable | None:
-    """Why no decision can be recorded now, if none can. Each further answer would wait out its own deadline."""
+    """The database's error, if it cannot be reached. Without this check, each answer would wait for its time-out."""
     try:
         await app.database.check()
     except Unavailable as error:
@@ -215,7 +214,7 @@ async def _outage(app: Runtime) -> Unavailable | None:
 
 def _lead_up(thread: Thread, call: Call) -> list[Message]:
     """An approver may read what led to the call, and nothing that the owner said afterwards."""
-    # Cut in the stored conversation: the one for clients leaves out a call that is held behind an interrupt.
+    # The call is looked for in the stored messages, since a client's copy leaves out calls that are held back.
     for end, message in enumerate(thread.messages, 1):
         if call.id in conversation.call_ids([message]):
             return conversation.for_client(thread.messages[:end], thread.calls)
@@ -229,7 +228,7 @@ def _statuses(text: str) -> tuple[Status, ...]:
         raise InvalidRequest(f"status must be all, closed, or some of: {', '.join(Status)}.") from None
 
 
-def _position(cursor: str) -> tuple[float, str]:
+def _read_cursor(cursor: str) -> tuple[float, str]:
     created_at, _, call_id = cursor.partition("~")
     try:
         if math.isfinite(float(created_at)) and call_id.isidentifier():

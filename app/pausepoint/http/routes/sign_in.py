@@ -48,6 +48,7 @@ async def ways_in(request: Request, app: App) -> Response:
 
 @router.post("/start")
 async def start(request: Request, app: App, flow: Flow) -> Response:
+    """The provider's address to send the browser to, and the verifier for the page to keep."""
     body = await read_model(request, app, _Start, _MAX_BODY_BYTES)
     url, verifier = await flow.start(body.redirect_uri)
     return json_response({"url": url, "verifier": verifier})
@@ -55,18 +56,21 @@ async def start(request: Request, app: App, flow: Flow) -> Response:
 
 @router.post("/finish")
 async def finish(request: Request, app: App, flow: Flow) -> Response:
+    """A session, for the code with which the provider sent the browser back."""
     body = await read_model(request, app, _Finish, _MAX_BODY_BYTES)
     return _respond(await flow.finish(body.redirect_uri, body.verifier, body.query))
 
 
 @router.post("/renew")
 async def renew(request: Request, app: App, flow: Flow) -> Response:
+    """A new session, for a refresh token."""
     body = await read_model(request, app, _Refresh, _MAX_BODY_BYTES)
     return _respond(await flow.renew(body.refresh_token))
 
 
 @router.post("/end", status_code=204)
 async def end(request: Request, app: App, flow: Flow) -> Response:
+    """Revoke a refresh token."""
     body = await read_model(request, app, _Refresh, _MAX_BODY_BYTES)
     await flow.end(body.refresh_token)
     return Response(status_code=204)

@@ -1,20 +1,49 @@
-"""Responses whose bytes come from a blocking generator, such as one that reads a whole log."""
+"""Slow, blocking work for a request, such as reading a whole log: how much of it runs at once, and its response."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Annotated
 
+from fastapi import Depends, Request
 from starlette.responses import Response, StreamingResponse
+
+from pausepoint.audit.reports.figures import Tally
 
 _CHUNK_BYTES = 1 << 18
 
 
+class Slots:
+    """How many jobs of each kind one app runs at once. They are few, so that they never take the CPU from runs."""
+
+    def __init__(self) -> None:
+        self.reading = asyncio.Semaphore(2)
+        self.verifying = asyncio.Semaphore(1)
+        self.writing = asyncio.Semaphore(1)
+        self.erasing = asyncio.Semaphore(1)
+        self.parsing_markdown = asyncio.Semaphore(1)
+        self.counting = asyncio.Semaphore(1)
+        # Each agent's counts so far. Only the holder of `counting` may update one.
+        self.tallies = defaultdict[str, Tally](Tally)
+
+
+async def _slots(request: Request) -> Slots:
+    if not hasattr(request.app.state, "slots"):
+        request.app.state.slots = Slots()
+    slots: Slots = request.app.state.slots
+    return slots
+
+
+AppSlots = Annotated[Slots, Depends(_slots)]
+
+
 async def streamed(
     start: Callable[[], Iterator[bytes]],
-    turns: asyncio.Semaphore,
+    slot: asyncio.Semaphore,
     media_type: str,
     filename: str | None = None,
 ) -> Response:
-    """Each chunk is made in a thread, while it holds one of `turns`. A slow reader holds none.
+    """Send what a blocking generator yields. `slot` is held while a chunk is made, and not while it is sent.
 
     An error in the first chunk gets its own status. A later one drops the connection, so that a part of the body
     is never taken for the whole.
@@ -22,7 +51,7 @@ async def streamed(
     headers = {"cache-control": "no-store"}
     if filename:
         headers["content-disposition"] = f'attachment; filename="{filename}"'
-    async with turns:
+    async with slot:
         source = await asyncio.to_thread(start)
         first = await asyncio.to_thread(_next_chunk, source)
     if len(first) < _CHUNK_BYTES:
@@ -31,7 +60,7 @@ async def streamed(
     async def body(chunk: bytes) -> AsyncIterator[bytes]:
         while chunk:
             yield chunk
-            async with turns:
+            async with slot:
                 chunk = await asyncio.to_thread(_next_chunk, source)
 
     return StreamingResponse(body(first), 200, headers, media_type)
