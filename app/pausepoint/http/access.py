@@ -16,11 +16,11 @@ from pausepoint.runs.runtime import Runtime
 from pausepoint.store import inbox
 
 
-def may_use(app: Runtime, user: User, agent: BaseAgent) -> bool:
+def may_use(user: User, agent: BaseAgent) -> bool:
     return user is LOCAL or agent.admits(user)
 
 
-def may_audit(app: Runtime, user: User, agent: BaseAgent) -> bool:
+def may_audit(user: User, agent: BaseAgent) -> bool:
     return user is LOCAL or not user.roles.isdisjoint(agent.auditors or ("auditor",))
 
 
@@ -41,19 +41,19 @@ def no_such_agent(name: str) -> NotFound:
 def open_agent(app: Runtime, user: User, name: str) -> BaseAgent:
     """The agent, if the user may use it."""
     agent = app.catalog.agents.get(name)
-    if agent is None or not may_use(app, user, agent):
+    if agent is None or not may_use(user, agent):
         raise no_such_agent(name)
     return agent
 
 
 def closed_agents(app: Runtime, user: User) -> list[str]:
-    return [name for name, agent in app.catalog.agents.items() if not may_use(app, user, agent)]
+    return [name for name, agent in app.catalog.agents.items() if not may_use(user, agent)]
 
 
 def is_party(app: Runtime, user: User, key: ThreadKey, call: Call) -> bool:
     """Whether the user is one of a pause's approvers, or its owner and still has access."""
     if user.id == key.owner:
-        return may_use(app, user, app.catalog.agents[key.agent])
+        return may_use(user, app.catalog.agents[key.agent])
     return call.may_see(user, key.owner)
 
 
@@ -69,7 +69,7 @@ async def check_pause(app: Runtime, user: User, pause_id: str) -> None:
 def audited_agent(app: Runtime, user: User, name: str | None) -> BaseAgent:
     """The agent, if the user may read its log. With no name, the first whose log they may read."""
     for agent in app.catalog.agents.values():
-        if (not name or name == agent.name) and may_audit(app, user, agent):
+        if (not name or name == agent.name) and may_audit(user, agent):
             return agent
     roles = open_agent(app, user, name).auditors if name else None
     raise Forbidden(f"This needs the role {' or '.join(sorted(roles or ['auditor']))}.")

@@ -80,7 +80,7 @@ async def run_agent(agent: str, request: Request) -> Response:
 async def _run(request: Request, name: str | None) -> Response:
     user, app = await caller_of(request), await runtime_of(request)
     agent = app.catalog.first if name is None else open_agent(app, user, name)
-    if not may_use(app, user, agent):
+    if not may_use(user, agent):
         raise NotFound("There is no agent at /agui. GET /config lists the agents.")
     settings = app.settings
     body = await read_body(request)

@@ -66,7 +66,7 @@ def _may_read(app: App, user: User, workspace: str | None) -> bool:
     A refusal raises `Forbidden`. It is False only where that error would give away an agent hidden from the user.
     """
     agent = next((a for a in app.catalog.agents.values() if names.workspace(a.name) == workspace), None)
-    if agent and (may_audit(app, user, agent) or may_use(app, user, agent)):
+    if agent and (may_audit(user, agent) or may_use(user, agent)):
         return audited_agent(app, user, agent.name) is agent
     require_role(user, "auditor")
     return agent is None

@@ -109,7 +109,7 @@ async def config(request: Request, user: Caller, app: App) -> Response:
     """The agents that are open to the caller, and who the server takes the caller for."""
     root, settings = request.scope.get("root_path", ""), app.settings
     served = app.catalog.agents.values()
-    usable = [agent for agent in served if may_use(app, user, agent)]
+    usable = [agent for agent in served if may_use(user, agent)]
     admin = is_admin(app, user)
     return json_response(
         {
@@ -129,7 +129,7 @@ async def config(request: Request, user: Caller, app: App) -> Response:
                 for agent in usable
                 if isinstance(agent, Toolbox)
             ],
-            "auditable": [agent.name for agent in served if may_audit(app, user, agent)],
+            "auditable": [agent.name for agent in served if may_audit(user, agent)],
             "administered": [agent.name for agent in served if admin],
         }
     )
