@@ -92,11 +92,16 @@ class Denials:
 
 def read_clauses(written: object, key: Key, mistakes: Mistakes) -> tuple[Clause, ...]:
     """The clauses of a `when` or `deny` table, which is at `key`. Those with mistakes are noted and left out."""
+    form = f"{key[-1]}.ARGUMENT.TEST = VALUE, as in {key[-1]}.amount.above = 100"
+    no_condition = f"is not a condition. Write {form}."
+    # An empty table is a mistake too, since `when = {}` would never ask anybody.
+    if not isinstance(written, dict) or not written:
+        mistakes.add(key, no_condition)
+        return ()
     clauses = []
     for path, operand in leaves(written):
         if len(path) < 2:
-            form = f"{key[-1]}.ARGUMENT.TEST = VALUE, as in {key[-1]}.amount.above = 100"
-            mistakes.add((*key, *path), f"is not a condition. Write {form}.")
+            mistakes.add((*key, *path), no_condition)
         elif (test := path[-1]) not in TESTS:
             mistakes.add((*key, *path), f"unknown test. {suggest(test, TESTS)}")
         elif wrong := problem(test, operand):

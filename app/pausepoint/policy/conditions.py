@@ -31,13 +31,16 @@ class Comparison:
         return bool(TESTS[self.test](value, self.operand)) if type_of(value) == type_of(sample) else None
 
 
-def leaves(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Json]]:
-    """Each value in nested mappings, with the keys that lead to it."""
-    if isinstance(value, dict) and value:
-        for name, item in value.items():
+def leaves(table: JsonObject, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Json]]:
+    """Each value in nested objects, with the keys that lead to it.
+
+    An empty object inside `table` counts as a value, so that `{"amount": {}}` can be refused as no condition.
+    """
+    for name, item in table.items():
+        if isinstance(item, dict) and item:
             yield from leaves(item, (*path, name))
-    else:
-        yield path, value
+        else:
+            yield (*path, name), item
 
 
 def problem(test: str, operand: object) -> str | None:
@@ -52,13 +55,14 @@ def problem(test: str, operand: object) -> str | None:
 
 
 def value_at(arguments: Json, path: tuple[str, ...]) -> Json:
+    """The value that these keys lead to, or None."""
     for name in path:
         arguments = arguments.get(name) if isinstance(arguments, dict) else None
     return arguments
 
 
 def type_of(value: object) -> str | None:
-    """None for what cannot be compared."""
+    """The JSON type of a value that a test can compare, and None for any other."""
     if isinstance(value, bool):
         return "boolean"
     if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):

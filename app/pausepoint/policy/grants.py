@@ -64,7 +64,7 @@ class Grant:
         return self.created_at + self.terms.expires_in
 
     def covers(self, call: Call, now: float) -> bool:
-        """For a call in one of the owner's threads with the grant's agent."""
+        """Whether the grant lets this call run. The caller has checked the thread's owner and agent."""
         if not (now < self.expires_at and is_like(call, self.member_path, self.tool, self.approvers)):
             return False
         uses_left = self.terms.uses is None or self.used < self.terms.uses
@@ -122,7 +122,7 @@ def check_terms(terms: GrantTerms, call: Call, max_seconds: float) -> None:
         )
     if len(jsonvalue.encode([terms.when, terms.budget])) > _MAX_TERMS_BYTES:
         raise InvalidValue(f"grant: its terms must fit in {_MAX_TERMS_BYTES:,} bytes")
-    for path, operand in conditions.leaves(terms.when) if terms.when else ():
+    for path, operand in conditions.leaves(terms.when):
         where = ".".join(("grant.when", *path))
         if len(path) < 2 or path[-1] not in conditions.TESTS:
             raise InvalidValue(
@@ -171,13 +171,11 @@ def view(grant: Grant) -> JsonObject:
 
 
 def _comparisons(terms: GrantTerms) -> list[Comparison]:
-    leaves = conditions.leaves(terms.when) if terms.when else ()
-    return [Comparison(path[:-1], path[-1], operand) for path, operand in leaves]
+    return [Comparison(path[:-1], path[-1], operand) for path, operand in conditions.leaves(terms.when)]
 
 
 def _budgets(terms: GrantTerms) -> list[tuple[str, tuple[str, ...], Json]]:
-    leaves = conditions.leaves(terms.budget) if terms.budget else ()
-    return [(".".join(path), path, budget) for path, budget in leaves]
+    return [(".".join(path), path, budget) for path, budget in conditions.leaves(terms.budget)]
 
 
 def _exact(number: float) -> Fraction:
@@ -186,7 +184,7 @@ def _exact(number: float) -> Fraction:
 
 
 def _has_argument(call: Call, path: tuple[str, ...]) -> bool:
-    """This call has it, or it is a parameter that the call left out."""
+    """Whether the call gives this argument, or its tool has such a parameter and the call left it out."""
     schema = (call.pause and call.pause.response_schema) or {}
     parameters = conditions.value_at(schema, ("properties", "editedArgs", "properties")) or {}
     if conditions.value_at(call.final_arguments, path) is not None:

@@ -141,7 +141,7 @@ class Contents:
         self._unchecked.clear()
 
     def _reveal(self, committed: _Committed) -> Json:
-        # What is missing by now is known to have been erased.
+        # `finish` has checked that an erasure explains each missing value, so it is shown as erased.
         openings = dict.fromkeys(committed.listed) | dict(self._look_up(committed.listed))
         return folding.reveal(committed.record, committed.listed, openings)
 
@@ -179,13 +179,13 @@ def _lack_of_authority(call: CallFolding, entries: list[JsonObject], digest: str
 def _check_terms(terms: JsonObject, uses: Iterable[Record]) -> None:
     """A term or an argument that has been erased is not checked."""
     kept = {name: term for name, term in terms.items() if term != ERASED}
-    left = {path: Fraction(str(amount)) for path, amount in leaves(kept.get("budget")) if path}
+    left = {path: Fraction(str(amount)) for path, amount in leaves(kept.get("budget", {}))}
     for count, call in enumerate(uses, 1):
         arguments = call.arguments or {}
         late = "expiresAt" in kept and seconds_between(kept["expiresAt"], call.at) > _RECORDING_DELAY
         covered = not late and count <= kept.get("uses", count)
-        for path, operand in leaves(kept.get("when")):
-            if path and not _is_erased(call, path[0]):
+        for path, operand in leaves(kept.get("when", {})):
+            if not _is_erased(call, path[0]):
                 covered &= Comparison(path[:-1], path[-1], operand).holds(arguments) is True
         for path in left:
             if type_of(amount := value_at(arguments, path)) == "number":

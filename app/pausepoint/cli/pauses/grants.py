@@ -58,11 +58,11 @@ def describe(grant: JsonObject) -> Iterator[str]:
     tool = "/".join(filter(None, (grant["agent"], grant.get("member"), grant["tool"])))
     yield f"{grant['id']}  {tool}, for {grant.get('ownerName', grant['owner'])}"
     yield f"  given by {grant.get('byName', grant['by'])}, until {to_the_second(grant['expiresAt'])}"
-    for (*path, test), value in leaves(grant["when"]) if grant.get("when") else ():
+    for (*path, test), value in leaves(grant.get("when", {})):
         yield f"  when {'.'.join(path)} {test} {as_json(value)}"
     if "uses" in grant:
         yield f"  {grant['usesLeft']} of {plural(grant['uses'], 'use', 'uses')} left"
-    for name, total in leaves(grant["budget"]) if grant.get("budget") else ():
+    for name, total in leaves(grant.get("budget", {})):
         yield f"  {'.'.join(name)}: {value_at(grant['budgetLeft'], name)} of {total} left"
 
 
