@@ -15,9 +15,10 @@ from tests.e2e.console.window import ask, decide, field, press
 from tests.support.shop import NO, REFUND, YES, Shop
 
 
-def download(page, button):
+def download(page, button, name):
     with page.expect_download() as started:
         press(page, button)
+    assert started.value.suggested_filename == name
     return Path(started.value.path())
 
 
@@ -33,9 +34,10 @@ def test_search_a_period_a_link_downloads_and_a_garbled_entry(serve, visit, tmp_
 
     field(page, "Search").fill("kettle")
     expect(window.records).to_have_text([re.compile("Rejected.*Kettle")])
-    [row] = csv.DictReader(download(page, "These records as CSV").read_text("utf-8-sig").splitlines())
+    spreadsheet = download(page, "These records as CSV", "shop.csv")
+    [row] = csv.DictReader(spreadsheet.read_text("utf-8-sig").splitlines())
     assert "Kettle" in str(row) and not any(cell.startswith("=") for cell in row.values())
-    assert main(["audit", "verify", str(download(page, "Verifiable export"))]) == 0
+    assert main(["audit", "verify", str(download(page, "Verifiable export", "shop.json"))]) == 0
 
     window.records.get_by_role("link").click()
     expect(page).to_have_url(re.compile("#/audit/shop/call_"))

@@ -99,7 +99,7 @@ function downloads(agent, query) {
   const whole = () => api.file("api/audit/export", { agent });
   const buttons = [
     offer("These records as CSV", `${agent}.csv`, csv),
-    offer("Verifiable export", `${agent}.jsonl`, whole),
+    offer("Verifiable export", `${agent}.json`, whole),
   ];
   return fill(element, h("div.actions", buttons), refusal);
 }
