@@ -2,7 +2,7 @@
 
 
 class PausepointError(Exception):
-    """The message is safe to show to a client, and says how to mend the cause."""
+    """The base of Pausepoint's errors. The message is safe to show to a client, and says how to mend the cause."""
 
     code = "internal"
     status = 500
@@ -41,7 +41,7 @@ class NotFound(PausepointError):
 
 
 class Busy(PausepointError):
-    """A function is running in the thread."""
+    """Something in progress stands in the way, such as a function that is running in the thread."""
 
     code = "busy"
     status = 409
@@ -162,4 +162,7 @@ class ToolError(PausepointError):
 
 
 class OutcomeUnknown(PausepointError):
-    """Raise from a tool that cannot tell whether its action took effect."""
+    """Raise from a tool that cannot tell whether its action took effect.
+
+    The call's outcome is recorded as unknown, for a person to settle in the inbox.
+    """

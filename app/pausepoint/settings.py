@@ -70,7 +70,11 @@ AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(valu
 
 
 class Settings(BaseSettings):
-    """Each field is `PAUSEPOINT_<NAME>` in the environment; docs/settings.md describes them."""
+    """A server's settings, for `create_app`.
+
+    A field that is not given as an argument is read from `PAUSEPOINT_<NAME>` in the environment, and then in `.env`.
+    There an empty value counts as unset, and a list is separated by commas.
+    """
 
     model_config = SettingsConfigDict(
         env_prefix="PAUSEPOINT_",
@@ -84,85 +88,152 @@ class Settings(BaseSettings):
     )
 
     model: str | None = None
+    """The model's name, for every agent that names none."""
     model_provider: Annotated[Literal["openai", "anthropic", "google", "bedrock"] | None, AnyCase] = None
+    """Whose own API to use, with the extra of that name. Unset, any Chat Completions server will do."""
     openai_base_url: str = Field(default="https://api.openai.com/v1", validation_alias="OPENAI_BASE_URL")
+    """`OPENAI_BASE_URL`: the address before `/chat/completions`."""
     openai_api_key: SecretStr | None = Field(default=None, validation_alias="OPENAI_API_KEY")
+    """`OPENAI_API_KEY`."""
     model_settings: Annotated[dict[str, Any], NoDecode, BeforeValidator(_json_text)] = {}
+    """The provider's model settings, such as `max_tokens`; for Chat Completions, more fields for each request."""
     model_media: CommaSeparated | None = None
+    """The attachments that the model takes: any of image, audio, video, document and url; or none."""
     model_timeout: PositiveFloat = 600
+    """Seconds of silence allowed before or during a response."""
     model_retries: NonNegativeInt = 3
+    """How often a failed request to the model is sent again."""
     model_context_tokens: PositiveInt | None = None
+    """A longer prompt is shortened. Unset, that happens only after the provider has refused one."""
     model_max_seconds: PositiveFloat = 3600
+    """A response that takes longer is cut off."""
     model_max_bytes: PositiveInt = 16 * MEGABYTE
+    """A response with more text, reasoning and arguments is cut off."""
 
     database_url: str = Field(default="sqlite:///pausepoint.db", repr=False)
+    """Or `postgresql://user:password@host/name`, with the extra `postgres`."""
     database_timeout: PositiveFloat = 10
+    """Seconds that a transaction may wait for its turn, a lock or an answer."""
     lease_seconds: PositiveFloat = 10
+    """How long a silent process keeps its threads before another takes over."""
     drain_seconds: NonNegativeFloat = 20
+    """How long runs get to finish after SIGTERM."""
     thread_retention_days: PositiveFloat | None = None
+    """Deletes threads idle for this long, unless a pause is open or an outcome unknown. Records stay."""
 
     oidc_issuer: str | None = None
+    """An OpenID provider, whose discovery document gives the keys. It turns authentication on."""
     oidc_client_id: str | None = None
+    """The console's client at that provider."""
     oidc_client_secret: SecretStr | None = None
+    """That client's secret. A public client has none."""
     oidc_scopes: CommaSeparated = ("openid", "profile", "email")
+    """What the console asks the provider for."""
     oidc_parameters: Pairs = ()
+    """More `name=value` pairs for the provider's sign-in page."""
     jwt_secret: SecretStr | None = None
+    """A secret for HS256, of 32 bytes or more. It turns authentication on."""
     jwks_url: str | None = None
+    """An identity provider's public keys, with no sign-in. It turns authentication on."""
     jwt_issuer: str | None = None
+    """What a token's `iss` must be."""
     jwt_audience: str | None = None
+    """What a token's `aud` must be."""
     jwt_roles_claim: Annotated[CommaSeparated, Field(min_length=1)] = ("roles",)
+    """The claims that hold roles, each by its exact name or else as a dotted path."""
     jwt_name_claim: CommaSeparated = ("name", "preferred_username", "email")
+    """The first of these claims that a token has is the name that people see."""
     jwt_require: Pairs = ()
+    """`claim=value` pairs that every token must have."""
     admin_role: str | None = None
+    """The operators' role. With authentication on and this unset, nobody is an admin."""
     allow_unauthenticated: bool = False
+    """Serve any peer without authentication, since something else decides who can connect."""
     allowed_hosts: CommaSeparated = ()
+    """Without authentication, the `Host` names served besides loopback's; `*` for any."""
     cors_origins: CommaSeparated = ()
+    """The pages that may call the server, besides its own. Unset, those on loopback may."""
 
     max_body_bytes: PositiveInt = 25 * MEGABYTE
+    """Of one request."""
     max_header_bytes: PositiveInt = 64 * 1024
+    """Of one request, under `pausepoint serve`."""
     max_json_depth: Annotated[int, Field(ge=8, le=128)] = 64
+    """Levels of nesting in a body."""
     max_json_values: PositiveInt = 250_000
+    """In a body, counted as its commas and closing brackets."""
     max_messages: PositiveInt = 10_000
+    """In one run request."""
     max_answers: PositiveInt = 500
+    """In one request to `/api/pauses/answers`."""
     max_markdown_characters: PositiveInt = 200_000
+    """The console shows a longer answer as plain text."""
     max_upload_bytes: PositiveInt = 128 * MEGABYTE
+    """Of all the bodies that a process holds at once."""
     max_upload_bytes_per_user: PositiveInt | None = None
+    """One user's share of those. Unset, 64 MiB with authentication and no limit without."""
     upload_timeout: PositiveFloat = 120
+    """Seconds for a body to arrive."""
 
     max_runs: PositiveInt = 4096
+    """In progress in one process."""
     max_runs_per_user: PositiveInt | None = None
+    """One user's share of those. Unset, 100 with authentication and no limit without."""
     runs_per_minute: NonNegativeInt = 600
+    """With authentication, each user's new turns and toolbox calls in a process. 0 is no limit."""
     max_waiters_per_user: PositiveInt = 32
+    """With authentication, requests that wait for a busy thread or a toolbox's call."""
     max_followers: PositiveInt = 10_000
+    """Streams that follow a thread, in one process."""
     max_followers_per_user: PositiveInt | None = None
+    """One user's share of those. Unset, 100 with authentication and no limit without."""
     max_unread_bytes: PositiveInt = 16 * MEGABYTE
+    """A client that stays this far behind its stream is cut off. The run goes on."""
     max_recoveries: PositiveInt = 5
+    """Takeovers of one step, after which the run ends with an error."""
     max_run_bytes_per_user: PositiveInt = 32 * MEGABYTE
+    """With authentication, the output in one user's runs above which they go on one at a time."""
 
     max_calls_per_response: PositiveInt = 64
+    """If one model response has more tool calls, none of them runs."""
     max_argument_bytes: PositiveInt = 4 * MEGABYTE
+    """Of one response's calls together."""
     max_tool_result_bytes: PositiveInt = 4 * MEGABYTE
+    """A larger result is replaced by an error which says that the tool ran."""
     max_tool_threads: PositiveInt = 256
+    """Synchronous functions running at once in a process."""
     policy_timeout: PositiveFloat = 10
+    """Seconds for a policy to answer, after which its call does not run."""
     max_grant_seconds: PositiveInt = 30 * DAY
+    """The longest that a grant may last."""
     mcp_wait_seconds: NonNegativeFloat = 3
+    """How long an MCP request waits for a person, before its client is told that the call is waiting."""
 
     signing_key: SecretStr | None = None
+    """Signs every record. `pausepoint keygen` makes one."""
     webhook_urls: CommaSeparated = ()
+    """Where webhooks go. Each gets every event."""
     webhook_secret: SecretStr | None = None
+    """Signs them: `whsec_` and base64, or several such with commas."""
     notify: Annotated[dict[str, tuple[str, ...]], NoDecode, BeforeValidator(_urls_by_role)] = Field(
         default={}, repr=False
     )
+    """By role, or `*` for all, the Apprise URLs at which a waiting pause is announced."""
     notify_arguments: bool = False
+    """Whether announcements show a call's arguments."""
     public_url: str | None = None
+    """The console's address, for the links in webhooks and announcements."""
 
     log_format: Literal["json", "text"] | None = None
+    """Under `pausepoint serve`. Unset, text at a terminal and otherwise JSON."""
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
+    """Under `pausepoint serve`."""
 
     _own_authentication: bool = PrivateAttr(default=False)
 
     @property
     def checks_tokens(self) -> bool:
+        """Whether a secret, a key set or an OpenID provider is set."""
         return self.jwt_secret is not None or self.jwks_url is not None or self.oidc_issuer is not None
 
     @property

@@ -47,6 +47,7 @@ class ScriptedModel:
         self._then = ModelError("The scripted model has no response left.") if then is None else then
 
     async def stream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
+        """Add `prompt` to `prompts`, and give the next response."""
         self.prompts.append(prompt)
         line = self.responses.popleft() if self.responses else self._then
         if isinstance(line, Exception):

@@ -44,3 +44,4 @@ def _ask_user(
 
 
 ask_user = FunctionTool(_ask_user, ToolOptions(kind=Kind.USER_FEEDBACK), name="ask_user")
+"""Put it in an agent's `tools` to let the model ask multiple-choice questions. The run pauses for the answer."""

@@ -21,6 +21,7 @@ class FileProvider:
         self._last: tuple[object, str] = (None, "")
 
     async def provide(self, ctx: RunContext, messages: Sequence[Message]) -> str:
+        """The file's text, which may be UTF-8 or UTF-16."""
         return await asyncio.to_thread(self._read)
 
     def _read(self) -> str:
@@ -35,7 +36,10 @@ class FileProvider:
 
 
 class TimeProvider:
-    """A context provider that gives the date and time, to the minute. Register it with `placement="end"`."""
+    """A context provider that gives the date and time, to the minute. Register it with `placement="end"`.
+
+    `timezone` is an IANA name, such as Europe/Paris.
+    """
 
     def __init__(self, timezone: str = "UTC") -> None:
         try:
@@ -46,4 +50,5 @@ class TimeProvider:
             ) from None
 
     async def provide(self, ctx: RunContext, messages: Sequence[Message]) -> str:
+        """One sentence with the weekday, the date, the time and the zone."""
         return f"The current time is {datetime.now(self._zone):%A %Y-%m-%d %H:%M} ({self._zone})."

@@ -21,12 +21,19 @@ class Pause:
     thread_id: str
     tool_call_id: str
     kind: str | None
-    """None for a call that needed nobody, and is listed because its outcome is unknown."""
+    """`confirmation`, `user_input`, `user_feedback`, `turn` or `external`.
+
+    None for a call that needed nobody, and is listed because its outcome is unknown.
+    """
     tool: str
     arguments: JsonObject
+    """As they were proposed."""
     status: str
+    """`open` while it waits, and then what became of its call, such as `succeeded` or `declined`."""
     message: str | None
+    """The prompt to show with it."""
     response_schema: JsonObject | None
+    """The JSON Schema of an answer's payload."""
     data: JsonObject = field(repr=False)
     """All that the server said of it."""
 
@@ -139,10 +146,13 @@ class Run:
 
     thread_id: str
     events: list[JsonObject] = field(default_factory=list, repr=False)
+    """The AG-UI events, in order."""
     pauses: list[Pause] = field(default_factory=list)
     """What the thread waits for now."""
     messages: list[JsonObject] = field(default_factory=list, repr=False)
+    """The whole thread, as AG-UI messages."""
     state: Json = None
+    """The JSON that the agent shares with the page."""
     error: JsonObject | None = None
     """The `code` and `message` with which the thread's last run failed or was lost. `retry` tries again."""
     restored: bool = field(default=False, repr=False)

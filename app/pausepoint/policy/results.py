@@ -15,7 +15,7 @@ _MAX_REASON_CHARACTERS = 10_000
 
 @dataclass(frozen=True, slots=True)
 class Allow:
-    """Run the call with nobody asked. The record has `reason`, as the server's decision."""
+    """A policy's answer: run the call with nobody asked. The record has `reason`, as the server's decision."""
 
     reason: str = ""
 
@@ -25,7 +25,7 @@ class Allow:
 
 @dataclass(frozen=True, slots=True)
 class Deny:
-    """Refuse the call with nobody asked. The model and the record get `reason`."""
+    """A policy's answer: refuse the call with nobody asked. The model and the record get `reason`."""
 
     reason: str = ""
 
@@ -34,10 +34,10 @@ class Deny:
 
 
 class Ask:
-    """Pause the call until people have approved it. With no approvers, the thread's owner is asked.
+    """A policy's answer: pause the call until people have approved it.
 
     Args:
-        approvers: The roles that may decide.
+        approvers: The roles that may decide. With none, the thread's owner is asked.
         quorum: How many different people must approve.
         stages: In place of `approvers` and `quorum`: groups that approve one after another.
         message: The prompt on the card. The owner, webhooks and announcements see it too.
@@ -76,6 +76,7 @@ Result: TypeAlias = Allow | Deny | Ask
 
 
 def on_record(said: Result) -> PolicyResult:
+    """A policy's answer as it is stored with the call."""
     if isinstance(said, Ask):
         return PolicyResult(outcome="asked", details=said.details, basis=said.basis, rules=said.rules)
     reason = jsonvalue.well_formed(said.reason[:_MAX_REASON_CHARACTERS])
