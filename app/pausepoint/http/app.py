@@ -7,6 +7,7 @@ from fastapi import FastAPI
 
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.http import errors
+from pausepoint.http.blocking import Slots
 from pausepoint.http.bodies import BodyBudget
 from pausepoint.http.guard import Guard, allowed_origins
 from pausepoint.http.identity.authenticator import Authenticate, Authenticator
@@ -83,6 +84,7 @@ def create_app(
     app.state.runtime = runtime
     app.state.lifecycle = lifecycle
     app.state.authenticator = authenticator
+    app.state.slots = Slots()
     # Runs are the hot path, and an included router is matched twice.
     app.router.routes += agui.router.routes
     for routes in _ROUTES:

@@ -28,8 +28,6 @@ class Slots:
 
 
 async def _slots(request: Request) -> Slots:
-    if not hasattr(request.app.state, "slots"):
-        request.app.state.slots = Slots()
     slots: Slots = request.app.state.slots
     return slots
 
