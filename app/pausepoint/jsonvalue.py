@@ -55,10 +55,12 @@ def plain(value: object) -> Json:
 
 
 def copy(value: Json) -> Json:
+    """A deep copy. Unlike `plain`, it converts whatever pydantic can write as JSON, such as a date."""
     return pydantic_core.from_json(encode(value))
 
 
 def well_formed(text: str) -> str:
+    """The text with U+FFFD for each surrogate, which UTF-8 cannot encode."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
@@ -72,10 +74,12 @@ def same(left: Json, right: Json) -> bool:
 
 
 def fingerprint(value: Json) -> str:
+    """A short hash that does not depend on the order of keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def deeper_than(value: Json, limit: int) -> bool:
+    """Whether objects and arrays nest more than `limit` levels. It does not recurse, so any depth is safe."""
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(limit):
         if not level:

@@ -8,8 +8,9 @@ from chap_coordinator import Coordinator, CoordinatorOptions, apply_json_patch, 
 from chap_coordinator.storage.sqlite import SqliteStore
 
 from pausepoint.audit import names
-from pausepoint.audit.ledger import Ledger, RecordRefused
+from pausepoint.audit.ledger import Ledger
 from pausepoint.audit.records import Filter
+from pausepoint.audit.workspace import RecordRefused
 from pausepoint.ids import new_id
 from pausepoint.pauses.actions import HaltPlaced
 from pausepoint.pauses.call import Call, CancelReason, Decision, Finding, Kind, Pause, Verdict

@@ -19,6 +19,7 @@ _MAX_DIFF_BYTES = 500_000
 
 
 def pack(fields: JsonObject) -> JsonObject:
+    """A copy in which each number that CHAP lacks is a string. `unpack` undoes it."""
     pointers: list[str] = []
     packed: JsonObject = _without_numbers(fields, "", pointers)
     if pointers:
@@ -100,7 +101,7 @@ def _without_numbers(value: Json, path: str, pointers: list[str]) -> Json:
     if isinstance(value, list | tuple):
         return [_without_numbers(child, f"{path}/{index}", pointers) for index, child in enumerate(value)]
     if isinstance(value, float) and not math.isfinite(value):
-        # As it is stored and shown.
+        # JSON has no such number, and the stored call has null for it too.
         return None
     if isinstance(value, float) or (isinstance(value, int) and abs(value) > _MAX_INTEGER):
         pointers.append(path)

@@ -23,7 +23,7 @@ class BrokenLog(PausepointError):
 
 
 class Head(NamedTuple):
-    """Kept somewhere else, this later proves that the log has only grown."""
+    """A log's length and last hash. A copy that is kept elsewhere proves later that the log has only grown."""
 
     entries: int
     hash: str
@@ -51,7 +51,7 @@ class Chain:
             self._meet_earlier()
 
     def finish(self, claimed: Head) -> None:
-        """No entry holds the last one's hash; the head that the database or the file gives does."""
+        """Check the end against the head that the database or the file gives, since no entry links to the last."""
         if self.count < claimed.entries:
             raise self._fault(f"is missing: there should be {claimed.entries} entries")
         if self.count > claimed.entries:
@@ -93,7 +93,7 @@ class Chain:
 
 
 class AgentChain(Chain):
-    """An agent's log, of which more is known: its times, and how it is signed.
+    """An agent's log. The server wrote it, so its times and its signatures are checked too.
 
     A signed envelope names the head that it follows, so one signature vouches for the whole log before it.
     The keys that a log announces prove nothing alone; the last entry must be under a `trusted` one.

@@ -60,7 +60,10 @@ class Committer:
         }
 
     def digest(self, content: bytes) -> str:
-        """For what is never recorded itself, such as a result, which often repeats an argument."""
+        """A hash of what is never recorded itself, such as a result.
+
+        It is keyed in an erasable log, since a plain hash could confirm a guess at an erased value.
+        """
         return (
             canonical.sha256(content)
             if self._secret is None
@@ -77,7 +80,7 @@ class Committer:
 
 
 def listed(entry: Json) -> list[str]:
-    """An entry lists its commitments, so that no user's text can be taken for one."""
+    """The commitments that an entry lists. Only these are opened, so no user's text can be taken for one."""
     try:
         return [str(each) for each in entry["envelope"]["params"].get("commitments", ())]
     except MALFORMED:

@@ -239,7 +239,7 @@ def waited_since(opening: JsonObject) -> str | None:
 
 
 def _changes(before: Json, after: Json) -> list[Change]:
-    """Made anew, so that they speak of the arguments and their real numbers, not of the artefact."""
+    """What an edit changed. The recorded diff is not used: it patches the artefact, where 19.99 is a string."""
     changes = []
     for operation in artefacts.diff(before, after):
         parent, key = artefacts.locate(before, operation["path"])

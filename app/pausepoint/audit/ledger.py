@@ -13,7 +13,7 @@ from pausepoint.audit.commitments import Committer
 from pausepoint.audit.keys import SigningKey
 from pausepoint.audit.requests import Request, actions, calls
 from pausepoint.audit.requests.actions import Erased
-from pausepoint.audit.workspace import RecordRefused, Workspace
+from pausepoint.audit.workspace import Workspace
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.actions import Action
@@ -21,8 +21,6 @@ from pausepoint.pauses.thread import ThreadKey, Transition
 from pausepoint.store import chap, values
 from pausepoint.store.chap import Creator
 from pausepoint.store.values import Value
-
-__all__ = ["Ledger", "RecordRefused"]
 
 PROFILES = ["core/1.0", "review/1.0", "control/1.0"]
 SIGNED_PROFILE = "security-signed/1.0"
@@ -45,7 +43,7 @@ class Ledger:
 
     def check(self, connection: Connection, agent_names: Iterable[str]) -> None:
         """At start: reserve the agents' workspaces, and bring in a new key or refuse to run without one."""
-        # In one order, since replicas start together.
+        # Replicas start together, and would deadlock if they locked the workspaces in different orders.
         for agent in sorted(agent_names):
             _reserve(connection, agent)
             if chap.meta(connection, names.workspace(agent)):

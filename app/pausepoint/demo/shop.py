@@ -12,6 +12,8 @@ from pydantic import Field
 from pausepoint import Agent, Allow, Ask, Deny, RunContext, Stage, ToolError, tool
 from pausepoint.models import OfflineModel, Prompt, Reply, Rule, call
 
+_REFUND = r"\brefund\s+(\d{1,9}(?:\.\d\d?)?)\s+(?:on|for|of)\s+(?:order\s+)?(\w+)"
+
 
 @dataclass
 class Order:
@@ -61,11 +63,9 @@ def build(offline: bool, authenticates: bool) -> Agent:
         held.refunded += Decimal(str(amount))
         return f"Refunded {amount:g} on {order}. The demo pays no real money."
 
-    rules = [
-        Rule(_REFUND, _propose, "refund 15 on A1"),
-        Rule(_REFUND, _propose, "refund 120 on B2"),
-        Rule(_REFUND, _propose, "refund 900 on C3"),
-    ]
+    # The same rule three times, so that the model's help lists an example for each of the policy's answers.
+    examples = ["refund 15 on A1", "refund 120 on B2", "refund 900 on C3"]
+    rules = [Rule(_REFUND, _propose, example) for example in examples]
     return Agent(
         name="shop",
         description="Refunds under a policy. Say: refund 15 on A1, refund 120 on B2, or refund 900 on C3.",
@@ -74,9 +74,6 @@ def build(offline: bool, authenticates: bool) -> Agent:
         tools=[refund],
         lifespan=open_shop,
     )
-
-
-_REFUND = r"\brefund\s+(\d{1,9}(?:\.\d\d?)?)\s+(?:on|for|of)\s+(?:order\s+)?(\w+)"
 
 
 def _propose(match: re.Match[str], prompt: Prompt) -> Reply:

@@ -47,6 +47,7 @@ def open_agent(app: Runtime, user: User, name: str) -> BaseAgent:
 
 
 def closed_agents(app: Runtime, user: User) -> list[str]:
+    """The names of the agents that the user may not use."""
     return [name for name, agent in app.catalog.agents.items() if not may_use(user, agent)]
 
 
@@ -58,7 +59,10 @@ def is_party(app: Runtime, user: User, key: ThreadKey, call: Call) -> bool:
 
 
 async def check_pause(app: Runtime, user: User, pause_id: str) -> None:
-    """Hide a closed agent's pause from outsiders, whom a command would tell that they may not decide it."""
+    """Raise `NotFound` for a pause of an agent that is hidden from the user, unless they are a party to it.
+
+    The command itself would say that they may not decide it, and so reveal that it exists.
+    """
     closed = closed_agents(app, user)
     if closed and pause_id.isprintable():
         found = await app.database.read(partial(inbox.find, pause_id=pause_id))

@@ -15,12 +15,14 @@ log = logging.getLogger(__name__)
 
 
 class Lifecycle:
+    """Starts the runtime in the app's lifespan, or else at the first request, as a mounted app gets no lifespan."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._loop: asyncio.AbstractEventLoop | None = None
 
     async def start(self) -> None:
-        """For a request, whose sender is not to read about the server's settings."""
+        """Start it for a request. A mistake in the settings goes to the log, and not to the sender."""
         try:
             await self._start()
         except ConfigurationError as error:
@@ -45,7 +47,7 @@ class Lifecycle:
             await self._runtime.aclose()
 
     def _drain_on(self, number: signal.Signals, loop: asyncio.AbstractEventLoop) -> None:
-        """A server waits for its streams to end before it tells the app to shut down, which is too late."""
+        """Begin the drain at the signal. A server ends the lifespan only after the streams, which the drain ends."""
         theirs = signal.getsignal(number)
         if not callable(theirs):
             return

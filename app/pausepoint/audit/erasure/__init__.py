@@ -81,7 +81,7 @@ class _Found:
     grants: list[StoredGrant] = field(default_factory=list)
 
     def batches(self) -> Iterator[Self]:
-        """At least one, so that an erasure which finds nothing is on record too."""
+        """A part for each transaction. There is at least one, so that finding nothing is on record too."""
         needed = max(1, len(self.commitments) / _VALUES_AT_ONCE, len(self.threads) / _THREADS_AT_ONCE)
         for n in range(math.ceil(needed)):
             commitments = self.commitments[n * _VALUES_AT_ONCE : (n + 1) * _VALUES_AT_ONCE]

@@ -108,7 +108,7 @@ def _decisions(call: Call, record: Record, commit: Committer) -> _Facts:
     recorded = [decision for decision in record.decisions if decision.verdict not in _UNRECORDED]
     yield (
         "who decided what",
-        # There and back, since the log shortens a very long id.
+        # The stored id goes through the log's spelling and back, since that shortens a very long one.
         [[names.user_id(names.human(d.by)), d.verdict is Verdict.REJECT, d.stage] for d in decisions],
         [[d.by, d.verdict is Verdict.REJECT, d.stage] for d in recorded],
     )

@@ -8,7 +8,7 @@ from pausepoint import jsonvalue
 
 
 class LimitedProtocol(HttpToolsProtocol):
-    """The parser keeps headers until they end, before the app can ask who sent them."""
+    """Refuses headers over the limit. Otherwise anyone could fill the memory, before the app asks for a token."""
 
     def __init__(self, max_header_bytes: int, **options: Any) -> None:
         super().__init__(**options)

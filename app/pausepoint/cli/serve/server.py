@@ -108,7 +108,7 @@ class _Server(uvicorn.Server):
         self._hurried = False
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        """Ahead of the lifespan, which would turn a plain error into a traceback."""
+        """Start the runtime here, since uvicorn shows an error in the lifespan as a traceback."""
         try:
             await self._runtime.start()
             _open(sockets or [], self._runtime, self._url)
@@ -127,6 +127,7 @@ class _Server(uvicorn.Server):
 
 
 async def _rehearse(runtime: Runtime) -> None:
+    """Do what each worker will do at its start, so that a mistake shows before any is started."""
     try:
         await runtime.prepare()
     finally:

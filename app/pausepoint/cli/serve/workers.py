@@ -22,7 +22,7 @@ class _Supervisor(Multiprocess):
 
 
 def supervise(config: uvicorn.Config, sockets: list[socket.socket]) -> None:
-    """Until a signal to stop. A worker that dies is replaced."""
+    """Run the workers until a signal stops them. A worker that dies is replaced."""
     supervisor = _Supervisor(config, sockets)
     supervisor.run()
     if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
