@@ -77,6 +77,26 @@ def test_progress_from_a_tool_that_was_approved_elsewhere_arrives(serve, visit):
     expect(window.page.get_by_text("Sending files")).to_have_count(0)
 
 
+def test_an_activity_outlasts_the_reset_of_a_thread_that_has_reasoning(serve, visit):
+    thought = {"id": "r", "role": "reasoning", "content": "Hm."}
+    events = [
+        {"type": "MESSAGES_SNAPSHOT", "messages": [thought]},
+        {"type": "ACTIVITY_SNAPSHOT", "messageId": "a", "activityType": "upload", "content": {}},
+        {
+            "type": "MESSAGES_SNAPSHOT",
+            "messages": [{"id": "pausepoint_reset", "role": "reasoning", "content": ""}],
+        },
+        {"type": "MESSAGES_SNAPSHOT", "messages": [thought]},
+    ]
+    apply = """async (events) => {
+        const { applyEvent } = await import("/_console/chat/events.js");
+        const thread = { messages: [] };
+        for (const event of events) applyEvent(thread, event);
+        return thread.messages.map(({ id }) => id);
+    }"""
+    assert visit(serve(Shop().agent)).page.evaluate(apply, events) == ["r", "a"]
+
+
 def test_a_run_that_died_with_its_server_says_so_and_can_be_tried_again(spawn, visit):
     Path("agents.py").write_text(DIES_ONCE)
     server = spawn("agents.py", PAUSEPOINT_LEASE_SECONDS=4)

@@ -2,11 +2,15 @@
 
 import { applyPatch } from "../lib/patch.js";
 
+// In a thread with reasoning, the "empty" snapshot holds one blank message with this id.
+const RESET_STAND_IN = "pausepoint_reset";
+
 export function applyEvent(thread, event) {
   switch (event.type) {
     case "MESSAGES_SNAPSHOT":
-      // An empty one announces the next. If the run ends without another, the thread was deleted.
-      thread.emptied = !event.messages.length;
+      // To reorder a client's messages, the server sends an empty snapshot before the full one. The messages are kept
+      // until that comes. If the run ends without it, the thread was deleted.
+      thread.emptied = event.messages.every(({ id }) => id === RESET_STAND_IN);
       if (!thread.emptied) thread.messages = withActivities(event.messages, thread.messages);
       break;
     case "TEXT_MESSAGE_CONTENT":
