@@ -8,6 +8,7 @@ import { newId } from "../lib/dom.js";
 import { latest, sleep } from "../lib/poll.js";
 import { reportTaken, verbOf } from "../pauses/receipts.js";
 import { allPauses, decide } from "../pauses/requests.js";
+import { isRunning } from "../ui/status.js";
 import { applyEvent } from "./events.js";
 
 // A restore, or news of a decision, comes as a run that ends at once. It must not flash "Working".
@@ -91,7 +92,7 @@ export class Thread {
     return this.#run({ forwardedProps: { history: "stored", retry: true } });
   }
 
-  /** As the inbox does, so that the decision is on record at once, whatever else the thread is doing. */
+  /** Uses the inbox's route, so that the decision is on record at once, whatever else the thread is doing. */
   async answer(pause, entry) {
     this.#clearNews();
     this.decided(entry, [await decide(pause, "answer", entry)]);
@@ -143,7 +144,7 @@ export class Thread {
       this.#changed();
     },
     (error) => {
-      // Following begins again, and reads them again.
+      // Following again brings a new snapshot, which has the pauses read once more.
       this.outage = error;
       this.#changed();
       sleep(LONGEST_BACKOFF_MS).then(() => this.#follow());
@@ -227,7 +228,7 @@ export class Thread {
   }
 
   async #end(event) {
-    // First, so that the cards appear as "Working" goes.
+    // The pauses are read first, so that their cards appear at the moment that "Working" goes.
     await this.readPauses();
     this.failure = event.type === "RUN_ERROR" ? event : (event.metadata?.pausepoint?.lastError ?? null);
     this.stopped ||= event.outcome?.type === "cancelled";
@@ -244,8 +245,9 @@ export class Thread {
     return api.get(this.#path).then(has, ({ code }) => code !== "not_found");
   }
 
+  /** On leaving the thread, a receipt takes over the watch on the calls that this person let run. */
   #handOver() {
-    const running = [...this.pausesByCall.values()].filter(({ status }) => ["claimed", "running"].includes(status));
+    const running = [...this.pausesByCall.values()].filter(({ status }) => isRunning(status));
     const mine = running.filter(({ id }) => this.#verbs.has(id));
     if (mine.length) reportTaken(this.#verbs.get(mine[0].id), mine);
   }

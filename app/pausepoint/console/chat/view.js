@@ -73,7 +73,7 @@ export function chatView({ config, signal, moved, refreshFrame }) {
     if (matchMedia("(pointer: fine)").matches && !document.activeElement.matches("select")) shown.input.focus();
   }
 
-  // A link to where the person already is changes no route.
+  // A click on the open thread's own link does not reach `show`, and must still close the list on a phone.
   threads.element.addEventListener("click", (event) => event.target.closest("a") && showThreads(false));
   return { element, show };
 }

@@ -2,7 +2,7 @@
 // 9007199254740992, and an edit would then send that back to be run.
 
 /** A number that JavaScript would write differently. */
-export class Exact {
+class Exact {
   constructor(text) {
     this.text = text;
   }

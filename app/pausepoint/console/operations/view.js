@@ -1,5 +1,6 @@
 // What admins can do: #/operations.
 
+import { filterForm, searchBox } from "../forms/filters.js";
 import * as api from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { ago } from "../lib/time.js";
@@ -9,7 +10,6 @@ import { liveList } from "../ui/live-list.js";
 import { blank } from "../ui/notice.js";
 import { person, roles } from "../ui/people.js";
 import { caption, exactly } from "../ui/text.js";
-import { filterForm, searchBox } from "../forms/filters.js";
 import { halts } from "./halts.js";
 
 const PAUSES_LISTED = 20;
@@ -28,9 +28,9 @@ function runningThreads({ signal }) {
     signal,
     load: async () => (await api.get("api/admin/threads")).threads,
     keyOf: ({ agent, owner, threadId }) => JSON.stringify([agent, owner, threadId]),
-    describe: ({ agent, owner, ownerName, threadId, title, updatedAt }) => [
+    describe: ({ agent, owner, threadId, title, updatedAt }) => [
       h("p", h("strong", title ? caption(title) : exactly(threadId))),
-      h("p.hint", person(owner, ownerName), ` · ${agent} · last step `, ago(updatedAt)),
+      h("p.hint", person(owner), ` · ${agent} · last step `, ago(updatedAt)),
     ],
     action: {
       label: "Cancel the run",

@@ -6,14 +6,13 @@ import { readDraft, writeDraft } from "../lib/drafts.js";
 import { sleep, untilVisible } from "../lib/poll.js";
 import { link } from "../lib/route.js";
 import { icon } from "../ui/icons.js";
-import { statusLabel, statusOf, statusSymbol, statusTone } from "../ui/status.js";
+import { isRunning, statusLabel, statusOf, statusSymbol, statusTone } from "../ui/status.js";
 import { exactly, plural, prose } from "../ui/text.js";
 import { responseOf, whyNotTaken } from "./requests.js";
 import { gist } from "./subject.js";
 
 const POLL_MS = 1500;
 const READING_MS = 6000;
-const RUNNING = ["claimed", "running"];
 const TROUBLE = ["failed", "unknown", "cancelled"];
 
 const tray = h("aside.receipts", { "aria-label": "Your decisions" });
@@ -74,7 +73,7 @@ function receipt(role) {
 function drawOutcome(element, verb, pauses) {
   const statuses = pauses.map(statusOf);
   const trouble = verb === "cancelled" ? undefined : statuses.find((status) => TROUBLE.includes(status));
-  const running = statuses.find((status) => RUNNING.includes(status));
+  const running = statuses.find(isRunning);
   const chief = trouble ?? running ?? statuses[0];
   const label = (status) => (status === "open" ? "Waiting for others" : statusLabel(status));
   const tally = [...Map.groupBy(statuses, label)].map(([name, all]) =>

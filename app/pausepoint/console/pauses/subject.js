@@ -35,7 +35,7 @@ export function withDetails({ details }, content) {
   return h("div.stack", h("div.field", h("p.label", "Proposed by the agent"), content), vouched(details));
 }
 
-export function vouched(details) {
+function vouched(details) {
   const label = h("p.label", icon("shield"), "Checked by the server");
   return h("div.field.details", { role: "group", "aria-label": "Checked by the server" }, label, argumentsOf(details));
 }

@@ -57,7 +57,7 @@ export function shell(root, config) {
   const readStatus = () => Promise.all([api.get("api/pauses/counts"), api.get("api/halts")]);
   const refreshFrame = latest(readStatus, showStatus, () => {});
 
-  /** A view's tab leads back to the thread that was left. */
+  /** Points the Chat tab at the open thread, so that it leads back there from another view. */
   function moved() {
     if (current.name === "chat" && currentRoute().view === "chat") tabs.chat.href = location.hash;
   }

@@ -30,7 +30,8 @@ export const statusLabel = (status) => STATUSES[status]?.[0] ?? status;
 export const statusTone = (status) => STATUSES[status]?.[1] ?? "plain";
 export const statusSymbol = (status) => (status === "replied" ? "chat" : SYMBOLS[statusTone(status)]);
 export const chip = (status) => h(`span.chip.${statusTone(status)}`, statusLabel(status));
-export const isUnfinished = (status) => ["open", "claimed", "running"].includes(status);
+export const isRunning = (status) => ["claimed", "running"].includes(status);
+export const isUnfinished = (status) => status === "open" || isRunning(status);
 
 /** What became of a pause. A turn "succeeds" once its answer is handed over, even an answer that rejects it. */
 export function statusOf({ kind, status, decisions }) {
