@@ -113,7 +113,7 @@ class MCPServer:
             from pausepoint.agents.mcp.connection import Connection
         except ImportError:
             raise ConfigurationError(
-                "MCP servers need version 2 of the mcp package: pip install --upgrade 'pausepoint[mcp]'"
+                "MCP servers need version 2 of the mcp package: pip install 'pausepoint[mcp]'"
             ) from None
         return Connection(self.name, self._address, self._connect_timeout)
 

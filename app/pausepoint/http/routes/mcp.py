@@ -76,7 +76,7 @@ async def serve_mcp(agent: str, request: Request, app: App) -> Response:
         # The first import takes most of a second, which other requests should not wait for.
         endpoint = await asyncio.to_thread(import_module, "pausepoint.mcp_endpoint")
     except ImportError:
-        raise NotFound("This server lacks the mcp extra: pip install --upgrade 'pausepoint[mcp]'") from None
+        raise NotFound("This server lacks the mcp extra: pip install 'pausepoint[mcp]'") from None
     return _Delegated(partial(endpoint.respond, app, toolbox, user, message))
 
 
