@@ -8,19 +8,19 @@ import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from sqlalchemy import URL, Connection, Double, Engine, Text, bindparam, delete, exc, insert, make_url
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from pausepoint.errors import ConfigurationError, Unavailable
-from pausepoint.store.drivers import driver_errors, driver_of, sqlite
+from pausepoint.store.drivers import KeptConnection, sqlite
 from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import probes
+from pausepoint.store.workers import Workers
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -74,6 +74,8 @@ def _joined(element: Joined, compiler: Any, **options: Any) -> str:
 
 
 class Database:
+    """SQLite or PostgreSQL. `read` and `write` are for the event loop, `reading` and `writing` for other code."""
+
     def __init__(self, url: str, timeout: float = 10) -> None:
         """A transaction waits `timeout` seconds for its turn and its locks, and then raises `Unavailable`."""
         self.url = _parse(url)
@@ -82,11 +84,11 @@ class Database:
         self._file = sqlite.File(str(self.url.database), timeout) if self.is_sqlite else None
         self._engine = self._file.engine() if self._file else _postgres_engine(self.url)
         writers = 1 if self.is_sqlite else _POSTGRES_WRITERS
-        self._readers = ThreadPoolExecutor(_READERS, "pausepoint-read")
-        self._writers = ThreadPoolExecutor(writers, "pausepoint-write")
-        self._urgent = ThreadPoolExecutor(1, "pausepoint-urgent")
+        self._readers = Workers(_READERS, "pausepoint-read")
+        self._writers = Workers(writers, "pausepoint-write")
+        self._urgent = Workers(1, "pausepoint-urgent")
         self._most_idle = _READERS + writers + 1
-        self._idle: deque[Connection] = deque()
+        self._idle: deque[KeptConnection] = deque()
         self._logged = ("", 0.0)
         self._probe: asyncio.Task[None] | None = None
         self._was_full = False
@@ -163,7 +165,7 @@ class Database:
 
     async def _run(
         self,
-        threads: ThreadPoolExecutor,
+        threads: Workers,
         write: bool,
         work: Callable[[Connection], T],
         deadline: float | None = None,
@@ -175,7 +177,7 @@ class Database:
                 return work(connection)
 
         try:
-            return await asyncio.get_running_loop().run_in_executor(threads, run)
+            return await threads.run(run)
         except Unavailable as error:
             cause, now = cause_of(error), time.monotonic()
             if cause != self._logged[0] or now - self._logged[1] > _REPEAT_LOG_SECONDS:
@@ -185,47 +187,49 @@ class Database:
 
     @contextmanager
     def _transaction(self, write: bool, deadline: float) -> Iterator[Connection]:
-        def left() -> float:
-            return max(deadline - time.monotonic(), _LEAST_WAIT_SECONDS)
-
+        """On a kept connection or a new one. It is rolled back if the block raises."""
         if time.monotonic() > deadline:
             late = TimeoutError(f"no turn within PAUSEPOINT_DATABASE_TIMEOUT, {self.timeout:g} seconds")
             raise self._unavailable(late) from late
+        turn = self._file.turn_to_write if write and self._file else None
+        if turn and not turn.acquire(timeout=_seconds_until(deadline)):
+            late = TimeoutError("database is locked")
+            raise self._unavailable(late) from late
+        idle, connection = self._idle, None
         try:
-            turn = self._file.turn_to_write(left()) if write and self._file else nullcontext()
-            with driver_errors(self._engine.dialect), turn, self._connection() as connection:
-                driver = driver_of(connection)
-                driver.begin(write=write, wait=left(), patience=self.timeout)
-                yield connection
-                driver.commit()
-        except exc.IntegrityError:
-            raise
-        except exc.DBAPIError as error:
-            raise self._unavailable(error) from error
-
-    @contextmanager
-    def _connection(self) -> Iterator[Connection]:
-        """A kept connection or a new one. What it was doing is rolled back if the block raises."""
-        idle = self._idle
-        connection = _take(idle) or self._engine.connect()
-        driver = driver_of(connection)
-        try:
+            connection = _take(idle) or KeptConnection(self._engine)
+            connection.driver.begin(write=write, wait=_seconds_until(deadline), patience=self.timeout)
             yield connection
+            connection.driver.commit()
         except BaseException as error:
-            try:
-                driver.rollback()
-                usable = not connection.invalidated and not _is_read_only(error)
-            except self._engine.dialect.loaded_dbapi.Error:
-                usable = False
-            if not usable and idle is self._idle:
+            if connection and not self._roll_back(connection, error) and idle is self._idle:
                 # The others have most likely gone the same way, and each would cost a request its time.
                 self.close()
-            raise
+            self._raise_failure(error)
         finally:
-            if idle is self._idle and len(idle) < self._most_idle:
+            if turn:
+                turn.release()
+            if connection and idle is self._idle and len(idle) < self._most_idle:
                 idle.append(connection)
-            else:
+            elif connection:
                 _drop(connection)
+
+    def _roll_back(self, connection: KeptConnection, error: BaseException) -> bool:
+        """Tells whether the connection can be used again."""
+        try:
+            connection.driver.rollback()
+        except self._engine.dialect.loaded_dbapi.Error:
+            return False
+        return not connection.invalidated and not _is_read_only(error)
+
+    def _raise_failure(self, error: BaseException) -> NoReturn:
+        """A driver's errors are raised as SQLAlchemy's, and all but a broken constraint as `Unavailable`."""
+        dialect = self._engine.dialect
+        if isinstance(error, dialect.loaded_dbapi.Error):
+            error = exc.DBAPIError.instance(None, None, error, dialect.loaded_dbapi.Error, dialect=dialect)
+        if isinstance(error, exc.DBAPIError) and not isinstance(error, exc.IntegrityError):
+            raise self._unavailable(error) from error
+        raise error
 
     def _unavailable(self, error: Exception) -> Unavailable:
         is_full = _is_full(error)
@@ -265,12 +269,17 @@ def _is_read_only(error: BaseException) -> bool:
     return getattr(_original(error), "sqlstate", None) == _POSTGRES_READ_ONLY
 
 
-def _take(idle: deque[Connection]) -> Connection | None:
-    with suppress(IndexError):
-        while not driver_of(connection := idle.pop()).is_alive():
+def _seconds_until(deadline: float) -> float:
+    return max(deadline - time.monotonic(), _LEAST_WAIT_SECONDS)
+
+
+def _take(idle: deque[KeptConnection]) -> KeptConnection | None:
+    try:
+        while not (connection := idle.pop()).driver.is_alive():
             _drop(connection)
-        return connection
-    return None
+    except IndexError:
+        return None
+    return connection
 
 
 def _drop(connection: Connection) -> None:

@@ -1,10 +1,9 @@
 """What `Database` and `Prepared` ask of a driver's connection, on either database."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, cast
 
-from sqlalchemy import Connection, Dialect, exc
+from sqlalchemy import Connection, Engine
 
 Values = Mapping[str, object]
 
@@ -32,16 +31,13 @@ class Driver(Protocol):
     def rollback(self) -> None: ...
 
 
+class KeptConnection(Connection):
+    """SQLAlchemy's connection, with the driver's own at hand. Every transaction gets one."""
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self.driver = cast("Driver", self.connection.driver_connection)
+
+
 def driver_of(connection: Connection) -> Driver:
-    driver: Any = connection.connection.driver_connection
-    return driver  # type: ignore[no-any-return]
-
-
-@contextmanager
-def driver_errors(dialect: Dialect) -> Iterator[None]:
-    """Raise a driver's own errors as SQLAlchemy would."""
-    base = dialect.loaded_dbapi.Error
-    try:
-        yield
-    except base as error:
-        raise exc.DBAPIError.instance(None, None, error, base, dialect=dialect) from error
+    return connection.driver  # type: ignore[attr-defined,no-any-return]

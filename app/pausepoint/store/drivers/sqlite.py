@@ -4,8 +4,8 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 from sqlalchemy import URL, Engine, NullPool, create_engine
@@ -23,7 +23,8 @@ class File:
     def __init__(self, path: str, timeout: float) -> None:
         self._path = path
         self._timeout = timeout
-        self._turn = threading.Lock()
+        # SQLite has one writer at a time, and its own waiting is a poll that a busy rival can starve.
+        self.turn_to_write = threading.Lock()
         # Seconds that a test has moved the database's clock by.
         self.clock_offset = 0.0
 
@@ -36,16 +37,6 @@ class File:
             pool_reset_on_return=None,
             hide_parameters=True,
         )
-
-    @contextmanager
-    def turn_to_write(self, wait: float) -> Iterator[None]:
-        """SQLite has one writer at a time, and its own waiting is a poll that a busy rival can starve."""
-        if not self._turn.acquire(timeout=wait):
-            raise sqlite3.OperationalError("database is locked")
-        try:
-            yield
-        finally:
-            self._turn.release()
 
     def needs_checkpoint(self) -> bool:
         return os.stat(f"{self._path}-wal").st_size > _WAL_BYTES
@@ -60,10 +51,15 @@ class File:
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def compact(self) -> bool:
-        with self.turn_to_write(self._timeout), closing(self._connect()) as connection:
-            connection.execute("VACUUM")
-            # This mode takes the write lock itself.
-            busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if not self.turn_to_write.acquire(timeout=self._timeout):
+            raise sqlite3.OperationalError("database is locked")
+        try:
+            with closing(self._connect()) as connection:
+                connection.execute("VACUUM")
+                # This mode takes the write lock itself.
+                busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        finally:
+            self.turn_to_write.release()
         return not busy
 
     def _connect(self) -> "SqliteDriver":
