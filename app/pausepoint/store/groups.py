@@ -33,6 +33,8 @@ class _Waiting(Generic[T]):
 
 
 class GroupCommit(Generic[T]):
+    """Queues writes in lanes, and gives each lane one transaction at a time."""
+
     def __init__(self, database: Database, write_some: WriteSome[T]) -> None:
         """If `write_some` raises, its transaction is rolled back, and it is given each of the writes alone."""
         self._database = database
@@ -57,11 +59,12 @@ class GroupCommit(Generic[T]):
         queue = self._lanes[lane]
         try:
             while queue:
-                await self._settle(_in_turns(queue)[:_MOST_IN_A_GROUP])
-                # Those who were served go to the back, or a group of one would always be the same owner's.
-                served = {each.owner for each in queue if each.outcome.done()}
-                left = (each for each in queue if not each.outcome.done())
-                queue[:] = sorted(left, key=lambda each: each.owner in served)
+                await self._settle(_in_turns(queue)[:_MOST_IN_A_GROUP] if len(queue) > 1 else queue)
+                if left := [each for each in queue if not each.outcome.done()]:
+                    # Those who were served go to the back, or a group of one would always be the same owner's.
+                    served = {each.owner for each in queue if each.outcome.done()}
+                    left.sort(key=lambda each: each.owner in served)
+                queue[:] = left
         finally:
             for each in self._lanes.pop(lane):
                 each.outcome.cancel()

@@ -48,6 +48,9 @@ def changes(key: ThreadKey, position: int, old: Call | None, call: Call) -> Iter
         return
     if old is not None and old.pause_id is None:
         old = None
+    if old and old.pause is call.pause and _standing(old) == _standing(call):
+        # It has only started or ended, which no row shows.
+        return
     listing = _listing(key, call)
     if old is None or listing != _listing(key, old):
         if old is not None:
@@ -92,13 +95,16 @@ def folded(value: Json) -> str:
     return jsonvalue.dumps(value).casefold()
 
 
-def _listing(key: ThreadKey, call: Call) -> _Listing:
+def _standing(call: Call) -> tuple[State, float | None]:
     state = State.of(call.status)
     # A call that needed nobody is listed once its outcome is unknown, and has no closing time.
-    closed_at = None if state is State.OPEN else call.closed_at or call.created_at
+    return state, None if state is State.OPEN else call.closed_at or call.created_at
+
+
+def _listing(key: ThreadKey, call: Call) -> _Listing:
     roles = call.approvers
     decides = {of_user(key.owner): not roles} | {of_role(role): role in roles for role in call.audience}
-    return _Listing(state, closed_at, people(_involved(key, call)), decides)
+    return _Listing(*_standing(call), people(_involved(key, call)), decides)
 
 
 def _involved(key: ThreadKey, call: Call) -> list[str]:

@@ -157,13 +157,16 @@ def apply(connection: Connection, changes: Sequence[Change]) -> list[bool]:
 
     Raises `Stale` if the halts have changed under one of them, which is rare. The caller must then roll back.
     """
-    if any(each.halts is not None for each in changes):
-        halts.hold(connection)
     # In one order everywhere, so that two replicas cannot each wait for a row that the other has locked.
     order = sorted(range(len(changes)), key=lambda n: changes[n].thread)
-    halted, *rows = read_together(connection, halts.reading(), *(changes[n].check for n in order))
+    checks = [changes[n].check for n in order]
+    if any(each.halts is not None for each in changes):
+        halts.hold(connection)
+        halted, *rows = read_together(connection, halts.reading(), *checks)
+        in_force = halts.of(halted)
+    else:
+        rows, in_force = read_together(connection, *checks), None
     applied = [bool(found) for _, found in sorted(zip(order, rows, strict=True))]
-    in_force = halts.of(halted)
     for each in compress(changes, applied):
         if each.halts not in (None, in_force):
             raise Stale
