@@ -1,7 +1,8 @@
 """What an engine proposes: a call with validated arguments, and what the gate needs to know of its tool."""
 
 import asyncio
-from dataclasses import dataclass, field, replace
+import dataclasses
+from dataclasses import dataclass, field
 
 from pausepoint import jsonvalue
 from pausepoint.agents.options import ToolOptions
@@ -10,6 +11,7 @@ from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.call import Call, Executor, Kind, Pause, Style
+from pausepoint.pauses.copying import replace
 from pausepoint.pauses.kinds import KINDS
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.recordable import MAX_DEPTH
@@ -39,7 +41,9 @@ class Proposal:
         assert self.options.kind is not None
         kind = KINDS[self.options.kind]
         if self.lifetime is not None:
-            rules = replace(rules, expires_in=min(self.lifetime, rules.expires_in or self.lifetime))
+            rules = dataclasses.replace(
+                rules, expires_in=min(self.lifetime, rules.expires_in or self.lifetime)
+            )
         pause = Pause(
             kind=self.options.kind,
             style=style,

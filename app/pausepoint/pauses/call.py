@@ -3,12 +3,13 @@
 These classes are the stored format: a new field needs a default, and a renamed one a migration.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, Self, TypeAlias
 
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses.copying import replace
 from pausepoint.pauses.lifecycle import UNFINISHED, Event, Status
 from pausepoint.pauses.rules import Rules, Stage, User
 
@@ -138,7 +139,7 @@ class PolicyResult:
     granted_by: str | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ToolTraits:
     """The tool as it was declared when the call was made. Another release may declare it differently."""
 
@@ -167,7 +168,7 @@ class Caller:
     joinable: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Pause:
     """What a call waits for, and how far people have got with it. It keeps the rules that it opened with."""
 
@@ -220,7 +221,7 @@ class Pause:
         return replace(self, decisions=(*self.decisions, decision))
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Call:
     """One use of a tool. `Thread.apply` is the only way in which a stored call's status changes."""
 

@@ -1,11 +1,11 @@
 """What a thread does next: which claimed calls start, which pauses are shown, and when its run ends."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from pausepoint.pauses import halts
 from pausepoint.pauses.call import Call, CancelReason, Executor, Gating, Style
+from pausepoint.pauses.copying import replace
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import Thread, cancellation
 

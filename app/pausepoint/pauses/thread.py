@@ -1,7 +1,7 @@
 """A thread as a value: loaded whole, changed in memory, and committed only if nobody else has changed it."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple, Self, TypedDict, Unpack
 
@@ -23,6 +23,7 @@ from pausepoint.pauses.call import (
     ToolTraits,
 )
 from pausepoint.pauses.conversation import Message as Message
+from pausepoint.pauses.copying import replace
 from pausepoint.pauses.halts import Halt
 from pausepoint.pauses.lifecycle import CLOSING, OWES_STEP, PHASES, SPOKEN, Event, Move, Phase, Status
 from pausepoint.pauses.rules import User
@@ -87,7 +88,7 @@ class Ruling:
     call_id: str
     event: Event
     by: str | None = None
-    changes: CallChanges = field(default_factory=lambda: CallChanges())
+    changes: CallChanges = field(default_factory=CallChanges)
     secrets: Secrets = field(default_factory=dict, repr=False)
     by_name: str | None = None
 
@@ -134,7 +135,7 @@ class Inputs:
         return Style.INTERRUPT
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class Progress:
     """The part of a thread that is stored as one JSON document."""
 
@@ -173,7 +174,7 @@ class Progress:
         return error
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class Thread:
     """One user's conversation with one agent. The methods below are the only writers of its phase and lease."""
 

@@ -5,10 +5,10 @@ confirms its approval. Users' predicates and policies run here, never inside a t
 """
 
 import asyncio
+import dataclasses
 import logging
 import secrets
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from pausepoint import jsonvalue
@@ -27,6 +27,7 @@ from pausepoint.errors import (
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import halts, outcomes
 from pausepoint.pauses.call import Call, CancelReason, Executor, Gating
+from pausepoint.pauses.copying import replace
 from pausepoint.pauses.kinds import KINDS
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.recordable import check_recordable
@@ -175,7 +176,7 @@ class CallGate:
                 return replace(call, status=Status.CLAIMED)
             if isinstance(said, Deny):
                 return replace(call, status=Status.DENIED, result=outcomes.denied(recorded.reason))
-            rules = replace(said.rules, expires_in=said.rules.expires_in or rules.expires_in)
+            rules = dataclasses.replace(said.rules, expires_in=said.rules.expires_in or rules.expires_in)
             message = said.message or message
         return proposal.paused(
             call, rules, message, thread.progress.inputs.style_for(call.name, options.kind)

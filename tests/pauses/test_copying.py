@@ -1,0 +1,32 @@
+"""The quick `replace` must give what the standard one gives."""
+
+import dataclasses
+
+import pytest
+
+from pausepoint.pauses.call import Call, Kind, Pause, Style, ToolTraits
+from pausepoint.pauses.copying import replace
+from pausepoint.pauses.rules import Rules
+from pausepoint.pauses.thread import Progress, Thread, ThreadKey
+
+
+@pytest.mark.parametrize(
+    ("value", "changes"),
+    [
+        (Call(id="c1", message_id="m1", name="refund", arguments={"amount": 5}), {"attempts": 1}),
+        (Pause(kind=Kind.CONFIRMATION, style=Style.INTERRUPT), {"stage": 1}),
+        (ToolTraits(), {"idempotent": True}),
+        (Progress(), {"commits": 2}),
+        (Thread(key=ThreadKey("support", "ada", "t1"), now=0), {"now": 1, "lease": "lease_1"}),
+    ],
+)
+def test_a_copy_has_the_changes_and_the_original_has_none(value, changes):
+    assert not hasattr(value, "__post_init__")
+    before = dataclasses.replace(value)
+    assert replace(value, **changes) == dataclasses.replace(value, **changes) != before
+    assert value == before
+
+
+def test_a_class_with_slots_is_refused_since_it_may_check_its_fields():
+    with pytest.raises(TypeError):
+        replace(Rules(), expires_in=1)
