@@ -1,13 +1,16 @@
 """Responses that end badly, or do not end."""
 
+import asyncio
 import logging
 import threading
 
 import pytest
 from pydantic import BaseModel
 
-from pausepoint import Agent, OpenAIModel, tool
-from pausepoint.models import Reasoning, Truncated
+from pausepoint import Agent, OpenAIModel, Settings, tool
+from pausepoint.engines.response import Response
+from pausepoint.errors import ModelError
+from pausepoint.models import Reasoning, Text, Truncated
 from pausepoint.testing import ScriptedModel, call
 from tests.support import openai_server as chat
 from tests.support.shop import NO, REFUND, YES, Shop
@@ -116,6 +119,19 @@ def test_a_response_that_never_ends_is_stopped(provider, served, frame, settings
     stream = page.say("Hi")
     assert (stream.error, named in stream.error_message) == ("model_error", True)
     assert provider.requests[0].aborted.wait(30)
+
+
+async def test_the_time_limit_waits_for_a_reader_that_is_at_work_on_an_output():
+    async def words():
+        while True:
+            yield Text("word ")
+
+    outputs = Response(Settings(model_max_seconds=0.05), "msg", frozenset(), hold_text=False).read(words())
+    await anext(outputs)
+    await asyncio.sleep(0.2)
+    with pytest.raises(ModelError, match="PAUSEPOINT_MODEL_MAX_SECONDS"):
+        await anext(outputs)
+    assert not asyncio.current_task().cancelling()
 
 
 def test_reading_stops_at_one_call_too_many_and_none_runs(provider, served):

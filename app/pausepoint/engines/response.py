@@ -48,38 +48,34 @@ class Response:
     async def read(self, stream: AsyncGenerator[chunks.Chunk, None]) -> AsyncGenerator[Output, None]:
         """Raises `ModelError`, and closes the stream, as soon as the response passes a limit."""
         seconds = self._settings.model_max_seconds
-        late = ModelError(f"The model did not finish in {seconds:g} seconds (PAUSEPOINT_MODEL_MAX_SECONDS).")
-        waiting: asyncio.Timeout | None = None
-        expired = False
+        expired = waiting = False
 
         def expire() -> None:
             nonlocal expired
             expired = True
+            # During a `yield` the run is at work on an output, and must not be interrupted.
             if waiting:
-                waiting.reschedule(0)
+                interrupter.reschedule(0)
 
-        # One timer for the whole response: a timer for each chunk is a large part of what a chunk costs.
+        # One timer and one timeout for the whole response: one for each chunk is much of what a chunk costs.
         timer = asyncio.get_running_loop().call_later(seconds, expire)
         try:
-            while not expired:
-                # A timeout must not span a `yield`: it would cancel whatever the run was doing then.
-                try:
-                    async with asyncio.timeout(None) as waiting:
-                        chunk = await anext(stream, None)
-                except TimeoutError:
-                    if expired:
-                        break
-                    raise
-                finally:
-                    waiting = None
-                if chunk is None:
-                    return
-                if (output := self._take(chunk)) is not None:
-                    yield output
-            raise late
+            async with asyncio.timeout(None) as interrupter:
+                while not expired:
+                    waiting = True
+                    chunk = await anext(stream, None)
+                    waiting = False
+                    if chunk is None:
+                        return
+                    if not expired and (output := self._take(chunk)) is not None:
+                        yield output
+        except TimeoutError:
+            if not expired:
+                raise
         finally:
             timer.cancel()
             await stream.aclose()
+        raise ModelError(f"The model did not finish in {seconds:g} seconds (PAUSEPOINT_MODEL_MAX_SECONDS).")
 
     def finish(self, text: str, predicted: Collection[str]) -> Iterator[Output]:
         """The last outputs of a response that is kept. `text` is what to show of the held text."""
@@ -135,6 +131,7 @@ class Response:
             )
 
     def _check_room_for_a_call(self) -> None:
+        """The gate has this limit too, but sees a response only once it has ended."""
         if len(self.drafts) >= (limit := self._settings.max_calls_per_response):
             raise ModelError(
                 f"The model made more than {limit} calls in one response "

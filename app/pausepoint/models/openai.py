@@ -86,6 +86,7 @@ class OpenAIModel:
         return f"<OpenAIModel {self.model} at {self._endpoint.host}>"
 
     async def stream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
+        """Send the prompt, and yield the response as it arrives. Raises `ModelError` once retries are spent."""
         parser = ResponseParser(
             self.model, self._provider.name, self._endpoint.quote, real_names(prompt.tools)
         )

@@ -19,11 +19,10 @@ _NUMBERED_ID = re.compile(r"(functions\..+:)\d+")
 
 def kept(message: Message, key: str, model: str) -> JsonObject:
     """What was stored under `key` for the response that made this assistant message."""
-    holders = [
-        message.get("providerData"),
-        *(c.get("providerFields") for c in message.get("toolCalls") or ()),
-    ]
-    return next(filter(None, (kept_in(fields, key, model) for fields in holders)), {})
+    data = kept_in(message.get("providerData"), key, model)
+    for call in message.get("toolCalls") or ():
+        data = data or kept_in(call.get("providerFields"), key, model)
+    return data
 
 
 def kept_in(fields: object, key: str, model: str) -> JsonObject:

@@ -104,8 +104,8 @@ class _Conversation:
         turn: JsonObject = {"role": "assistant", "content": text or None}
         if calls:
             turn["tool_calls"] = [self._call(call) for call in calls]
-        reasoning = replay.kept(message, REASONING_KEY, self._model)
-        turn.update((n, reasoning[n]) for n in (*REASONING_NAMES, "reasoning_details") if n in reasoning)
+        if reasoning := replay.kept(message, REASONING_KEY, self._model):
+            turn.update((n, reasoning[n]) for n in (*REASONING_NAMES, "reasoning_details") if n in reasoning)
         if "thinking" in reasoning:
             thinking = {"type": "thinking", "thinking": [text_part(reasoning["thinking"])]}
             turn["content"] = _join([thinking], text)
