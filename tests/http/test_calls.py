@@ -1,5 +1,7 @@
 """The routes for a toolbox's calls."""
 
+import signal
+
 import httpx
 import pytest
 
@@ -69,3 +71,24 @@ def test_a_waiter_leaves_with_its_client_and_only_cancelling_withdraws_the_call(
         server.http.get(url, params={"wait": 60}, timeout=0.5)
     eventually(lambda: server.http.get(url, params={"wait": 0.01}).json().get("status") == "open", 30)
     assert server.http.post(f"{url}/cancel").json()["status"] == "cancelled"
+
+
+def test_a_drain_answers_a_waiter_at_once(spawn, tmp_path):
+    (tmp_path / "bank.py").write_text(
+        "from pausepoint import Toolbox, tool\n"
+        "@tool(requires_confirmation=True)\n"
+        "def pay(amount: int): ...\n"
+        "bank = Toolbox('bank', [pay])\n"
+    )
+    server = spawn("bank.py", PAUSEPOINT_JWT_SECRET=SECRET, PAUSEPOINT_MAX_WAITERS_PER_USER=1)
+    call = server.http.post(CALLS, json=PAY).json()
+
+    def wait(seconds):
+        """The call, or None while this user's other request is waiting."""
+        response = server.http.get(f"{CALLS}/{call['id']}", params={"wait": seconds})
+        return None if response.status_code == 429 else response.json()
+
+    waiting = in_background(lambda: eventually(lambda: wait(600)))
+    eventually(lambda: wait(0.01) is None)
+    server.signal(signal.SIGTERM)
+    assert waiting.result() == call

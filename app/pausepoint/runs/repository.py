@@ -114,6 +114,12 @@ class Repository:
             changes.append(commit.change)
         return changes
 
+    def wake_waiters(self) -> None:
+        """End every `wait_for_change`, so that each caller looks again at whether to go on waiting."""
+        for changed in list(self._changed.values()):
+            changed.set()
+        self._changed.clear()
+
     async def wait_for_change(self, thread: Thread) -> None:
         """Until someone commits to the thread, or its lease runs out. Other replicas' commits are polled for."""
         changed = self._changed.setdefault(thread.key, asyncio.Event())

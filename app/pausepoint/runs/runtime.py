@@ -77,7 +77,7 @@ class Runtime:
 
     @property
     def draining(self) -> bool:
-        return self._draining is not None
+        return self.services.limits.draining
 
     @property
     def failing(self) -> str | None:
@@ -109,6 +109,7 @@ class Runtime:
         """Refuse new runs, and end those that have not finished in time."""
         if self._draining is None:
             self.services.limits.draining = True
+            self.services.repository.wake_waiters()
             self.services.live.drain()
             self._drain_until = asyncio.get_running_loop().time() + self.settings.drain_seconds
             self._draining = asyncio.create_task(self._drain())

@@ -27,9 +27,6 @@ from pausepoint.store import call_keys
 from pausepoint.store.call_keys import Receipt
 from pausepoint.store.threads import Stale
 
-# A waiting request looks this often for a drain, which would otherwise wait for it.
-_DRAIN_POLL_SECONDS = 1
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CallState:
@@ -102,7 +99,7 @@ class ToolboxCalls:
                 return await self._make(toolbox, tool, arguments, user, caller)
 
     async def get(self, name: str, call_id: str, user: User, *, wait: float = 0) -> CallState:
-        """The call once it has ended, or as it stands after `wait` seconds."""
+        """The call once it has ended, or as it stands after `wait` seconds or when a drain begins."""
         receipt = await self._receipt(name, call_id, user)
         if not wait or receipt.thread_id is None:
             return await self._state(name, user, receipt)
@@ -116,7 +113,7 @@ class ToolboxCalls:
                 if state.finished or loop.time() >= deadline or services.limits.draining:
                     return state
                 with suppress(TimeoutError):
-                    async with asyncio.timeout_at(min(deadline, loop.time() + _DRAIN_POLL_SECONDS)):
+                    async with asyncio.timeout_at(deadline):
                         await services.repository.wait_for_change(thread)
 
     async def cancel(self, name: str, call_id: str, user: User) -> CallState:
