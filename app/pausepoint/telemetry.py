@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import Context, ContextVar
 from datetime import UTC, datetime
 
@@ -13,6 +13,7 @@ from opentelemetry import trace
 
 # The agent, thread and run that the current task works for.
 log_fields: ContextVar[Mapping[str, object] | None] = ContextVar("pausepoint_log_fields", default=None)
+_encode = json.JSONEncoder(default=str).encode
 
 
 def _fields(record: logging.LogRecord) -> dict[str, object]:
@@ -30,15 +31,13 @@ class JsonFormatter(logging.Formatter):
         }
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+        return _encode(line)
 
 
 class TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         # Values are quoted as JSON, so that a thread id cannot forge a line or move the cursor.
-        fields = "".join(
-            f" {name}={json.dumps(value, default=str)}" for name, value in _fields(record).items()
-        )
+        fields = "".join(f" {name}={_encode(value)}" for name, value in _fields(record).items())
         return f"{self.formatTime(record, '%H:%M:%S')} {record.levelname.lower():<7} {record.message}{fields}"
 
 
@@ -46,6 +45,8 @@ def configure_logging(style: str | None, level: str) -> None:
     """For `pausepoint serve`, which owns its process. Unless told, text at a terminal and JSON elsewhere."""
     # Neither format has these, and looking them up is much of the cost of a line.
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    # The way that the logging HOWTO gives to skip the search for each line's caller.
+    logging._srcfile = None
     handler = logging.StreamHandler()
     as_text = style == "text" or (style is None and sys.stderr.isatty())
     handler.setFormatter(TextFormatter() if as_text else JsonFormatter())
@@ -63,12 +64,14 @@ def trace_only_context(*, traced: bool = True) -> Context:
     return context
 
 
-@contextmanager
-def span(name: str, attributes: Mapping[str, str]) -> Iterator[None]:
+def span(name: str, attributes: Mapping[str, str]) -> AbstractContextManager[None]:
     """An OpenTelemetry span, if an SDK is configured."""
-    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-        yield
-        return
+    configured = not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+    return _span(name, attributes) if configured else nullcontext()
+
+
+@contextmanager
+def _span(name: str, attributes: Mapping[str, str]) -> Iterator[None]:
     tracer = trace.get_tracer("pausepoint")
     # An exception's message may quote a conversation, so only its type is kept.
     with tracer.start_as_current_span(

@@ -1,6 +1,7 @@
 """The buffer between a run and its connection. The run never waits for it, and outlives it."""
 
 import asyncio
+from typing import Self
 
 from pausepoint.agui.emitter import frame
 
@@ -57,6 +58,14 @@ class Listener:
         self.detached.set()
         self._clear()
         self.close()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        if self.exhausted:
+            raise StopAsyncIteration
+        return await self.read()
 
     async def read(self) -> bytes:
         """All that has been written since the last read, so that it leaves in one piece."""

@@ -1,6 +1,5 @@
 """The run routes."""
 
-from collections.abc import AsyncIterator, Callable, Coroutine
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +7,9 @@ from fastapi import APIRouter, Request
 from fastapi.routing import APIRoute
 from pydantic import Field
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from pausepoint.agui import handler
-from pausepoint.agui.listener import Listener
 from pausepoint.agui.request import read_request
 from pausepoint.errors import NotFound
 from pausepoint.http.access import may_use, open_agent
@@ -26,14 +25,15 @@ from pausepoint.pauses.thread import ThreadKey
 
 
 class _PlainRoute(APIRoute):
-    """Described like any route, but called without FastAPI's solving of parameters and dependencies."""
+    """Described like any route, but served as plain ASGI, without FastAPI's parameters and dependencies."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        async def handle(request: Request) -> Response:
-            response: Response = await self.endpoint(request=request, **request.path_params)
-            return response
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.app = self._serve
 
-        return handle
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        response = await self.endpoint(request=Request(scope, receive, send), **scope["path_params"])
+        await response(scope, receive, send)
 
 
 router = APIRouter(
@@ -94,9 +94,4 @@ async def _run(request: Request, name: str | None) -> Response:
     release = keep_charged(request)
     run.add_done_callback(lambda _: release())
     # A disconnect detaches the listener, and leaves the run alone.
-    return EventStream(_chunks(listener), listener.detach)
-
-
-async def _chunks(listener: Listener) -> AsyncIterator[bytes]:
-    while not listener.exhausted:
-        yield await listener.read()
+    return EventStream(listener, listener.detach)
