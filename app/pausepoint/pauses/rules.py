@@ -13,12 +13,18 @@ from pausepoint.jsonvalue import JsonObject
 
 @dataclass(frozen=True, slots=True)
 class User:
-    """Someone who is signed in. Records name them by `id`; `name` is only for people to read."""
+    """Someone who is signed in.
+
+    Args:
+        id: What records name them by, and whose threads are theirs.
+        roles: Matched against `approvers`, `access` and `auditors`.
+        name: Only for people to read.
+        claims: The claims of their token. The token itself is never kept.
+    """
 
     id: str
     roles: frozenset[str] = frozenset()
     name: str | None = None
-    # The claims of their token. The token itself is never kept.
     claims: JsonObject = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
