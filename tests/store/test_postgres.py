@@ -8,6 +8,8 @@ import pytest
 from sqlalchemy import make_url, text
 
 from pausepoint.errors import Unavailable
+from pausepoint.pauses.thread import ThreadKey
+from pausepoint.store import threads
 from pausepoint.store.database import Database
 from pausepoint.store.migrate import migrate
 from pausepoint.store.prepared import Prepared
@@ -90,3 +92,18 @@ def test_queued_writes_travel_with_the_commit_and_text_stays_text(database_url):
         assert relay.round_trips == before + 1
         with database.reading() as connection:
             assert connection.execute(text("SELECT * FROM notes")).all() == [(note, 0.1), (None, -2)]
+
+
+def test_a_thread_is_loaded_in_one_round_trip_that_ends_its_transaction(database_url):
+    with Relay(database_url) as relay, closing(Database(relay.url)) as database:
+        migrate(database)
+        before = relay.round_trips
+        with database.reading() as connection:
+            assert threads.load(connection, ThreadKey("support", "ada", "t1"), last=True).revision is None
+        assert relay.round_trips == before + 1
+        with psycopg.connect(database_url) as other:
+            states = other.execute(
+                "SELECT state FROM pg_stat_activity "
+                "WHERE datname = current_database() AND application_name = 'pausepoint'"
+            )
+            assert set(states.fetchall()) == {("idle",)}

@@ -60,7 +60,8 @@ class Repository:
         self._changed: WeakValueDictionary[ThreadKey, asyncio.Event] = WeakValueDictionary()
 
     async def load(self, key: ThreadKey) -> Thread:
-        thread = await self._database.read(partial(threads.load, key=key, known=self._recent.take(key)))
+        known = self._recent.take(key)
+        thread = await self._database.read(partial(threads.load, key=key, known=known, last=True))
         self._clock_offset = thread.now - time.monotonic()
         return thread
 

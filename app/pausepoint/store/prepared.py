@@ -48,10 +48,10 @@ class Prepared:
 Statement = tuple[Prepared, Values]
 
 
-def read_together(connection: Connection, *reads: Statement) -> list[list[Any]]:
-    """The rows of each statement. They run in order, in one round trip."""
+def read_together(connection: Connection, *reads: Statement, last: bool = False) -> list[list[Any]]:
+    """The rows of each statement. They run in order, in one round trip, which may end the transaction if `last`."""
     statements = []
     for prepared, values in reads:
         sql, [bound] = prepared.bind(connection, [values])
         statements.append((sql, bound))
-    return driver_of(connection).fetch(statements)
+    return driver_of(connection).fetch(statements, last=last)

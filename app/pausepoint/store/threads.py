@@ -113,12 +113,17 @@ _INSERT_CALL = Prepared(insert(calls))
 _UPDATE_CALL = Prepared(update(calls).where(calls.c.id == bindparam("call")), *_CALL_CHANGING)
 
 
-def load(connection: Connection, key: ThreadKey, known: Thread | None = None) -> Thread:
-    """A thread that does not exist yet is empty, and has no revision. `known` is used if it is still current."""
+def load(
+    connection: Connection, key: ThreadKey, known: Thread | None = None, *, last: bool = False
+) -> Thread:
+    """A thread that does not exist yet is empty, and has no revision. `known` is used if it is still current.
+
+    `last` says that nothing follows in this transaction, which saves a round trip.
+    """
     where = {"key": key.id}
     contents = [(_LOAD_MESSAGES, where), (_LOAD_CALLS, where)]
     [row], halted, *stored = read_together(
-        connection, (_LOAD, where), halts.reading(), *([] if known else contents)
+        connection, (_LOAD, where), halts.reading(), *([] if known else contents), last=last and not known
     )
     now, revision, lease, lease_until, stop_lease, progress = row
     thread = Thread(key=key, now=now, halts=halts.of(halted))
@@ -130,7 +135,7 @@ def load(connection: Connection, key: ThreadKey, known: Thread | None = None) ->
     if known is not None and known.revision == revision:
         thread.messages, thread.calls = known.messages, known.calls
     else:
-        [(members,)], stored_calls = stored or read_together(connection, *contents)
+        [(members,)], stored_calls = stored or read_together(connection, *contents, last=last)
         by_position = from_json(f"{{{members or ''}}}")
         thread.messages = [by_position[position] for position in sorted(by_position, key=int)]
         thread.calls = {call.id: call for call in (read_call(data) for (data,) in stored_calls)}

@@ -23,8 +23,11 @@ class Driver(Protocol):
     def run(self, sql: str, each: Sequence[Values]) -> int:
         """Run a statement once for each set of values, and return the number of rows that it changed."""
 
-    def fetch(self, statements: Sequence[tuple[str, Values]]) -> list[list[Any]]:
-        """Run statements in order, in one round trip, and return the rows of each."""
+    def fetch(self, statements: Sequence[tuple[str, Values]], *, last: bool) -> list[list[Any]]:
+        """Run statements in order, in one round trip, and return the rows of each.
+
+        If they are the transaction's `last`, the same round trip may commit it.
+        """
 
     def commit(self) -> None: ...
 

@@ -102,18 +102,22 @@ class PostgresDriver(psycopg.Connection[Any]):
         cursor = self._send()
         return sum(cursor.set_result(n).rowcount for n in range(-len(each), 0))
 
-    def fetch(self, statements: Sequence[tuple[str, Values]]) -> list[list[Any]]:
+    def fetch(self, statements: Sequence[tuple[str, Values]], *, last: bool) -> list[list[Any]]:
         for sql, values in statements:
             self.queue(sql, [values])
-        cursor = self._send()
-        return [cursor.set_result(n).fetchall() for n in range(-len(statements), 0)]
+        if last:
+            self._queued.append("COMMIT")
+        cursor, end = self._send(), -1 if last else 0
+        return [cursor.set_result(n).fetchall() for n in range(end - len(statements), end)]
 
     def commit(self) -> None:
+        status = self.pgconn.transaction_status
         # PostgreSQL would answer the COMMIT of a failed transaction by rolling it back, with no error.
-        if self.pgconn.transaction_status == psycopg.pq.TransactionStatus.INERROR:
+        if status == psycopg.pq.TransactionStatus.INERROR:
             raise psycopg.errors.InFailedSqlTransaction("a statement of this transaction has failed")
-        self._queued.append("COMMIT")
-        self._send()
+        if self._queued or status != psycopg.pq.TransactionStatus.IDLE:
+            self._queued.append("COMMIT")
+            self._send()
 
     def rollback(self) -> None:
         self._queued.clear()

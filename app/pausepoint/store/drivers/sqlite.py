@@ -124,5 +124,5 @@ class SqliteDriver(sqlite3.Connection):
     def run(self, sql: str, each: Sequence[Values]) -> int:
         return self.executemany(sql, each).rowcount
 
-    def fetch(self, statements: Sequence[tuple[str, Values]]) -> list[list[Any]]:
+    def fetch(self, statements: Sequence[tuple[str, Values]], *, last: bool) -> list[list[Any]]:
         return [self.execute(sql, values).fetchall() for sql, values in statements]
