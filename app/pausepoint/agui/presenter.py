@@ -60,8 +60,8 @@ class Presenter:
     def receive(self, event: RunEvent) -> None:
         out = self._out
         match event:
-            case deltas.Text(message_id, text):
-                out.text(message_id, text)
+            case deltas.Text():
+                out.text(event.message_id, event.text)
             case deltas.Reasoning(message_id, text):
                 out.reasoning(message_id, text)
             case deltas.CallStart(call_id, name, message_id):

@@ -91,7 +91,9 @@ class Response:
 
     def _take(self, chunk: chunks.Chunk) -> Output | None:
         match chunk:
-            case chunks.Text(text):
+            # Text is the hot path, and a pattern that unpacks its fields costs four times as much.
+            case chunks.Text():
+                text = chunk.text
                 self._count(text)
                 self.has_text = self.has_text or bool(text.strip())
                 if not self._hold_text:

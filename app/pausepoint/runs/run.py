@@ -216,25 +216,29 @@ class Run:
             inputs=thread.progress.inputs,
             deps_of=partial(self._services.lifespans.deps, self._agent),
         )
-        interrupter = asyncio.timeout(None)
+        interrupter, allowance = asyncio.timeout(None), self._tools.allowance
         try:
             async with interrupter, aclosing(self._engine.step(step)) as outputs:
                 self._allow_stop(interrupter)
                 async for output in outputs:
-                    if isinstance(output, Calls | Done):
-                        self._interrupter = None
-                        return output
-                    if isinstance(output, Outcome):
-                        end = CallEnd(Event.FAIL if output.failed else Event.SUCCEED, output.result)
-                        if self.thread.calls[output.call_id].status is Status.RUNNING:
-                            await self._store_results({output.call_id: end}, advance=False)
-                        self._allow_stop(interrupter)
-                    else:
-                        transcript.take(output)
-                        self._publish(output)
-                        if isinstance(output, Text | Reasoning | CallArguments):
-                            self._tools.allowance.add(len(output.text))
-                            await self._tools.allowance.wait_for_room()
+                    match output:
+                        case Text() | Reasoning() | CallArguments():
+                            transcript.take(output)
+                            self._publish(output)
+                            allowance.add(len(output.text))
+                            if not allowance.has_room:
+                                await allowance.wait_for_room()
+                        case Calls() | Done():
+                            self._interrupter = None
+                            return output
+                        case Outcome():
+                            end = CallEnd(Event.FAIL if output.failed else Event.SUCCEED, output.result)
+                            if self.thread.calls[output.call_id].status is Status.RUNNING:
+                                await self._store_results({output.call_id: end}, advance=False)
+                            self._allow_stop(interrupter)
+                        case _:
+                            transcript.take(output)
+                            self._publish(output)
         except TimeoutError:
             if interrupter.expired():
                 return None

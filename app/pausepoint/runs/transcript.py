@@ -37,9 +37,9 @@ class Transcript:
 
     def take(self, delta: Delta) -> None:
         match delta:
-            case deltas.Text(message_id, text) if text:
-                self._message(message_id, "assistant").pieces.append(text)
-                self.speaking = message_id
+            case deltas.Text() if delta.text:
+                self._message(delta.message_id, "assistant").pieces.append(delta.text)
+                self.speaking = delta.message_id
             case deltas.Reasoning(message_id, text) if text:
                 self._message(message_id, "reasoning").pieces.append(text)
             case deltas.CallStart(call_id, name, message_id):

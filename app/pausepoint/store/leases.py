@@ -2,16 +2,35 @@
 
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import Connection, delete, exists, or_, select, union, update
+from sqlalchemy import Connection, bindparam, delete, exists, or_, select, union, update
 
 from pausepoint.pauses.lifecycle import UNFINISHED, Status
 from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.store.database import Now
+from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import calls, threads
 
 _BATCH = 500
 _leased = threads.c.lease.is_not(None)
 _key = (threads.c.agent, threads.c.owner, threads.c.thread_id)
+
+# These are polled, so they are built once.
+_ASKED_TO_STOP = Prepared(
+    select(threads.c.stop_lease).where(_leased, threads.c.stop_lease == threads.c.lease)
+)
+_CURRENT = Prepared(
+    select(threads.c.id).where(
+        threads.c.id == bindparam("key"),
+        threads.c.revision == bindparam("loaded"),
+        or_(threads.c.lease.is_(None), threads.c.lease_until >= Now()),
+    )
+)
+_ours = threads.c.agent.in_(bindparam("agents", expanding=True))
+_overdue = select(*_key).join_from(calls, threads).where(_ours, calls.c.expires_at <= Now())
+_NEGLECTED = union(
+    select(*_key).where(_ours, _leased, threads.c.lease_until < Now()),
+    _overdue.limit(_BATCH).subquery().select(),
+)
 
 
 def renew(connection: Connection, held: Mapping[str, ThreadKey], seconds: float) -> list[str]:
@@ -32,18 +51,12 @@ def renew(connection: Connection, held: Mapping[str, ThreadKey], seconds: float)
 
 
 def asked_to_stop(connection: Connection) -> set[str]:
-    return set(
-        connection.scalars(
-            select(threads.c.stop_lease).where(_leased, threads.c.stop_lease == threads.c.lease)
-        )
-    )
+    return {lease for (lease,) in _ASKED_TO_STOP.rows(connection, {})}
 
 
 def is_current(connection: Connection, thread: Thread) -> bool:
     """Whether nobody has committed to the thread since it was loaded, and its lease, if any, is still alive."""
-    same = (threads.c.id == thread.key.id, threads.c.revision == thread.revision)
-    alive = or_(threads.c.lease.is_(None), threads.c.lease_until >= Now())
-    return connection.scalar(select(threads.c.id).where(*same, alive)) is not None
+    return bool(_CURRENT.rows(connection, {"key": thread.key.id, "loaded": thread.revision}))
 
 
 def neglected(connection: Connection, agents: Collection[str]) -> list[ThreadKey]:
@@ -51,12 +64,7 @@ def neglected(connection: Connection, agents: Collection[str]) -> list[ThreadKey
 
     The first kind is bounded by the runs that replicas admit. The second is not, and comes in batches.
     """
-    ours = threads.c.agent.in_(agents)
-    lost = select(*_key).where(ours, _leased, threads.c.lease_until < Now())
-    overdue = select(*_key).join_from(calls, threads).where(ours, calls.c.expires_at <= Now())
-    return [
-        ThreadKey(*row) for row in connection.execute(union(lost, overdue.limit(_BATCH).subquery().select()))
-    ]
+    return [ThreadKey(*row) for row in connection.execute(_NEGLECTED, {"agents": list(agents)})]
 
 
 def prune(connection: Connection, agents: Collection[str], seconds: float) -> bool:

@@ -152,14 +152,8 @@ class ResponseParser:
     def _read_delta(self, delta: JsonObject) -> None:
         content = delta.get("content")
         # Nearly every frame is one more token of text.
-        if (
-            len(delta) == 1
-            and type(content) is str
-            and self._tags.answering
-            and self._chunks
-            and type(last := self._chunks[-1]) is Text
-        ):
-            last.text += content
+        if len(delta) == 1 and type(content) is str and content and self._tags.answering:
+            self._add(Text, content)
             return
         self._read_reasoning(delta)
         if text := _text(content) or _text(delta.get("refusal")):
@@ -186,7 +180,7 @@ class ResponseParser:
             self._add(Reasoning, thought)
 
     def _add(self, kind: type[Text | Reasoning], text: str) -> None:
-        if self._chunks and isinstance(last := self._chunks[-1], kind):
+        if self._chunks and type(last := self._chunks[-1]) is kind:
             last.text += text
         else:
             self._chunks.append(kind(text))

@@ -25,14 +25,11 @@ class Preview:
 
     def add(self, delta: object) -> None:
         match delta:
-            case (
-                deltas.Text(target, text)
-                | deltas.Reasoning(target, text)
-                | deltas.CallArguments(target, text)
-            ):
+            case deltas.Text() | deltas.Reasoning() | deltas.CallArguments():
+                target = delta.call_id if isinstance(delta, deltas.CallArguments) else delta.message_id
                 if target not in self._step:
                     self._step[target] = (delta, [])
-                self._step[target][1].append(text)
+                self._step[target][1].append(delta.text)
             case (
                 deltas.CallStart()
                 | deltas.Finished()
