@@ -2,8 +2,12 @@
 // the PKCE verifier, and the link that the person came for, while they are away.
 
 import * as api from "../lib/api.js";
+import { sleep } from "../lib/poll.js";
 import { tabStorage } from "../lib/storage.js";
 import { beginSession, latestSession, renewSession } from "./store.js";
+
+// Ample time for what one tab stores to reach the others.
+const STORAGE_DELAY_MS = 1000;
 
 const redirectUri = location.origin + location.pathname;
 const ask = (step, body) => api.post(`_auth/${step}`, body, { token: null });
@@ -27,6 +31,9 @@ export async function returnFromProvider() {
 /** Whether there is now a newer token than `refused`. Rejects if the provider is away, which ends no session. */
 export function renew(refused) {
   async function exchange() {
+    // The browser may hand over the lock before it shows the token that the last holder stored.
+    const known = latestSession();
+    if (known?.remember && known.refreshToken && known.token === refused) await sleep(STORAGE_DELAY_MS);
     const session = latestSession();
     if (session && session.token !== refused) return true;
     if (!session?.refreshToken) return false;
