@@ -22,7 +22,8 @@ def test_counts_are_true_what_waits_for_me_comes_first_and_filters_live_in_the_a
     def wire() -> None:
         raise OutcomeUnknown("The bank hung up.")
 
-    batches = [refunds(letter, 44) for letter in "ABC"] + [refunds(letter, 25) for letter in "DE"]
+    # A search also reads the random ids, which never contain a U.
+    batches = [refunds(letter, 44) for letter in "AUC"] + [refunds(letter, 25) for letter in "DE"]
     shop = Shop(*batches, approvers=["finance"], quorum=2)
     bank = Shop(call("wire"), agent={"name": "bank", "tools": [wire]})
     server = serve(shop.agent, bank.agent, jwt_secret=SECRET)
@@ -43,8 +44,8 @@ def test_counts_are_true_what_waits_for_me_comes_first_and_filters_live_in_the_a
     expect(window.pauses.first).to_contain_text("order: C0")
 
     window.keys("/")
-    page.keyboard.type("b43")
-    expect(window.pauses).to_have_text([re.compile("order: B43")])
+    page.keyboard.type("u43")
+    expect(window.pauses).to_have_text([re.compile("order: U43")])
     field(page, "Search pauses").fill("")
     press(page, "Filters")
     for name, value in {"Agent": "shop", "Tool": "refund", "Person": "bob"}.items():
