@@ -34,7 +34,8 @@ def test_tabs_that_share_a_sign_in_renew_it_once_and_signing_out_revokes_it(serv
     Window(second).sees("Nothing is waiting")
 
     def expire(route):
-        refused = route.request.headers["authorization"] == old
+        # A poll that comes just after signing out has no token.
+        refused = route.request.headers.get("authorization") == old
         route.continue_(headers={"authorization": "Bearer expired"} if refused else None)
 
     renewals = []
