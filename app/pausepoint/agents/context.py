@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.pauses.call import Call
 from pausepoint.pauses.rules import User
 
 _copying = threading.Lock()
@@ -50,11 +51,16 @@ class RunContext:
     deps: Any = field(default=None, repr=False)
     approved_by: list[str] = field(default_factory=list)
     basis: Json = None
+    _call_key: str | None = field(default=None, repr=False)
 
     @property
     def idempotency_key(self) -> str | None:
-        """The same for every attempt at one call, and for no other call."""
-        return self.tool_call_id
+        """The same for every attempt at one call, and for no other call.
+
+        For a toolbox's call with a key, it depends only on the toolbox, the caller and that key. So it is also
+        the same if the call is made again in a database that was restored.
+        """
+        return self._call_key or self.tool_call_id
 
     def publish_state(self) -> None:
         """Show the client `state` as it is now. If the tool then raises, the change is taken back."""
@@ -90,6 +96,11 @@ class RunContext:
         activity_type, content = jsonvalue.well_formed(activity_type), _copy(content)
         if self.channel:
             self.channel.activity(f"{self.tool_call_id}_{activity_type}", activity_type, content)
+
+    def for_call(self, call: Call, channel: Channel | None = None) -> "RunContext":
+        """An isolated copy for this call's predicate, policy or function."""
+        ctx = self.isolated(call.id, channel)
+        return ctx
 
     def isolated(self, tool_call_id: str | None = None, channel: Channel | None = None) -> "RunContext":
         """A copy whose changes reach nobody else."""
