@@ -127,6 +127,13 @@ class KeyReused(PausepointError):
     status = 409
 
 
+class ThreadErased(PausepointError):
+    """The thread was erased, and a client that still holds it may not store it again."""
+
+    code = "thread_erased"
+    status = 410
+
+
 class ModelError(PausepointError):
     """Raise from a model to end the run with `model_error`, and a message that the client may read."""
 
@@ -158,7 +165,18 @@ class InvalidValue(PausepointError, ValueError):
 
 
 class ToolError(PausepointError):
-    """Raise from a tool to fail with a message that the model and the client may read."""
+    """Raise from a tool to say that nothing happened, with a message that the model and the client may read.
+
+    Any other exception from a gated tool leaves its outcome unknown, since it may have come after the action.
+    """
+
+
+class NotStarted(ToolError):
+    """A call that certainly never reached its function or its server. It is cancelled, and has not failed."""
+
+
+class ReportedFailure(ToolError):
+    """Another server's word that its tool failed, which does not promise that nothing happened."""
 
 
 class OutcomeUnknown(PausepointError):

@@ -200,12 +200,15 @@ class AsyncClient:
         """Everyone's threads that have a run in progress, each with its `agent`, `owner` and `threadId`."""
         return await self._request(routes.running(agent))
 
-    async def erase(self, matching: str, reason: str, *, dry_run: bool = False) -> JsonObject:
+    async def erase(
+        self, matching: str, reason: str, *, dry_run: bool = False, longer: bool = False
+    ) -> JsonObject:
         """Remove for good each of an erasable agent's values that contains this text, and report on it.
 
-        With `dry_run`, only report. It reads the whole database, so it has no time-out.
+        With `dry_run`, only report. With `longer`, also take values where the text is part of a longer word,
+        number or address. It reads the whole database, so it has no time-out.
         """
-        return await self._request(routes.erase(await self.agent(), matching, reason, dry_run))
+        return await self._request(routes.erase(await self.agent(), matching, reason, dry_run, longer))
 
     async def _request(self, request: routes.Request[T]) -> T:
         timeout = httpx.Timeout(self.http.timeout.connect, read=None) if request.slow else self.http.timeout

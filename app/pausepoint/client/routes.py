@@ -123,8 +123,8 @@ def audit(agent: str, after: int | None) -> Request[list[JsonObject]]:
     return _listing("/api/audit", "entries", agent=agent, after=after)
 
 
-def erase(agent: str, matching: str, reason: str, dry_run: bool) -> Request[JsonObject]:
-    body = {"agent": agent, "matching": matching, "reason": reason, "dryRun": dry_run}
+def erase(agent: str, matching: str, reason: str, dry_run: bool, longer: bool) -> Request[JsonObject]:
+    body = {"agent": agent, "matching": matching, "reason": reason, "dryRun": dry_run, "longer": longer}
     return Request("POST", "/api/erase", dict, body=body, slow=True)
 
 

@@ -77,6 +77,8 @@ class Pause(Shape):
     """What the tool's MCP server claims about it."""
     status: Status
     cancel_reason: CancelReason | None = None
+    restored_at: datetime | None = None
+    """A restore from a backup found it unfinished. Even while it is open, its outcome can be recorded."""
     cancelled_by: str | None = None
     style: Style | None = None
     message: str | None = None
@@ -84,6 +86,8 @@ class Pause(Shape):
     """The JSON Schema of an answer's payload."""
     approvers: list[str]
     """The roles of the current stage. With none, the owner decides."""
+    access: list[str] | None = None
+    """For a toolbox's call that names no approvers: whoever decides it needs one of these roles too."""
     quorum: int
     stages: list[Stage] | None = None
     stage: int | None = None

@@ -72,6 +72,10 @@ class CancelReason(StrEnum):
     # Its policy failed when it was asked again.
     UNCHECKED = "unchecked"
     HALTED = "halted"
+    # It was allowed to run, but never reached its function or its server.
+    NOT_STARTED = "not_started"
+    # An export shows that it was refused or withdrawn after the backup from which the database was restored.
+    RESTORED = "restored"
 
 
 class Gating(StrEnum):
@@ -166,6 +170,10 @@ class Caller:
     request_hash: str
     # It has no key of the caller's choosing, so an identical call joins it.
     joinable: bool = False
+    # What the function gets in place of the call's id, if the caller chose a key.
+    idempotency_key: str | None = None
+    # Who confirms the call, and settles it if its outcome is unknown, where its tool names nobody.
+    deciders: Rules = _OWNER_DECIDES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -265,8 +273,12 @@ class Call:
     closed_at: float | None = None
     cancel_reason: CancelReason | None = None
     cancelled_by: str | None = None
+    # When a restore from a backup found it unfinished. It may have been decided, and have run, after that backup.
+    restored_at: float | None = None
 
     attempts: int = 0
+    # The type of the exception that left its outcome unknown. The exception's text may hold anything.
+    raised: str | None = None
     result: Content | None = None
     # The result as JSON, for a toolbox's caller.
     structured: Json = None
@@ -278,6 +290,11 @@ class Call:
     @property
     def finished(self) -> bool:
         return self.status not in UNFINISHED
+
+    @property
+    def may_be_settled(self) -> bool:
+        """Whether only a person can say what became of it."""
+        return self.status is Status.UNKNOWN or (self.status is Status.OPEN and self.restored_at is not None)
 
     @property
     def visible(self) -> bool:
@@ -335,7 +352,16 @@ class Call:
     @property
     def approvers(self) -> tuple[str, ...]:
         """The roles that may decide now. With none, the owner does."""
-        return self.pause.approvers if self.pause else self.rules.first_approvers
+        if self.pause and self.pause.current:
+            return self.pause.approvers
+        return self.deciders.first_approvers
+
+    @property
+    def deciders(self) -> Rules:
+        """Its rules. A toolbox's caller may need nobody to make a call, and still not be the one to settle it."""
+        if self.caller and (self.status is Status.UNKNOWN or self.findings):
+            return self.rules.or_else(self.caller.deciders)
+        return self.rules
 
     @property
     def audience(self) -> tuple[str, ...]:
@@ -375,11 +401,11 @@ class Call:
 
     def may_decide(self, user: User, owner: str) -> bool:
         if approvers := self.approvers:
-            return user.id != owner and not user.roles.isdisjoint(approvers)
+            return user.id != owner and not user.roles.isdisjoint(approvers) and self.deciders.admits(user)
         return user.id == owner
 
     def may_see(self, user: User, owner: str) -> bool:
-        return user.id == owner or not user.roles.isdisjoint(self.audience)
+        return user.id == owner or (not user.roles.isdisjoint(self.audience) and self.deciders.admits(user))
 
     def waits_for(self, user: User, owner: str) -> bool:
         answered = any(decision.by == user.id for decision in self.decisions)

@@ -19,6 +19,8 @@ class Status(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     UNKNOWN = "unknown"
+    # A remote agent gave a result, and did not say whether its tool had succeeded.
+    RETURNED = "returned"
     # The answer is itself the result: a choice, or what the client's own tool returned.
     ANSWERED = "answered"
     DECLINED = "declined"
@@ -52,6 +54,7 @@ class Event(StrEnum):
     START = "start"
     SUCCEED = "succeed"
     FAIL = "fail"
+    RETURN = "return"
     LOSE = "lose"
     RETRY = "retry"
     # The function returned after its call had been given up as unknown.
@@ -59,6 +62,8 @@ class Event(StrEnum):
     # A person found out what became of an unknown call.
     SETTLE_SUCCEEDED = "settle_succeeded"
     SETTLE_FAILED = "settle_failed"
+    # The database was restored from a backup in which this pause was open.
+    MARK_RESTORED = "mark_restored"
 
 
 TRANSITIONS: dict[Status, dict[Event, Status]] = {
@@ -73,6 +78,11 @@ TRANSITIONS: dict[Status, dict[Event, Status]] = {
         Event.DECLINE: Status.DECLINED,
         Event.CANCEL: Status.CANCELLED,
         Event.EXPIRE: Status.EXPIRED,
+        Event.MARK_RESTORED: Status.OPEN,
+        # Only for a pause with that mark, which was approved in the time that the restore lost.
+        Event.SETTLE_SUCCEEDED: Status.SUCCEEDED,
+        Event.SETTLE_FAILED: Status.FAILED,
+        Event.LOSE: Status.UNKNOWN,
     },
     Status.CLAIMED: {
         Event.ALLOW: Status.CLAIMED,
@@ -86,8 +96,11 @@ TRANSITIONS: dict[Status, dict[Event, Status]] = {
     Status.RUNNING: {
         Event.SUCCEED: Status.SUCCEEDED,
         Event.FAIL: Status.FAILED,
+        Event.RETURN: Status.RETURNED,
         Event.LOSE: Status.UNKNOWN,
         Event.RETRY: Status.CLAIMED,
+        # Only when it is certain that the call never reached its function, as when a connection is refused.
+        Event.CANCEL: Status.CANCELLED,
     },
     Status.UNKNOWN: {
         Event.REPORT_LATE: Status.UNKNOWN,
@@ -97,6 +110,7 @@ TRANSITIONS: dict[Status, dict[Event, Status]] = {
     # A person may settle a call before its function is heard from again.
     Status.SUCCEEDED: {Event.REPORT_LATE: Status.SUCCEEDED},
     Status.FAILED: {Event.REPORT_LATE: Status.FAILED},
+    Status.RETURNED: {},
     Status.ANSWERED: {},
     Status.DECLINED: {},
     Status.CANCELLED: {},

@@ -23,13 +23,21 @@ _CANCELLED = {
         "Cancelled (stale): the facts changed while this call waited, so it did not run. "
         "You may propose it again if it is still right."
     ),
+    CancelReason.RESTORED: "Cancelled (restored): it had been declined or withdrawn, so this call did not run.",
     CancelReason.UNCHECKED: UNCHECKED,
+    CancelReason.NOT_STARTED: "Cancelled (not_started): this call could not be started, so it did not run.",
     CancelReason.HALTED: "Cancelled (halted): an operator has halted this, so the call did not run.",
 }
 
 
-def cancelled(reason: CancelReason) -> str:
-    return _CANCELLED[reason]
+def cancelled(reason: CancelReason, cause: str = "") -> str:
+    return f"{_CANCELLED[reason]} {cause}".rstrip()
+
+
+def unknown(raised: str | None) -> str:
+    if raised is None:
+        return UNKNOWN
+    return UNKNOWN.replace("no result came back", f"it raised {raised} in place of a result")
 
 
 def declined(note: str | None) -> str:
@@ -42,6 +50,10 @@ def denied(reason: str) -> str:
 
 def failed(cause: str) -> str:
     return f"Error: the call failed. {cause}"
+
+
+def reported_failure(words: str) -> str:
+    return f"Error: the tool's server reports a failure. Part of the call may have taken effect. It said: {words}"
 
 
 def invalid(cause: str) -> str:

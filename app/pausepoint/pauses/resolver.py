@@ -129,8 +129,9 @@ def _rule(
     if not is_open or call.pause is None:
         raise AlreadyDecided(f"The pause for {call.name} is already closed ({_ending(call)}).")
     if not eligible:
+        access = f" and the role {' or '.join(call.rules.access)}" if call.rules.access else ""
         raise NotAnApprover(
-            f"{call.name} must be decided by someone else, with the role {' or '.join(call.approvers)}. "
+            f"{call.name} must be decided by someone else, with the role {' or '.join(call.approvers)}{access}. "
             "The thread's owner can wait or cancel."
         )
     if not call.waits_for(user, owner):

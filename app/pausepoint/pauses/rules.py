@@ -4,11 +4,14 @@
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
+
+# The role that decides a toolbox's calls where their rules name nobody.
+APPROVER = "approver"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +72,8 @@ class Rules:
     expires_in: float | None = None
     stages: tuple[Stage, ...] = ()
     grantable: bool = False
+    # A toolbox's `access`, when `APPROVER` stands in for unnamed approvers: they need one of these roles too.
+    access: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _check_quorum(self.quorum)
@@ -111,6 +116,14 @@ class Rules:
     @property
     def first_approvers(self) -> tuple[str, ...]:
         return tuple(self.stages[0].approvers) if self.stages else self.approvers
+
+    def admits(self, user: User) -> bool:
+        """Whether `user` has the `access` that an approver needs beside their role."""
+        return not self.access or not user.roles.isdisjoint(self.access)
+
+    def or_else(self, deciders: "Rules") -> Self:
+        """These rules, decided by `deciders` if they name nobody themselves."""
+        return self if self.sequence else replace(self, approvers=deciders.approvers, access=deciders.access)
 
 
 def role_names(option: str, given: Iterable[str]) -> tuple[str, ...]:

@@ -61,7 +61,7 @@ class Transition:
     @property
     def closes(self) -> bool:
         """Whether this step closed a pause."""
-        return self.event in CLOSING and self.source is Status.OPEN
+        return self.source is Status.OPEN and self.call.status is not Status.OPEN
 
 
 class CallChanges(TypedDict, total=False):
@@ -73,8 +73,10 @@ class CallChanges(TypedDict, total=False):
     tool: ToolTraits
     shown: bool
     attempts: int
+    raised: str | None
     cancel_reason: CancelReason
     cancelled_by: str | None
+    restored_at: float
     result: Content | None
     structured: Json
     error: str | None
@@ -108,12 +110,14 @@ class NewState(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class CallEnd:
-    """How a running call ended: SUCCEED, FAIL or LOSE."""
+    """How a running call ended: SUCCEED, FAIL, RETURN or LOSE; or CANCEL, if it is certain that it never began."""
 
     event: Event
     result: Content
     state: NewState | None = None
     structured: Json = None
+    # The type of the exception that left its outcome unknown.
+    raised: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,6 +193,8 @@ class Thread:
     progress: Progress = field(default_factory=Progress)
     messages: list[Message] = field(default_factory=list)
     calls: dict[str, Call] = field(default_factory=dict)
+    # An erasure removed a thread with this key, so a client that still holds it may not store it again.
+    erased: bool = False
     # Every agent's, as they were at the load. A commit that lets work go on checks that they still are.
     halts: tuple[Halt, ...] = ()
     # Since the last commit: what happened to calls, and whether a client's messages took the stored ones' place.
@@ -263,10 +269,12 @@ class Thread:
     ) -> Call:
         """The only way in which a call's status changes, so no change can go unrecorded."""
         before = self.calls[call_id]
-        closes = event in CLOSING and before.closed_at is None
+        status = lifecycle.after(before.status, event)
+        leaves_open = before.status is Status.OPEN and status is not Status.OPEN
+        closes = before.closed_at is None and (event in CLOSING or leaves_open)
         call = self.calls[call_id] = replace(
             before,
-            status=lifecycle.after(before.status, event),
+            status=status,
             closed_at=self.now if closes else before.closed_at,
             **changes,
         )
@@ -301,7 +309,14 @@ class Thread:
         if call.status is not Status.RUNNING:
             return
         if end.event is Event.LOSE:
+            self.lose(call, end.raised)
+        elif end.event is Event.CANCEL and call.attempts > 1:
+            # This retry never began, but the attempt before it may have taken effect.
             self.lose(call)
+        elif end.event is Event.CANCEL:
+            self.apply(
+                call_id, end.event, result=end.result, attempts=0, cancel_reason=CancelReason.NOT_STARTED
+            )
         else:
             self.apply(call_id, end.event, result=end.result, structured=end.structured)
         progress.recoveries = 0
@@ -310,8 +325,10 @@ class Thread:
                 progress.outdated_state = progress.outdated_state or jsonvalue.fingerprint(progress.state)
             progress.state = end.state.value
 
-    def lose(self, call: Call) -> None:
-        self.apply(call.id, Event.LOSE, result=outcomes.UNKNOWN, pause_id=call.pause_id or new_id("pause"))
+    def lose(self, call: Call, raised: str | None = None) -> None:
+        """Give the call up as unknown, and list it in the inbox for a person to settle."""
+        pause_id = call.pause_id or new_id("pause")
+        self.apply(call.id, Event.LOSE, result=outcomes.unknown(raised), raised=raised, pause_id=pause_id)
 
     def add_finding(self, call_id: str, finding: Finding) -> Call:
         """A person's finding settles an unknown call. The function's own late result is only noted."""
@@ -319,10 +336,11 @@ class Thread:
         if finding.by is None:
             return self.apply(call_id, Event.REPORT_LATE, findings=findings)
         event = Event.SETTLE_SUCCEEDED if finding.outcome == "succeeded" else Event.SETTLE_FAILED
-        result = outcomes.settled(finding)
-        return self.apply(
-            call_id, event, by=finding.by, by_name=finding.name, findings=findings, result=result
-        )
+        changes = CallChanges(findings=findings, result=outcomes.settled(finding))
+        if self.calls[call_id].status is Status.OPEN:
+            # It ran in the time that a restore lost, so no engine may be handed a decision on it now.
+            changes["attempts"] = 1
+        return self.apply(call_id, event, by=finding.by, by_name=finding.name, **changes)
 
     # What people do.
 

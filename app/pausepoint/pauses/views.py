@@ -11,6 +11,9 @@ from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import Thread, ThreadKey
 
+# It leads the message, since that is the one part of a pause that every client shows.
+_RESTORED = "This may have been decided already, and have run: the server was restored from a backup."
+
 
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
@@ -28,13 +31,14 @@ def interrupt(call: Call) -> JsonObject:
         approvers=list(call.approvers) or None,
         member="/".join(call.member_path) or None,
         hints=call.pause.hints or None,
+        restoredAt=_optional_timestamp(call.restored_at),
         details=call.policy.details if call.policy and not call.approvers else None,
     )
     return present(
         id=call.pause_id,
         reason=kind_of(call).reason,
         toolCallId=call.id,
-        message=call.pause.message,
+        message=_message(call),
         responseSchema=call.pause.response_schema,
         metadata={"pausepoint": ours},
         subagentRunId=call.delegations[-1] if call.delegations else None,
@@ -61,6 +65,7 @@ def pause(key: ThreadKey, call: Call) -> JsonObject:
         cancelReason=call.cancel_reason,
         cancelledBy=call.cancelled_by,
         approvers=list(call.approvers),
+        access=list(call.deciders.access) or None,
         quorum=call.pause.quorum if call.pause else 1,
         decisions=[_decision(decision) for decision in call.decisions],
         grant={"id": policy.grant_id, "by": policy.granted_by} if policy and policy.grant_id else None,
@@ -68,6 +73,7 @@ def pause(key: ThreadKey, call: Call) -> JsonObject:
         createdAt=timestamp(call.created_at),
         expiresAt=_optional_timestamp(call.expires_at),
         closedAt=_optional_timestamp(call.closed_at),
+        restoredAt=_optional_timestamp(call.restored_at),
     )
     return listed | _question(call, call.pause) if call.pause else listed
 
@@ -116,12 +122,18 @@ def present(**fields: object) -> JsonObject:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def _message(call: Call) -> str | None:
+    if call.status is Status.OPEN and call.restored_at is not None:
+        return f"{_RESTORED} {call.message or ''}".rstrip()
+    return call.message
+
+
 def _question(call: Call, pause: Pause) -> JsonObject:
     rules = pause.rules
     asked = present(
         kind=pause.kind,
         style=pause.style,
-        message=pause.message,
+        message=_message(call),
         responseSchema=pause.response_schema,
         hints=pause.hints or None,
         grantable=call.grantable or None,

@@ -1,7 +1,7 @@
 """What a tool's policy answers: allow, deny or ask."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from pausepoint import jsonvalue
@@ -15,12 +15,27 @@ _MAX_REASON_CHARACTERS = 10_000
 
 @dataclass(frozen=True, slots=True)
 class Allow:
-    """A policy's answer: run the call with nobody asked. The record has `reason`, as the server's decision."""
+    """A policy's answer: run the call with nobody asked.
+
+    Args:
+        reason: For the record, which has this as the server's decision.
+        basis: As in `Ask`. The call waits for others with an equal basis, and is judged again as it starts.
+    """
 
     reason: str = ""
+    basis: Json = None
 
     def __post_init__(self) -> None:
         _check_text("Allow's reason", self.reason)
+        object.__setattr__(self, "basis", _as_json("basis", self.basis))
+
+
+@dataclass(frozen=True, slots=True)
+class Waived(Allow):
+    """What a predicate or a `when` says of a call that it lets through. Its record has a digest of the arguments."""
+
+    # Who would have been asked. They are asked after all while an identical call's outcome is unknown.
+    rules: Rules = field(default_factory=Rules)
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +106,8 @@ def still_holds(earlier: PolicyResult, said: Result) -> bool:
         return False
     if earlier.outcome == "granted" and not said.rules.grantable:
         return False
-    return jsonvalue.same(said.basis, earlier.basis) and _who(said.rules) == _who(earlier.rules)
+    same_people = _who(said.rules) == _who(earlier.rules) and said.rules.access == earlier.rules.access
+    return same_people and jsonvalue.same(said.basis, earlier.basis)
 
 
 def objection_to_edit(
@@ -106,7 +122,7 @@ def objection_to_edit(
     if escalated and said.rules.stages:
         roles += tuple(said.rules.stages[0].escalate_to)
     may_decide = user.id != owner and not user.roles.isdisjoint(roles) if roles else user.id == owner
-    if not (said.rules.single_approval and may_decide):
+    if not (said.rules.single_approval and may_decide and said.rules.admits(user)):
         return "this edit needs other approvals than yours; decline with a note"
     if not jsonvalue.same([said.basis, said.details], [shown.basis, shown.details]):
         return "this edit rests on other facts than those shown; decline with a note"

@@ -5,6 +5,7 @@ confirms its approval. Users' predicates and policies run here, never inside a t
 """
 
 import asyncio
+import copy
 import dataclasses
 import logging
 import secrets
@@ -26,7 +27,7 @@ from pausepoint.errors import (
 )
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import halts, outcomes
-from pausepoint.pauses.call import Call, CancelReason, Executor, Gating
+from pausepoint.pauses.call import Call, CancelReason, Executor, Gating, Kind
 from pausepoint.pauses.copying import replace
 from pausepoint.pauses.kinds import KINDS
 from pausepoint.pauses.lifecycle import Status
@@ -53,7 +54,9 @@ class CallGate:
         self._services = services
         self._agent = agent
 
-    async def judge(self, thread: Thread, proposals: Sequence[Proposal]) -> tuple[list[Call], Cleared]:
+    async def judge(
+        self, thread: Thread, proposals: Sequence[Proposal], *, must_ask: bool = False
+    ) -> tuple[list[Call], Cleared]:
         """Turn one response's proposals into calls that are CLAIMED, OPEN, DENIED or INVALID."""
         settings = self._services.settings
         if len(proposals) > settings.max_calls_per_response:
@@ -178,6 +181,8 @@ class CallGate:
                 return replace(call, status=Status.DENIED, result=outcomes.denied(recorded.reason))
             rules = dataclasses.replace(said.rules, expires_in=said.rules.expires_in or rules.expires_in)
             message = said.message or message
+        if call.caller and options.kind is Kind.CONFIRMATION:
+            rules = rules.or_else(call.caller.deciders)
         return proposal.paused(
             call, rules, message, thread.progress.inputs.style_for(call.name, options.kind)
         )
@@ -188,7 +193,7 @@ class CallGate:
         return halts.in_force(in_force, thread.key.agent, call) is not None
 
     async def _asks(self, thread: Thread, call: Call, predicate: Predicate) -> bool:
-        ctx = self._services.context(thread, call.member_path).isolated(call.id)
+        ctx = self._services.context(thread, call.member_path).for_call(call)
         try:
             return await calling.call(predicate, ctx, jsonvalue.copy(call.arguments)) is not False
         except (Exception, asyncio.CancelledError):
@@ -202,7 +207,7 @@ class CallGate:
     ) -> Result | None:
         """None if the policy fails. It runs apart from the request, and so knows nothing of who is answering."""
         services, owner = self._services, thread.key.owner
-        ctx = services.context(thread, call.member_path).isolated(call.id)
+        ctx = services.context(thread, call.member_path).for_call(call)
 
         async def consult() -> Result | None:
             try:
@@ -211,6 +216,10 @@ class CallGate:
                     raise TypeError(f"a policy must return Allow, Deny or Ask, not {type(said).__name__}")
                 if isinstance(said, Ask):
                     check_recordable([arguments, said.details, said.basis], "its details")
+                    if call.caller:
+                        # A copy, since a policy may return the same object for every toolbox and agent.
+                        said = copy.copy(said)
+                        said.rules = said.rules.or_else(call.caller.deciders)
                 return said
             except Exception:
                 log.exception("the policy of %s failed", call.name)

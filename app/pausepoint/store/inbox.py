@@ -24,7 +24,7 @@ from sqlalchemy import (
 from pausepoint import jsonvalue
 from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.rules import User
+from pausepoint.pauses.rules import APPROVER, User
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.store import listing
 from pausepoint.store.formats import read_call
@@ -194,7 +194,8 @@ def _audiences_of(connection: Connection, user: User) -> list[str]:
     own = listing.of_user(user.id)
     if not user.roles:
         return [own]
-    roles = jsonvalue.dumps([listing.of_role(role) for role in user.roles if "\0" not in role])
+    kinds = [listing.of_role, listing.of_approver_with] if APPROVER in user.roles else [listing.of_role]
+    roles = jsonvalue.dumps([kind(role) for kind in kinds for role in user.roles if "\0" not in role])
     if connection.dialect.name == "sqlite":
         each = func.json_each(roles).table_valued("value")
     else:

@@ -85,6 +85,11 @@ def of_role(role: str) -> str:
     return f"role:{role}"
 
 
+def of_approver_with(role: str) -> str:
+    """Those who have both this role and `APPROVER`."""
+    return f"approver-with:{role}"
+
+
 def people(ids: Iterable[str]) -> str:
     """Each id as JSON on a line of its own, so that the text for one id is found only in lists that have it."""
     return "\n" + "".join(f"{jsonvalue.dumps(each)}\n" for each in ids)
@@ -103,7 +108,11 @@ def _standing(call: Call) -> tuple[State, float | None]:
 
 def _listing(key: ThreadKey, call: Call) -> _Listing:
     roles = call.approvers
-    decides = {of_user(key.owner): not roles} | {of_role(role): role in roles for role in call.audience}
+    decides = {of_user(key.owner): not roles}
+    if access := call.deciders.access:
+        decides |= {of_approver_with(role): True for role in access}
+    else:
+        decides |= {of_role(role): role in roles for role in call.audience}
     return _Listing(*_standing(call), people(_involved(key, call)), decides)
 
 

@@ -4,7 +4,7 @@ Times are seconds since the epoch on the database's clock. JSON is kept as text,
 the bytes that they were given.
 """
 
-from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text, text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text, false, text
 
 metadata = MetaData()
 
@@ -12,6 +12,7 @@ _LEASED = text("lease IS NOT NULL")
 _LISTED = text("pause_id IS NOT NULL")
 _EXPIRING = text("expires_at IS NOT NULL")
 _CLOSED = text("closed_at IS NOT NULL")
+_HELD = text("status IS NOT NULL")
 _FILTERED_BY = ("call", "agent", "tool", "thread_id")
 
 threads = Table(
@@ -122,6 +123,54 @@ halts = Table(
     Column("data", Text, nullable=False),
 )
 
+# One row, by which a database that has been restored from a backup is told from the original.
+origin = Table(
+    "origin",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    # The transaction that wrote this row. Null once the database is known to be a copy.
+    Column("written_by", Text),
+    Column("written_in", Text, nullable=False),
+    # When the database was made, or its last restore was noticed.
+    Column("since", Double, nullable=False),
+)
+
+# The gated calls that are unfinished or unknown, or that started lately, by what they do. A row outlives its
+# thread, since deleting a conversation does not take back a refund.
+recent_calls = Table(
+    "recent_calls",
+    metadata,
+    Column("call_id", Text, primary_key=True),
+    # Of the agent, the tool and the arguments. An AG2 turn has a row for each call that it would make.
+    Column("digest", Text, primary_key=True),
+    Column("status", Text, nullable=False),
+    # Unknown calls rank above unfinished ones, and those above the ones that have ended.
+    Column("rank", Integer, nullable=False),
+    # When it started, or else when it was made.
+    Column("at", Double, nullable=False),
+    # The audiences that may see it.
+    Column("readers", Text, nullable=False),
+    Index("recent_calls_by_digest", "digest", "rank", "at"),
+)
+
+# Each start of a call that has a basis takes that basis's next turn.
+basis_turns = Table(
+    "basis_turns",
+    metadata,
+    # Of the agent and the basis.
+    Column("digest", Text, primary_key=True),
+    Column("turn", Integer, primary_key=True, autoincrement=False),
+    Column("call_id", Text, nullable=False),
+    # The call's status for as long as it holds the basis, and null afterwards.
+    Column("status", Text),
+    Column("at", Double, nullable=False),
+    Index("basis_turns_held", "digest", "status", sqlite_where=_HELD, postgresql_where=_HELD),
+)
+
+# What erasures have removed, so that no client can store it again: each thread's id, and the ids that the server
+# gave its messages.
+erased_ids = Table("erased_ids", metadata, Column("id", Text, primary_key=True))
+
 # Which call each key of a toolbox's callers names. A row outlives its call, so it has no foreign key.
 call_keys = Table(
     "call_keys",
@@ -133,9 +182,13 @@ call_keys = Table(
     Column("owner", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("created_at", Double, nullable=False),
+    # Null for a key of the caller's choosing, which names its call for good.
     Column("joinable_until", Double),
+    # Its caller has made another gated call since.
+    Column("overtaken", Boolean, nullable=False, server_default=false()),
     Index("call_keys_by_call", "call_id", unique=True),
     Index("call_keys_joinable", "joinable_until"),
+    Index("call_keys_by_owner", "owner", "overtaken", "joinable_until"),
 )
 
 # The processes that have followers of a thread. No foreign key: a follower outlives a deletion.

@@ -36,7 +36,7 @@ from pausepoint.store import halts, listing
 from pausepoint.store.database import Joined, Now
 from pausepoint.store.formats import read_call, read_progress, write_call, write_progress
 from pausepoint.store.prepared import Prepared, Statement, read_together
-from pausepoint.store.tables import calls, messages, threads
+from pausepoint.store.tables import calls, erased_ids, messages, threads
 
 _TITLE_LENGTH = 80
 # SQLite's driver gives up the GIL for each row, and a busy event loop takes 5 ms to give it back. So messages
@@ -84,7 +84,9 @@ _CALL_CHANGING = ("status", "pause_id", "expires_at", "data")
 
 _LOAD = Prepared(
     select(
-        _clock.c.now, *threads.c["revision", "lease", "lease_until", "stop_lease", "progress"]
+        _clock.c.now,
+        exists().where(erased_ids.c.id == bindparam("key")),
+        *threads.c["revision", "lease", "lease_until", "stop_lease", "progress"],
     ).select_from(_clock.outerjoin(threads, threads.c.id == bindparam("key")))
 )
 # The members of one JSON object, named by position.
@@ -125,8 +127,8 @@ def load(
     [row], halted, *stored = read_together(
         connection, (_LOAD, where), halts.reading(), *([] if known else contents), last=last and not known
     )
-    now, revision, lease, lease_until, stop_lease, progress = row
-    thread = Thread(key=key, now=now, halts=halts.of(halted))
+    now, erased, revision, lease, lease_until, stop_lease, progress = row
+    thread = Thread(key=key, now=now, halts=halts.of(halted), erased=bool(erased))
     if revision is None:
         return thread
     thread.revision, thread.progress = revision, read_progress(progress)

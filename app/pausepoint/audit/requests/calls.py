@@ -25,7 +25,12 @@ from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import ThreadKey, Transition
 from pausepoint.pauses.views import present, timestamp
 
-_OUTCOMES = {Event.SUCCEED: "succeeded", Event.FAIL: "failed", Event.LOSE: "unknown"}
+_OUTCOMES = {
+    Event.SUCCEED: "succeeded",
+    Event.FAIL: "failed",
+    Event.RETURN: "returned",
+    Event.LOSE: "unknown",
+}
 
 
 def requests_for(key: ThreadKey, transition: Transition, commit: Committer) -> list[Request]:
@@ -36,7 +41,7 @@ def requests_for(key: ThreadKey, transition: Transition, commit: Committer) -> l
     if requests and call.finished and call.result is not None and transition.event is not Event.REPORT_LATE:
         # What the model was told, whether the function or the server wrote it.
         last = requests[-1].params
-        holder = last["output"] if transition.event in (Event.SUCCEED, Event.FAIL) else last
+        holder = last["output"] if transition.event in (Event.SUCCEED, Event.FAIL, Event.RETURN) else last
         holder["result_digest"] = result_digest(call.result, commit)
     return requests
 
@@ -119,13 +124,18 @@ class _Step:
                 return [self._cancellation(self._review_id(), "expired")] if has_review(call) else []
             case Event.CANCEL:
                 return self._cancelled(str(call.cancel_reason or CancelReason.CANCELLED))
-            case Event.SUCCEED | Event.FAIL | Event.LOSE if has_authority(call):
+            case Event.LOSE | Event.SETTLE_SUCCEEDED | Event.SETTLE_FAILED if self._transition.closes:
+                return self._settled_while_open()
+            case Event.MARK_RESTORED:
+                # The halt that the restore placed is on record, and speaks for every pause that was open.
+                return []
+            case Event.SUCCEED | Event.FAIL | Event.RETURN | Event.LOSE if has_authority(call):
                 return [self._outcome(_OUTCOMES[event])]
             case Event.LOSE:
                 return [self._claim(), self._outcome(_OUTCOMES[event])]
             case Event.REPORT_LATE | Event.SETTLE_SUCCEEDED | Event.SETTLE_FAILED:
                 return self._finding()
-            case Event.START | Event.RETRY | Event.REMIND | Event.SUCCEED | Event.FAIL:
+            case Event.START | Event.RETRY | Event.REMIND | Event.SUCCEED | Event.FAIL | Event.RETURN:
                 return []
         raise ValueError(f"{call.id} has no record for {event}")
 
@@ -251,6 +261,12 @@ class _Step:
             return [stopped]
         # A call that needed nobody has no record yet. A halt is worth one.
         return [self._claim(), stopped] if reason == CancelReason.HALTED and call.pause is None else []
+
+    def _settled_while_open(self) -> list[Request]:
+        """Its approval was lost in a restore, so the review ends with no decision, and no execution follows."""
+        opening = [] if has_review(self._call) else self._opening()
+        finding = [] if self._transition.event is Event.LOSE else self._finding()
+        return [*opening, self._cancellation(self._review_id(), "settled"), *finding]
 
     def _cancellation(self, task_id: str, reason: str) -> Request:
         params = {"reason": reason, **display_name(self._transition.by_name, self._commit)}

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Literal
 
+from pausepoint.agents.toolbox import Toolbox
 from pausepoint.errors import AlreadyDecided, Busy, NotAnApprover, NotFound
 from pausepoint.pauses import resolver
 from pausepoint.pauses.answers import Answer
@@ -80,17 +81,24 @@ class Commands:
         while True:
             thread = await load_in_order(self._services, key, must_run=False)
             call = _call_in(thread, found.id)
+            if user.id == key.owner and not self._owner_may_settle(key):
+                raise NotAnApprover("A toolbox's caller may not record the outcome of its own call.")
             if not call.may_decide(user, key.owner):
                 raise NotAnApprover("Only someone who may decide this call may record its outcome.")
             if any((f.by, f.outcome, f.detail) == (user.id, outcome, note) for f in call.findings):
                 return Listed(key, call)
-            if call.status is not Status.UNKNOWN:
+            if not call.may_be_settled:
                 raise AlreadyDecided(f"The outcome of {call.name} is not unknown: the call is {call.status}.")
             draft = self._repository.draft(thread)
             finding = Finding(outcome=outcome, at=draft.now, by=user.id, name=user.name, detail=note)
             settled = draft.add_finding(call.id, finding)
             with suppress(Stale):
-                await self._repository.commit(thread, draft)
+                if call.status is Status.OPEN:
+                    # As after an expiry, no model is called, and any pause that waited behind it is shown.
+                    draft.pass_time(())
+                    await carry_on(self._services, thread, draft)
+                else:
+                    await self._repository.commit(thread, draft)
                 return Listed(key, settled)
 
     async def cancel(self, key: ThreadKey, by: User | None = None) -> Thread:
@@ -118,6 +126,11 @@ class Commands:
             draft.delete()
             with suppress(Stale):
                 return await self._repository.commit(thread, draft)
+
+    def _owner_may_settle(self, key: ThreadKey) -> bool:
+        """A toolbox's caller could otherwise call an unknown call failed, and so clear the way for a repeat."""
+        agent, authenticated = self._services.catalog.agent(key.agent), self._services.settings.authenticates
+        return not (isinstance(agent, Toolbox) and agent.deciders(authenticated=authenticated).approvers)
 
     async def _wait(self, thread: Thread, user: User) -> None:
         with self._services.limits.waiting(user.id):

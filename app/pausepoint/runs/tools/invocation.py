@@ -7,11 +7,11 @@ from pausepoint.agents import calling
 from pausepoint.agents.context import RunContext
 from pausepoint.agents.results import structured, to_content
 from pausepoint.agents.tool import Tool
-from pausepoint.errors import OutcomeUnknown, ToolError
+from pausepoint.errors import NotStarted, OutcomeUnknown, ReportedFailure, ToolError
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import outcomes
 from pausepoint.pauses.answers import MASK, Secrets
-from pausepoint.pauses.call import Call
+from pausepoint.pauses.call import Call, CancelReason
 from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.thread import CallEnd, NewState
 
@@ -61,6 +61,10 @@ class Redactor:
         return part
 
 
+def not_started(cause: str) -> CallEnd:
+    return CallEnd(Event.CANCEL, outcomes.cancelled(CancelReason.NOT_STARTED, cause))
+
+
 async def invoke(
     tool: Tool, call: Call, ctx: RunContext, secrets: Secrets, redact: Redactor, limit: int
 ) -> CallEnd:
@@ -73,10 +77,18 @@ async def invoke(
     except OutcomeUnknown:
         return LOST
     except ToolError as error:
-        return CallEnd(Event.FAIL, outcomes.failed(redact(jsonvalue.well_formed(str(error)))[:limit]))
+        words = redact(jsonvalue.well_formed(str(error)))[:limit]
+        if isinstance(error, NotStarted):
+            return not_started(words)
+        tell = outcomes.reported_failure if isinstance(error, ReportedFailure) else outcomes.failed
+        return CallEnd(Event.FAIL, tell(words))
     except Exception as error:
-        log.error("tool %s raised %s", call.name, type(error).__name__, exc_info=not redact)
-        return CallEnd(Event.FAIL, outcomes.failed(f"It raised {type(error).__name__}."))
+        raised = type(error).__name__
+        log.error("tool %s raised %s", call.name, raised, exc_info=not redact)
+        if call.authorised:
+            # The exception may have come after the action, as a time-out does while a payment's reply is read.
+            return CallEnd(Event.LOSE, outcomes.unknown(raised), raised=raised)
+        return CallEnd(Event.FAIL, outcomes.failed(f"It raised {raised}."))
     if isinstance(returned, str | int | float | None) and not call.tool.takes_context:
         return _success(returned, call, ctx, redact, limit)
     # A result may be large, or a generator that is slow to consume, so it is read off the event loop.

@@ -82,7 +82,7 @@ class ToolRunner:
         redact = Redactor(secrets, ctx.state)
         channel = ToolChannel(self._publish, redact)
         if call.tool.takes_context:
-            ctx = ctx.isolated(call.id, channel)
+            ctx = ctx.for_call(call, channel)
             ctx.approved_by, ctx.basis = call.approved_by, jsonvalue.copy(call.policy and call.policy.basis)
         # The time limit begins once the function has a thread, which it then holds until it returns.
         held = AsyncExitStack()
