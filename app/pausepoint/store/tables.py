@@ -186,6 +186,8 @@ call_keys = Table(
     Column("joinable_until", Double),
     # Its caller has made another gated call since.
     Column("overtaken", Boolean, nullable=False, server_default=false()),
+    # A later identical call has joined it.
+    Column("joined", Boolean, nullable=False, server_default=false()),
     Index("call_keys_by_call", "call_id", unique=True),
     Index("call_keys_joinable", "joinable_until"),
     Index("call_keys_by_owner", "owner", "overtaken", "joinable_until"),

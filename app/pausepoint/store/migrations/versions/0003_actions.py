@@ -36,5 +36,6 @@ def upgrade() -> None:
         Column("since", Double, nullable=False),
     )
     op.create_table("erased_ids", Column("id", Text, primary_key=True))
-    op.add_column("call_keys", Column("overtaken", Boolean, nullable=False, server_default=false()))
+    for flag in ("overtaken", "joined"):
+        op.add_column("call_keys", Column(flag, Boolean, nullable=False, server_default=false()))
     op.create_index("call_keys_by_owner", "call_keys", ["owner", "overtaken", "joinable_until"])
