@@ -72,7 +72,7 @@ def test_a_grant_ends_at_its_time_and_with_its_tool():
     ("terms", "named"),
     [
         ({"budget": {"total": 5}}, "grant.budget.total: refund has no such argument"),
-        ({"budget": {"order": 5}}, "grant.budget.order: this argument is not a JSON number"),
+        ({"budget": {"order": 5}}, "grant.budget.order: this argument is not a number"),
         ({"budget": {"amount": "5"}}, "grant.budget.amount: must be a number"),
         ({"budget": {"amount": -5}}, "grant.budget.amount: must be a number above 0"),
         ({"budget": {"amount": {}}}, "grant.budget.amount: must be a number"),

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from pydantic.fields import FieldInfo
 
 from pausepoint import jsonvalue
+from pausepoint.agents import decimals
 from pausepoint.agents.json_text import leniently
 from pausepoint.agents.restore import alike, dump, restore
 from pausepoint.errors import ConfigurationError, InvalidValue
@@ -34,6 +35,7 @@ class Parameters:
         self._secret_fields = secret_fields
         self._whole = _adapter(parameters, total=True)
         self.schema = schema_of(self._whole)
+        self._decimals = decimals.Decimals(self._whole)
 
     def validate(self, values: Json) -> dict[str, Any]:
         return self._validate(self._whole, values)
@@ -65,6 +67,13 @@ class Parameters:
             if not exact:
                 raise InvalidValue(f"{name}: the function could not be given exactly this value")
         return restored
+
+    def for_rules(self, shown: JsonObject) -> dict[str, Any]:
+        """The arguments as a predicate or a policy gets them."""
+        return {
+            name: decimals.for_rules(value, restore(self._parameters[name].annotation, value))
+            for name, value in self._decimals.all_as_text(shown).items()
+        }
 
     def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
         """Validate what a person changed. What they left alone has been validated already."""
@@ -100,7 +109,17 @@ class Parameters:
         return _adapter(list(self._parameters.values()), total=False)
 
     def _validate(self, adapter: TypeAdapter[Any], values: Json) -> dict[str, Any]:
-        result: dict[str, Any] = validated(adapter, jsonvalue.encode(values), self._secret_fields)
+        result: dict[str, Any]
+        exact = self._decimals.as_text(values)
+        try:
+            result = validated(adapter, jsonvalue.encode(exact), self._secret_fields)
+        except InvalidValue:
+            # A validator of the user's may want the number as a number. That will do if a float holds it.
+            if exact is values or not jsonvalue.same(
+                values, jsonvalue.loads(jsonvalue.encode(values), exact=False)
+            ):
+                raise
+            result = validated(adapter, jsonvalue.encode(values), self._secret_fields)
         return result if adapter is self._whole else {name: result[name] for name in values}
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from pausepoint import jsonvalue
 from pausepoint.errors import InvalidRequest, TooLarge
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import Answer
@@ -43,7 +44,10 @@ class RunRequest:
 
 
 def read_request(body: bytes, *, max_depth: int, max_messages: int) -> RunRequest:
-    raw = read_object(body, max_depth)
+    # Only an answer's numbers must keep their digits. The state and the props reach users' code as plain floats.
+    raw = read_object(body, max_depth, exact=False)
+    if jsonvalue.has_float(raw.get("resume")):
+        raw["resume"] = read_object(body, max_depth)["resume"]
     thread_id, run_id = _read_id(raw, "threadId"), _read_id(raw, "runId")
     raw_messages = required(raw, "messages", list)
     if len(raw_messages) > max_messages:

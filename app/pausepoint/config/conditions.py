@@ -1,8 +1,8 @@
 """`when.amount.above = 100` and `deny.amount.above = 5000`: rules as data."""
 
-import json
 from dataclasses import dataclass, replace
 
+from pausepoint import jsonvalue
 from pausepoint.agents.context import RunContext
 from pausepoint.agents.mcp.spelling import suggest
 from pausepoint.agents.options import ToolOptions
@@ -107,12 +107,12 @@ def read_clauses(written: object, key: Key, mistakes: Mistakes) -> tuple[Clause,
         elif wrong := problem(test, operand):
             mistakes.add((*key, *path), wrong)
         else:
-            shown = json.dumps(_quoted(operand, mistakes), ensure_ascii=False)
+            shown = _shown(operand, mistakes)
             clauses.append(Clause(Comparison(path[:-1], test, operand), shown))
     return tuple(clauses)
 
 
-def _quoted(operand: Json, mistakes: Mistakes) -> Json:
+def _shown(operand: Json, mistakes: Mistakes) -> str:
     if isinstance(operand, list):
-        return [_quoted(item, mistakes) for item in operand]
-    return mistakes.quote(operand) if isinstance(operand, str) else operand
+        return f"[{', '.join(_shown(item, mistakes) for item in operand)}]"
+    return jsonvalue.dumps(mistakes.quote(operand) if isinstance(operand, str) else operand)

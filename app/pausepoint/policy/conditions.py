@@ -1,12 +1,14 @@
 """Tests on a call's arguments, as data: `{"amount": {"at_most": 50}}`. TOML rules and grants both use them."""
 
-import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
+from pausepoint import digits
 from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.policy.values import Numeral
 
 _ORDERS = {"above": operator.gt, "at_least": operator.ge, "below": operator.lt, "at_most": operator.le}
 _MEMBERSHIPS: dict[str, Callable[[Any, Any], bool]] = {
@@ -24,11 +26,21 @@ class Comparison:
     test: str
     operand: Json
 
-    def holds(self, arguments: JsonObject) -> bool | None:
-        """None if the argument is missing or of another type. The caller decides which way is safe."""
+    def holds(self, arguments: JsonObject, *, numeric: bool = False) -> bool | None:
+        """None if the argument is missing or of another type. The caller decides which way is safe.
+
+        Numbers are compared by value. With `numeric`, so are numbers in text, as a `Decimal` is stored. Arguments
+        that were prepared for rules say so themselves.
+        """
         value = value_at(arguments, self.path)
-        sample = self.operand[0] if self.test in _MEMBERSHIPS else self.operand
-        return bool(TESTS[self.test](value, self.operand)) if type_of(value) == type_of(sample) else None
+        read = digits.by_value if numeric or isinstance(value, Decimal | Numeral) else digits.exact
+        listed = self.test in _MEMBERSHIPS
+        operands = self.operand if listed else [self.operand]
+        if (number := read(value)) is not None and any(read(each) is not None for each in operands):
+            value, operands = number, list(map(read, operands))
+        elif self.test in _ORDERS or type_of(value) != type_of(operands[0]):
+            return None
+        return bool(TESTS[self.test](value, operands if listed else operands[0]))
 
 
 def leaves(table: JsonObject, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Json]]:
@@ -43,10 +55,11 @@ def leaves(table: JsonObject, path: tuple[str, ...] = ()) -> Iterator[tuple[tupl
             yield (*path, name), item
 
 
-def problem(test: str, operand: object) -> str | None:
-    """What is wrong with the operand of one of `TESTS`, if anything."""
+def problem(test: str, operand: object, *, numeric: bool = False) -> str | None:
+    """What is wrong with the operand of one of `TESTS`, if anything. `numeric` is as in `Comparison.holds`."""
     if test in _ORDERS:
-        return None if type_of(operand) == "number" else "must be a number. Write it without quotes."
+        number = digits.by_value(operand) if numeric else digits.exact(operand)
+        return "must be a number. Write it without quotes." if number is None else None
     if test in _MEMBERSHIPS:
         types = {type_of(item) for item in operand} if isinstance(operand, list) else set()
         one_type = len(types) == 1 and None not in types
@@ -65,6 +78,6 @@ def type_of(value: object) -> str | None:
     """The JSON type of a value that a test can compare, and None for any other."""
     if isinstance(value, bool):
         return "boolean"
-    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+    if digits.exact(value) is not None:
         return "number"
     return "string" if isinstance(value, str) else None

@@ -1,15 +1,17 @@
 """Grants: standing approvals with an expiry, and perhaps conditions, a number of uses and a budget."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Context, Decimal
 from fractions import Fraction
-from typing import Self
+from typing import Self, TypeAlias
 
-from pausepoint import jsonvalue
+from pausepoint import digits, jsonvalue
 from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Call, GrantTerms, PolicyResult
 from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.subschemas import Place
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.pauses.views import present, timestamp
 from pausepoint.policy import conditions
@@ -18,6 +20,12 @@ from pausepoint.policy.conditions import Comparison
 # Every later call of the tool is tested against the terms, and they go into a record.
 _MAX_TERMS_BYTES = 20_000
 _MAX_BUDGET = 10**18
+# Sums are exact, so an amount such as 1e-999999999 would take all memory. No float has more places than this.
+_MAX_PLACES = 400
+_UPPER_LIMITS = frozenset({"at_most", "below"})
+_LOWER_LIMITS = frozenset({"at_least", "above", "equals", "one_of"})
+
+Path: TypeAlias = tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +47,8 @@ class Grant:
     used: int = 0
     # By budgeted argument, as exact fractions.
     spent: dict[str, str] = field(default_factory=dict)
+    # The arguments in its terms that may be a number in text, as a `Decimal` is.
+    numeric: tuple[Path, ...] = ()
 
     @classmethod
     def made_with(cls, key: ThreadKey, call: Call) -> Self:
@@ -57,6 +67,7 @@ class Grant:
             by=decision.by,
             by_name=decision.name,
             created_at=decision.at,
+            numeric=numeric_in(decision.grant, call),
         )
 
     @property
@@ -69,11 +80,13 @@ class Grant:
             return False
         uses_left = self.terms.uses is None or self.used < self.terms.uses
         same_tool = call.tool.fingerprint == self.fingerprint
-        return uses_left and same_tool and fits(self.terms, call.arguments, self.spent)
+        return uses_left and same_tool and fits(self.terms, call.arguments, self.spent, self.numeric)
 
     def spend(self, call: Call) -> Self:
         spent = {
-            name: str(Fraction(self.spent.get(name, 0)) + _exact(conditions.value_at(call.arguments, path)))
+            name: str(
+                Fraction(self.spent.get(name, 0)) + _fraction(conditions.value_at(call.arguments, path))
+            )
             for name, path, _ in _budgets(self.terms)
         }
         return replace(self, used=self.used + 1, spent=spent)
@@ -86,15 +99,24 @@ def is_like(call: Call, member_path: tuple[str, ...], tool: str, approvers: Iter
     return same and rules.grantable and rules.single_approval
 
 
-def fits(terms: GrantTerms, arguments: JsonObject, spent: dict[str, str]) -> bool:
+def numeric_in(terms: GrantTerms, call: Call) -> tuple[Path, ...]:
+    """Of the arguments that the terms name, those that the paused call's tool takes as a number."""
+    named = [each.path for each in _comparisons(terms)] + [path for _, path, _ in _budgets(terms)]
+    schema = (call.pause and call.pause.response_schema) or {}
+    parameters = Place(schema).member("editedArgs")
+    return tuple(path for path in dict.fromkeys(named) if parameters.at(path).is_numeric)
+
+
+def fits(
+    terms: GrantTerms, arguments: JsonObject, spent: dict[str, str], numeric: Collection[Path] = ()
+) -> bool:
     """Every test must hold, and every budgeted amount be a number that is not negative and fits what is left."""
-    if not all(comparison.holds(arguments) for comparison in _comparisons(terms)):
+    tests = _comparisons(terms)
+    if not all(test.holds(arguments, numeric=test.path in numeric) for test in [*tests, *_floors(tests)]):
         return False
     for name, path, budget in _budgets(terms):
-        amount = conditions.value_at(arguments, path)
-        if conditions.type_of(amount) != "number":
-            return False
-        if not 0 <= _exact(amount) <= _exact(budget) - Fraction(spent.get(name, 0)):
+        amount = _amount(conditions.value_at(arguments, path), numeric=path in numeric)
+        if amount is None or amount > _fraction(budget) - Fraction(spent.get(name, 0)):
             return False
     return True
 
@@ -122,33 +144,48 @@ def check_terms(terms: GrantTerms, call: Call, max_seconds: float) -> None:
         )
     if len(jsonvalue.encode([terms.when, terms.budget])) > _MAX_TERMS_BYTES:
         raise InvalidValue(f"grant: its terms must fit in {_MAX_TERMS_BYTES:,} bytes")
+    numeric = numeric_in(terms, call)
     for path, operand in conditions.leaves(terms.when):
         where = ".".join(("grant.when", *path))
         if len(path) < 2 or path[-1] not in conditions.TESTS:
             raise InvalidValue(
                 f'{where}: write {{"amount": {{"at_most": 50}}}}; the tests are {", ".join(conditions.TESTS)}'
             )
-        if problem := conditions.problem(path[-1], operand):
+        test = Comparison(path[:-1], path[-1], operand)
+        by_value = test.path in numeric
+        if problem := conditions.problem(test.test, operand, numeric=by_value):
             raise InvalidValue(f"{where}: {problem.rstrip('.')}")
-        if not _has_argument(call, path[:-1]):
+        if not _has_argument(call, test.path):
             raise InvalidValue(f"{where}: {call.name} has no such argument")
-        value = conditions.value_at(call.final_arguments, path[:-1])
-        if value is not None and Comparison(path[:-1], path[-1], operand).holds(call.final_arguments) is None:
+        value = conditions.value_at(call.final_arguments, test.path)
+        if value is not None and test.holds(call.final_arguments, numeric=by_value) is None:
             raise InvalidValue(
                 f"{where}: this argument is of another JSON type, so the test could never hold"
             )
+    tests = _comparisons(terms)
+    floored = {floor.path for floor in _floors(tests)}
+    for test in tests:
+        limits_zero = test.path in floored and test.test in _UPPER_LIMITS
+        if limits_zero and not conditions.TESTS[test.test](0, digits.by_value(test.operand)):
+            raise InvalidValue(
+                f"grant.when.{'.'.join(test.path)}.{test.test}: an upper limit alone covers no negative value, "
+                "so the test could never hold; add at_least"
+            )
     for name, path, budget in _budgets(terms):
-        if conditions.type_of(budget) != "number" or not 0 < budget < _MAX_BUDGET:
+        if not _amount(budget, numeric=path in numeric):
             raise InvalidValue(f"grant.budget.{name}: must be a number above 0, and below 1e18")
         if not _has_argument(call, path):
             raise InvalidValue(f"grant.budget.{name}: {call.name} has no such argument")
-        if conditions.type_of(conditions.value_at(call.final_arguments, path)) not in ("number", None):
-            raise InvalidValue(f"grant.budget.{name}: this argument is not a JSON number")
+        value = conditions.value_at(call.final_arguments, path)
+        if conditions.type_of(value) not in ("number", None) and path not in numeric:
+            raise InvalidValue(f"grant.budget.{name}: this argument is not a number")
 
 
 def view(grant: Grant) -> JsonObject:
     terms = grant.terms
-    left = {name: _exact(budget) - Fraction(grant.spent.get(name, 0)) for name, _, budget in _budgets(terms)}
+    left = {
+        name: _fraction(budget) - Fraction(grant.spent.get(name, 0)) for name, _, budget in _budgets(terms)
+    }
     return present(
         id=terms.id,
         agent=grant.agent,
@@ -165,8 +202,8 @@ def view(grant: Grant) -> JsonObject:
         uses=terms.uses,
         used=grant.used,
         usesLeft=None if terms.uses is None else terms.uses - grant.used,
-        budget={name: budget for name, _, budget in _budgets(terms)},
-        budgetLeft={name: int(n) if n.denominator == 1 else float(n) for name, n in left.items()},
+        budget={name: _number(_fraction(budget)) for name, _, budget in _budgets(terms)},
+        budgetLeft={name: _number(amount) for name, amount in left.items()},
     )
 
 
@@ -178,9 +215,30 @@ def _budgets(terms: GrantTerms) -> list[tuple[str, tuple[str, ...], Json]]:
     return [(".".join(path), path, budget) for path, budget in conditions.leaves(terms.budget)]
 
 
-def _exact(number: float) -> Fraction:
-    """The number as it is written in JSON, so that 0.1 three times is 0.3."""
-    return Fraction(repr(number))
+def _floors(tests: Sequence[Comparison]) -> list[Comparison]:
+    """Whoever allows "at most 50" does not mean -5000, so an upper limit alone also asks for zero or more."""
+    limited = {test.path for test in tests if test.test in _UPPER_LIMITS}
+    limited -= {test.path for test in tests if test.test in _LOWER_LIMITS}
+    return [Comparison(path, "at_least", 0) for path in limited]
+
+
+def _amount(value: Json, *, numeric: bool) -> Fraction | None:
+    """The value as a budget can count it; None if it is no number, is negative, or is out of all range."""
+    number = digits.by_value(value) if numeric else digits.exact(value)
+    if number is None or not 0 <= number < _MAX_BUDGET or abs(int(number.as_tuple().exponent)) > _MAX_PLACES:
+        return None
+    return Fraction(number)
+
+
+def _fraction(value: Json) -> Fraction:
+    """A budget or an amount that has passed `_amount`."""
+    return Fraction(digits.by_value(value) or 0)
+
+
+def _number(amount: Fraction) -> Json:
+    """A sum of amounts as a JSON number, with every digit."""
+    quotient = Context(prec=2 * _MAX_PLACES).divide(Decimal(amount.numerator), amount.denominator)
+    return jsonvalue.loads(f"{quotient:f}")
 
 
 def _has_argument(call: Call, path: tuple[str, ...]) -> bool:

@@ -2,42 +2,72 @@
 
 Format 2 is the JSON array `[2, {…}]`. Format 1 was a bare object, and is converted as it is read. A release
 that knows only format 1 fails on the array, which is intended: it would overlook stages and policies.
+
+Pydantic's own parser is the quick one, and rounds numbers to floats. So an array that holds a number with more
+digits than that says so, as `[2, {…}, "exact"]`, and is read the slower way.
 """
 
 from dataclasses import fields
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter
 
 from pausepoint import jsonvalue
+from pausepoint.digits import Digits
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.call import Call, Gating, Pause
 from pausepoint.pauses.lifecycle import Phase
 from pausepoint.pauses.thread import Progress
+from pausepoint.policy.grants import Grant
+
+T = TypeVar("T")
 
 _CALL = TypeAdapter(tuple[Literal[2], Call])
 _PROGRESS = TypeAdapter(tuple[Literal[2], Progress])
+_GRANT = TypeAdapter(Grant)
+_EXACT = ',"exact"]'
 
 
 def read_call(text: str) -> Call:
     """Raises `ValueError` for text that is no stored call."""
     if text.startswith("{"):
         text = jsonvalue.dumps([2, _call_from_format_1(jsonvalue.loads(text))])
-    return _CALL.validate_json(text)[1]
+    return _read(_CALL, text)
 
 
 def write_call(call: Call) -> str:
-    return _CALL.dump_json((2, call)).decode()
+    return _write(_CALL, call)
 
 
 def read_progress(text: str) -> Progress:
     if text.startswith("{"):
         text = jsonvalue.dumps([2, _progress_from_format_1(jsonvalue.loads(text))])
-    return _PROGRESS.validate_json(text)[1]
+    return _read(_PROGRESS, text)
 
 
 def write_progress(progress: Progress) -> str:
-    return _PROGRESS.dump_json((2, progress)).decode()
+    return _write(_PROGRESS, progress)
+
+
+def read_grant(text: str) -> Grant:
+    return _GRANT.validate_python(jsonvalue.loads(text))
+
+
+def write_grant(grant: Grant) -> str:
+    kept = Digits()
+    return kept.fill_in(_GRANT.dump_json(grant, context=kept)).decode()
+
+
+def _read(adapter: TypeAdapter[tuple[Any, T]], text: str) -> T:
+    if text.endswith(_EXACT):
+        return adapter.validate_python(jsonvalue.loads(text)[:2])[1]
+    return adapter.validate_json(text)[1]
+
+
+def _write(adapter: TypeAdapter[tuple[Any, T]], value: T) -> str:
+    kept = Digits()
+    text = kept.fill_in(adapter.dump_json((2, value), context=kept)).decode()
+    return text.removesuffix("]") + _EXACT if kept.met else text
 
 
 def _call_from_format_1(old: JsonObject) -> JsonObject:

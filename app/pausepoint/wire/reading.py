@@ -11,9 +11,9 @@ T = TypeVar("T")
 _NAMES: dict[type, str] = {str: "a string", list: "an array", dict: "an object"}
 
 
-def read_object(body: bytes, max_depth: int) -> JsonObject:
+def read_object(body: bytes, max_depth: int, *, exact: bool = True) -> JsonObject:
     try:
-        value = jsonvalue.loads(body.decode("utf-8-sig"))
+        value = jsonvalue.loads(body.decode("utf-8-sig"), exact=exact)
     except UnicodeDecodeError:
         raise InvalidRequest("The body must be UTF-8 text, not UTF-16 or a Windows code page.") from None
     except ValueError as error:
