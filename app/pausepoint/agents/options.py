@@ -11,6 +11,7 @@ from pausepoint.pauses.call import Gating, Kind
 from pausepoint.pauses.kinds import Signature
 from pausepoint.pauses.rules import Rules, Stage, is_seconds
 from pausepoint.policy.results import Result
+from pausepoint.policy.values import ForRules, untyped
 
 Predicate: TypeAlias = Callable[[RunContext, JsonObject], bool | Awaitable[bool]]
 Policy: TypeAlias = Callable[[RunContext, JsonObject], Result | Awaitable[Result]]
@@ -52,6 +53,8 @@ class ToolOptions:
     idempotent: bool = False
     concurrent: bool = False
     timeout: float | None = None
+    # Prepares a call's arguments for the predicate or the policy. A tool that knows their types sets it.
+    for_rules: ForRules = field(default=untyped, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         rules = self.rules
