@@ -103,10 +103,15 @@ def rule_for(rules: Mapping[str, Rule], name: str) -> Rule:
     """A tool's own rule merged over the one for "*" key by key, so that adding a message keeps the approvers."""
     own = rules.get(name, {})
     shared: dict[str, Any] = dict(rules.get(EVERY_TOOL, {}))
-    if any(keys & own.keys() for keys in _DECIDERS):
-        replaced = {key for keys in _DECIDERS if keys.isdisjoint(own) for key in keys}
-        if "policy" in own:
+    # `"policy": None` only takes a policy away, and must not take the approvers with it.
+    used = {key for key, value in own.items() if value or key == "approvers"}
+    if any(keys & used for keys in _DECIDERS):
+        replaced = {key for keys in _DECIDERS if keys.isdisjoint(used) for key in keys}
+        if "policy" in used:
             replaced |= {"when", "grantable"}
+        if "approvers" in own and not own["approvers"]:
+            # That leaves the tool to its owner, who is one person.
+            replaced.add("quorum")
         shared = {key: value for key, value in shared.items() if key not in replaced}
     merged: Rule = {**shared, **own}  # type: ignore[typeddict-item]
     return merged

@@ -63,11 +63,7 @@ class RemoteOptions:
 
 
 def read_rules(rules: Mapping[str, Rule] | None) -> dict[str, ToolOptions]:
-    """The options of a remote agent's tools by name. Raises `ConfigurationError`.
-
-    A tool's own rule stands alone if it is empty or says who decides. Any other only adjusts the one for every
-    tool, since giving a tool an expiry must not hand it to the thread's owner.
-    """
+    """The options of a remote agent's tools by name. Raises `ConfigurationError`."""
     given = rules or {}
     if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
         raise ConfigurationError("rules must map names to values")
@@ -81,8 +77,21 @@ def read_rules(rules: Mapping[str, Rule] | None) -> dict[str, ToolOptions]:
     options = {}
     for name in given:
         try:
-            alone = not given[name] or not given[name].keys().isdisjoint(("approvers", "stages", "policy"))
-            options[name] = confirmation(given[name] if alone else rule_for(given, name))
+            _check_inheritance(given[name], given.get(EVERY_TOOL, {}))
+            options[name] = confirmation(rule_for(given, name))
         except ConfigurationError as error:
             raise ConfigurationError(f"in the rules of {name}, {error}") from None
     return options
+
+
+def _check_inheritance(own: Rule, shared: Rule) -> None:
+    """A policy or a grant can let a call through unasked, so a tool with approvers of its own must choose."""
+    if own.keys().isdisjoint(("approvers", "stages")) or own.get("policy"):
+        return
+    choices = {
+        "policy": '"policy": None to ask them, or remove them to use that policy',
+        "grantable": '"grantable": True or False',
+    }
+    for key, choice in choices.items():
+        if shared.get(key) and key not in own:
+            raise ConfigurationError(f'it names who approves, and "*" has {key}: add {choice}')
