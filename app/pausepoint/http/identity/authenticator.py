@@ -18,6 +18,8 @@ Authenticate: TypeAlias = Callable[[Request], User | Awaitable[User | None] | No
 
 # The one user of a server without authentication, who may do everything. Checks ask for this very object.
 LOCAL = User("local")
+# A route that advertises its address as an OAuth resource puts it in the request's scope, under this key.
+RESOURCE = "pausepoint.resource"
 
 _SOURCES = "PAUSEPOINT_OIDC_ISSUER, PAUSEPOINT_JWKS_URL or PAUSEPOINT_JWT_SECRET"
 _TOKEN_CHECKS = ("jwt_issuer", "jwt_audience", "jwt_require")
@@ -46,7 +48,7 @@ class Authenticator:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             raise Unauthorized("Send a token in the header Authorization: Bearer <token>.")
-        return await self.tokens.user(token.strip())
+        return await self.tokens.user(token.strip(), request.scope.get(RESOURCE))
 
 
 async def _ask(authenticate: Authenticate, request: Request) -> User:

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from pausepoint import jsonvalue
-from pausepoint.errors import ConfigurationError, Unauthorized
+from pausepoint.errors import ConfigurationError, Unauthorized, Unavailable
 from pausepoint.http.identity.claims import are_names, split_pairs, user_from
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.rules import User
@@ -39,10 +40,14 @@ class Tokens:
 
             self._keys = jwks.at_url(settings.jwks_url)
 
-    async def user(self, token: str) -> User:
-        """The user that a token names. Raises `Unauthorized` unless it is valid and meant for this server."""
+    async def user(self, token: str, resource: str | None = None) -> User:
+        """The user that a token names. Raises `Unauthorized` unless it is valid, and meant for this server.
+
+        A token may be meant for `resource` instead: the one address that the request is for (RFC 8707).
+        """
         claims = await self.signed_claims(token)
-        self._check_audience(claims)
+        if resource is None or resource not in audiences(claims):
+            self._check_audience(claims)
         return user_from(claims, self._settings)
 
     async def signed_claims(self, token: str) -> JsonObject:
@@ -68,6 +73,13 @@ class Tokens:
             raise Unauthorized(f"The token is not valid: {reason}.") from None
         except (ValueError, TypeError, OverflowError, RecursionError):
             raise Unauthorized("The token is not valid: it is malformed.") from None
+
+    async def issuer(self) -> str:
+        """The issuer, or "". Clients compare it letter for letter, so the provider's own spelling is preferred."""
+        if self.provider:
+            with suppress(Unavailable):
+                return (await self.provider.metadata()).issuer
+        return configured_issuer(self._settings)
 
     def _check_audience(self, claims: JsonObject) -> None:
         audience, client = self._settings.jwt_audience, self._settings.oidc_client_id
@@ -111,6 +123,7 @@ def mint(settings: Settings, name: str, roles: Sequence[str], seconds: float) ->
         **{claim: value for claim, value in checked.items() if value},
         roles_claim: [*roles, *required.get(roles_claim, [])],
         "sub": name,
+        "iat": int(time.time()),
         "exp": int(time.time() + seconds),
     }
     return jwt.encode(claims, secret, "HS256")

@@ -16,8 +16,9 @@ from pausepoint.http.access import open_agent
 from pausepoint.http.deps import App, caller_of, json_response, read_json
 from pausepoint.http.errors import error_response
 from pausepoint.http.guard import is_loopback
+from pausepoint.http.identity.authenticator import RESOURCE
 from pausepoint.http.identity.sign_in import configured_scopes
-from pausepoint.http.identity.tokens import configured_issuer
+from pausepoint.http.identity.tokens import Tokens
 from pausepoint.settings import Settings
 from pausepoint.urls import is_web_url
 
@@ -61,11 +62,15 @@ class _Delegated(Response):
 )
 async def serve_mcp(agent: str, request: Request, app: App) -> Response:
     """One JSON-RPC message for a toolbox. A 401 says where to get a token."""
+    root = _root(request, app.settings)
+    if is_ours := _is_ours(root, app.settings):
+        request.scope[RESOURCE] = _resource(root, agent)
     try:
         user = await caller_of(request)
     except Unauthorized as error:
-        refusal = error_response(error)
-        metadata = f"{_root(request, app.settings)}{_METADATA}/{quote(agent, safe='')}/mcp"
+        advice = "" if is_ours else " For a client that signs in by OAuth, set PAUSEPOINT_PUBLIC_URL."
+        refusal = error_response(Unauthorized(f"{error}{advice}"))
+        metadata = _resource(root + _METADATA, agent)
         refusal.headers["www-authenticate"] = f'Bearer resource_metadata="{metadata}"'
         return refusal
     toolbox = open_agent(app, user, agent)
@@ -88,14 +93,27 @@ async def protected_resource(agent: str, request: Request, app: App) -> Response
     settings = app.settings
     if not settings.authenticates:
         raise NotFound("This server needs no token.")
-    issuer = configured_issuer(settings)
+    tokens: Tokens | None = request.app.state.authenticator.tokens
+    issuer = await tokens.issuer() if tokens else ""
+    # A refresh token is the client's own affair, and no scope of this resource.
+    scopes = [scope for scope in configured_scopes(settings) if scope != "offline_access"]
     metadata = ProtectedResource(
-        resource=f"{_root(request, settings)}/{quote(agent, safe='')}/mcp",
+        resource=_resource(_root(request, settings), agent),
         authorization_servers=[issuer] if is_web_url(issuer) else None,
         bearer_methods_supported=["header"],
-        scopes_supported=configured_scopes(settings) if settings.oidc_issuer else None,
+        scopes_supported=scopes if settings.oidc_issuer else None,
     )
     return json_response(metadata.model_dump(exclude_none=True))
+
+
+def _resource(root: str, agent: str) -> str:
+    return f"{root}/{quote(agent, safe='')}/mcp"
+
+
+def _is_ours(root: str, settings: Settings) -> bool:
+    """Whether `root` is known to be this server. By its `Host` alone, another server's token could be replayed."""
+    host = urlsplit(root).hostname or ""
+    return root == (settings.public_url or "").rstrip("/") or is_loopback(host)
 
 
 def _root(request: Request, settings: Settings) -> str:
