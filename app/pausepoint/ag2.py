@@ -22,7 +22,7 @@ from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.rules import Rules, User
-from pausepoint.pauses.thread import Thread, ThreadKey
+from pausepoint.pauses.thread import CallEnd, Thread, ThreadKey
 from pausepoint.runs.repository import Repository
 from pausepoint.settings import Settings, load_settings
 from pausepoint.store import threads
@@ -32,6 +32,8 @@ from pausepoint.store.migrate import migrate
 __all__ = ["record_turns"]
 
 Ask = Callable[[Json], Any]
+
+_LOST = CallEnd(Event.LOSE, outcomes.UNKNOWN)
 
 
 def record_turns(
@@ -86,9 +88,9 @@ class _ScriptThread:
                 raise halt.error()
             return thread.apply(turn.id, Event.START, attempts=1)
 
-    def end(self, turn: Call, event: Event, result: str) -> None:
+    def end(self, turn: Call, end: CallEnd) -> None:
         with self._changing() as thread:
-            thread.apply(turn.id, event, result=result)
+            thread.end_call(turn.id, end, attended=True)
 
     @contextmanager
     def _changing(self) -> Iterator[Thread]:
@@ -106,8 +108,7 @@ class _Ending:
     """How a claimed turn ended. Until `_acting` says otherwise, its outcome is unknown."""
 
     reply: Json = None
-    event: Event = Event.LOSE
-    result: str = outcomes.UNKNOWN
+    end: CallEnd = _LOST
 
 
 class _Hook:
@@ -139,7 +140,7 @@ class _Hook:
                 if again:
                     ending.reply = self._generate(**again)
         finally:
-            self._thread.end(claimed, ending.event, ending.result)
+            self._thread.end(claimed, ending.end)
         return ending.reply
 
     async def a_generate_reply(
@@ -166,7 +167,7 @@ class _Hook:
                 if again:
                     ending.reply = await self._a_generate(**again)
         finally:
-            await asyncio.to_thread(self._thread.end, claimed, ending.event, ending.result)
+            await asyncio.to_thread(self._thread.end, claimed, ending.end)
         return ending.reply
 
     def _history(self, given: list[JsonObject] | None, sender: Conversable) -> list[JsonObject]:
@@ -200,8 +201,7 @@ class _Hook:
         with self._seat.attempting(turn) as attempt:
             yield plan.options
         if plan.options:
-            ending.event = Event.FAIL if attempt.failed else Event.SUCCEED
-            ending.result = messages.text_of(ending.reply) or "Approved."
+            ending.end = attempt.end(ending.reply)
             ending.reply = turns.annotated(turn, ending.reply)
         else:
-            ending.event, ending.result, ending.reply = Event.SUCCEED, plan.result, plan.reply
+            ending.end, ending.reply = CallEnd(Event.SUCCEED, plan.result), plan.reply

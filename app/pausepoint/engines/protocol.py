@@ -7,7 +7,7 @@ object lives for one run, so it may cache what holds for a run but must keep not
 
 An engine may be the executor of its own pause. The decision is then claimed like any other, and the call
 arrives in `Step.outcomes` as RUNNING in exactly one step: only then may the engine act on it. It reports the
-end with `Outcome`. A RUNNING call left unreported succeeded if the step ends well, and is unknown if the step
+end with `Outcome`. A RUNNING call left unreported is `returned` if the step ends well, and is unknown if the step
 raises or its process dies; later steps see it with that status, and must not act on it again.
 """
 
@@ -23,6 +23,7 @@ from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.protocol import Notice, Usage
 from pausepoint.pauses.call import Call, Content
 from pausepoint.pauses.halts import Halt
+from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.thread import Inputs, Message
 
 
@@ -117,7 +118,14 @@ class Outcome:
 
     call_id: str
     result: Content
-    failed: bool = False
+    # As in a `CallEnd`: SUCCEED, FAIL, RETURN, LOSE, or CANCEL if it is certain that the call never began.
+    event: Event = Event.SUCCEED
+    # The type of the exception that left its outcome unknown.
+    raised: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.event is Event.FAIL
 
 
 @dataclass(slots=True)

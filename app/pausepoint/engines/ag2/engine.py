@@ -17,7 +17,7 @@ from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import outcomes
 from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.call import Call, CancelReason, Executor
-from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.lifecycle import Event, Status
 
 _VERSION = 1
 
@@ -112,7 +112,7 @@ class AG2Engine:
         if seat is None:
             changed = outcomes.cancelled(CancelReason.TOOL_CHANGED)
             await self._end(changed)
-            return out.Outcome(turn.id, changed, failed=True)
+            return out.Outcome(turn.id, changed, Event.CANCEL)
         plan = seat.plan(turn, self._pair.history(side), self._pair.agent(1 - side))
         if not plan.options:
             await self._send(plan.reply)
@@ -120,7 +120,8 @@ class AG2Engine:
         with seat.attempting(turn) as attempt:
             reply = await self._pair.reply(side, plan.options)
         await self._send(turns.annotated(turn, reply))
-        return out.Outcome(turn.id, messages.text_of(reply) or "Approved.", failed=attempt.failed)
+        end = attempt.end(reply)
+        return out.Outcome(turn.id, end.result, end.event, end.raised)
 
     async def _pass_on_ending(self, turn: Call) -> None:
         """The turn was never answered, or its step was lost. Either way nothing may run for it now."""
@@ -206,7 +207,7 @@ class AG2Engine:
             return [out.Done(checkpoint=self._dump())]
         # As it was sent, since a hook may have changed it.
         sent = self._pair.history(side)[-1]
-        return [*_shown(last, sent, failed=attempt.failed), out.Calls([], self._dump())]
+        return [*_shown(last, sent, failed=attempt.errors > 0), out.Calls([], self._dump())]
 
     async def _send(self, reply: Json) -> None:
         """Send the speaker's reply and pass the turn. None ends the chat."""

@@ -5,17 +5,25 @@ either the person's words stand in for that reply, or it is made again from just
 """
 
 import inspect
+import logging
 import sys
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import wraps
 from typing import Any, TypeAlias
 
 from pausepoint import jsonvalue
-from pausepoint.engines.ag2 import messages, turns
-from pausepoint.errors import ConfigurationError, InvalidValue
+from pausepoint.engines.ag2 import messages, parameters, turns
+from pausepoint.errors import ConfigurationError, InvalidValue, OutcomeUnknown, ToolError
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Call
+from pausepoint.pauses import outcomes
+from pausepoint.pauses.call import Call, CancelReason
+from pausepoint.pauses.lifecycle import Event
+from pausepoint.pauses.thread import CallEnd
+
+log = logging.getLogger(__name__)
 
 # An `autogen.ConversableAgent`.
 Conversable: TypeAlias = Any
@@ -35,15 +43,27 @@ class Asked(BaseException):
 
 @dataclass(slots=True)
 class Attempt:
-    """What a reply in progress may still run, and how many of its calls have failed."""
+    """What a reply in progress may still run, and what has become of its calls."""
 
     # The approved calls that have not started. None where nobody was asked.
     allowed: list[JsonObject] | None = None
     errors: int = 0
+    # Whether any function has been entered.
+    began: bool = False
+    # The type of an approved function's exception, after which nobody knows whether it took effect.
+    raised: str | None = None
 
-    @property
-    def failed(self) -> bool:
-        return bool(self.errors or self.allowed)
+    def end(self, reply: Json) -> CallEnd:
+        """How an approved turn ended, given the reply that went ahead."""
+        said = messages.text_of(reply) or "Approved."
+        if self.raised:
+            return CallEnd(Event.LOSE, outcomes.unknown(self.raised), raised=self.raised)
+        if self.errors and not self.began:
+            return CallEnd(Event.CANCEL, outcomes.cancelled(CancelReason.NOT_STARTED, said))
+        if self.errors:
+            return CallEnd(Event.FAIL, said)
+        # A reply function of the user's may have answered a call in AG2's place, and does not say how it went.
+        return CallEnd(Event.RETURN if self.allowed else Event.SUCCEED, said)
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,12 +151,52 @@ class Seat:
         execute, a_execute = self.agent.execute_function, self.agent.a_execute_function
 
         def execute_function(function: JsonObject, *args: Any, **options: Any) -> Any:
+            self._watch(function)
             return self._noted(self._refusal(function) or execute(function, *args, **options))
 
         async def a_execute_function(function: JsonObject, *args: Any, **options: Any) -> Any:
+            self._watch(function)
             return self._noted(self._refusal(function) or await a_execute(function, *args, **options))
 
         self.agent.execute_function, self.agent.a_execute_function = execute_function, a_execute_function
+
+    def _watch(self, call: JsonObject) -> None:
+        """AG2 turns every exception into text, so only a wrapper around the function can tell them apart."""
+        name, functions = call.get("name", ""), self.agent._function_map
+        if name not in functions or getattr(functions[name], "_pausepoint_seat", None) is self:
+            return
+        function = functions[name]
+
+        async def finish(started: Awaitable[Any], arguments: JsonObject) -> Any:
+            with self._running(function, arguments):
+                return await started
+
+        def run(**arguments: Any) -> Any:
+            with self._running(function, arguments):
+                result = function(**arguments)
+            return finish(result, arguments) if inspect.isawaitable(result) else result
+
+        async def a_run(**arguments: Any) -> Any:
+            return await run(**arguments)
+
+        functions[name] = wraps(function)(a_run if inspect.iscoroutinefunction(function) else run)
+        functions[name]._pausepoint_seat = self
+
+    @contextmanager
+    def _running(self, function: Callable[..., Any], arguments: JsonObject) -> Iterator[None]:
+        attempt = self._attempt
+        try:
+            yield
+        except Exception as error:
+            if not _was_entered(function, arguments, error):
+                raise
+            attempt.began = True
+            if attempt.allowed is None or isinstance(error, ToolError):
+                raise
+            log.error("an AG2 tool raised %s", type(error).__name__, exc_info=True)
+            attempt.raised = type(error).__name__
+            # AG2 gives the assistant the text of what is raised here.
+            raise OutcomeUnknown(outcomes.unknown(attempt.raised)) from None
 
     def _refusal(self, function: JsonObject) -> tuple[bool, JsonObject] | None:
         allowed = self._attempt.allowed
@@ -150,6 +210,7 @@ class Seat:
 
     def _noted(self, execution: tuple[bool, JsonObject]) -> tuple[bool, JsonObject]:
         self._attempt.errors += not execution[0]
+        self._attempt.began |= execution[0]
         return execution
 
 
@@ -159,6 +220,18 @@ def needs_async(agent: Conversable) -> bool:
         inspect.iscoroutinefunction(entry["reply_func"]) and not entry["ignore_async_in_sync_chat"]
         for entry in agent._reply_func_list
     )
+
+
+def _was_entered(function: Callable[..., Any], arguments: JsonObject, error: Exception) -> bool:
+    """False only if AG2 refused the arguments before the user's own code. It also checks what that returns."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None or any(frame.f_code is code for frame, _ in traceback.walk_tb(error.__traceback__)):
+        return True
+    try:
+        parameters.check(function, arguments)
+    except InvalidValue:
+        return False
+    return True
 
 
 def _check(agent: Conversable) -> None:

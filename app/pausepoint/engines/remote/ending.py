@@ -16,7 +16,7 @@ from pausepoint.engines.remote.stored import Draft, Origin, Shape
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Notice
 from pausepoint.pauses import outcomes
-from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.lifecycle import Event, Status
 
 FORWARDED = "Forwarded: the remote agent has the answer, and has reported no result for it."
 
@@ -54,7 +54,7 @@ class Ending:
             owes_result = origin.call_id and origin.interrupt_id and not self.interrupted
             if owes_result or self.kind == "cancelled":
                 raise RemoteError(f"The remote agent ended its run with no result for {call.name}.")
-            yield out.Outcome(call.id, FORWARDED)
+            yield out.Outcome(call.id, FORWARDED, Event.RETURN)
         if not self.interrupted:
             yield from self._unclaimed()
 

@@ -20,13 +20,13 @@ from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Notice, Usage
 from pausepoint.pauses import outcomes
-from pausepoint.pauses.call import Call
-from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.call import Call, CancelReason
+from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import Message
 
 log = logging.getLogger(__name__)
 
-_NOT_SENT = outcomes.failed("The decision was not sent to the remote agent, so the call did not run.")
+_NOT_SENT = outcomes.cancelled(CancelReason.NOT_STARTED, "The decision was not sent to the remote agent.")
 _NO_INSTRUCTIONS = "System and developer messages are not sent to a remote agent."
 _CANNOT_GO_ON = "The remote agent cannot go on from this call. Send a new message."
 # AG2's code for a turn on a thread that still waits for an answer.
@@ -135,8 +135,8 @@ class _Exchange:
         return out.Done(checkpoint=saved) if self._would_replay() else out.Calls([], saved)
 
     def not_run(self) -> list[Output]:
-        """Fail the approved calls, whose decisions were never sent."""
-        return [out.Outcome(call.id, _NOT_SENT, failed=True) for call in self._approved]
+        """Cancel the approved calls, whose decisions were never sent."""
+        return [out.Outcome(call.id, _NOT_SENT, Event.CANCEL) for call in self._approved]
 
     def _unsent(self) -> list[Output]:
         if self._approved:

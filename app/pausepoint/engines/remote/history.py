@@ -116,7 +116,7 @@ class History:
         """The call's ToolMessage, under the remote's ids."""
         origin = Origin.of(call)
         error = call.error
-        if origin.shape in _ANSWERED_BY_MESSAGE and call.status is not Status.SUCCEEDED:
+        if origin.shape in _ANSWERED_BY_MESSAGE and call.status not in (Status.RETURNED, Status.SUCCEEDED):
             # A note can quote an approval. With `error`, no reader takes it for one.
             error = call.status.value
         return present(

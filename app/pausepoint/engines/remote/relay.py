@@ -17,7 +17,7 @@ from pausepoint.engines.remote.stored import Checkpoint, Draft, Origin, Shape
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Call
-from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import Message
 
 # A call's arguments are shown in one event, which must fit in a client's frame even if every character is escaped.
@@ -61,6 +61,8 @@ class Relay:
                 self._extend(call_id, maybe(event, "delta", str) or "")
             case "TOOL_CALL_RESULT":
                 fields = {key: event.get(key) for key in ("toolCallId", "content")}
+                # It is no field of this event, so it counts only in the form that a ToolMessage gives it.
+                fields["error"] = event["error"] if isinstance(event.get("error"), str) else None
                 result_id = maybe(event, "messageId", str) or new_id("msg")
                 yield from self._result(*reading.messages([{"id": result_id, "role": "tool", **fields}]))
             case "MESSAGES_SNAPSHOT":
@@ -126,18 +128,19 @@ class Relay:
         self._result_ids.add(message["id"])
         call = self._on_record(message["toolCallId"])
         draft = self.drafts.pop(message["toolCallId"], None)
+        # AG-UI can mark a result as an error, but not as a success: agno sends an exception's text as content.
         content, failed = message["content"], "error" in message
         if call is not None:
             self.awaited.remove(call)
             self._checkpoint.ids[call.id] = message["id"]
             if call.status is Status.RUNNING:
-                yield out.Outcome(call.id, content, failed)
+                yield out.Outcome(call.id, content, Event.FAIL if failed else Event.RETURN)
                 self.speech.end_response()
-            elif call.status is Status.SUCCEEDED:
+            elif call.status in (Status.RETURNED, Status.SUCCEEDED):
                 self._checkpoint.late[call.id] = content
                 yield out.Custom("pausepoint.late_result", {"toolCallId": call.id, "content": content})
         elif draft is not None:
-            status = Status.FAILED if failed else Status.SUCCEEDED
+            status = Status.FAILED if failed else Status.RETURNED
             yield from self.show(draft, Origin(shape=Shape.NONE, result_id=message["id"]), status, content)
 
     def _catch_up(self, snapshot: list[Json]) -> Iterator[Delta]:
