@@ -100,6 +100,7 @@ class RunContext:
     def for_call(self, call: Call, channel: Channel | None = None) -> "RunContext":
         """An isolated copy for this call's predicate, policy or function."""
         ctx = self.isolated(call.id, channel)
+        ctx._call_key = call.caller.idempotency_key if call.caller else None
         return ctx
 
     def isolated(self, tool_call_id: str | None = None, channel: Channel | None = None) -> "RunContext":

@@ -6,7 +6,7 @@ from typing import Any
 from pausepoint.agents.agent import Lifespan, ToolHolder
 from pausepoint.agents.tool import Tool, Toolset
 from pausepoint.pauses.call import Kind
-from pausepoint.pauses.rules import Rules
+from pausepoint.pauses.rules import APPROVER, Rules
 
 
 class Toolbox(ToolHolder):
@@ -50,4 +50,4 @@ class Toolbox(ToolHolder):
         """Who decides a call that names nobody. Without authentication there is only the caller."""
         if self.caller_decides or not authenticated:
             return Rules()
-        return Rules(("approver",))
+        return Rules((APPROVER,), access=tuple(sorted(self.access or ())))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from typing import TYPE_CHECKING
 
@@ -41,6 +40,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _run(args: argparse.Namespace) -> int:
+    from pausepoint import jsonvalue
     from pausepoint.cli.terminal import prose
     from pausepoint.pauses.answers import text_of
 
@@ -52,7 +52,7 @@ def _run(args: argparse.Namespace) -> int:
         call.wait(args.wait)
 
     if args.json:
-        print(json.dumps(call.data))
+        print(jsonvalue.dumps(call.data))
     elif call.status == "succeeded":
         # A program that reads the result gets it as it is. Only a terminal needs protecting from it.
         result = text_of(call.result or "")

@@ -83,6 +83,7 @@ class AgentTable(ServedTable):
         **_RULE_KEYS,
         **dict.fromkeys(("command", "allow"), "It belongs in [mcp.NAME]."),
         **dict.fromkeys(("confirm", "headers"), "It is for a remote agent, which has a url."),
+        "caller_decides": "It is for a toolbox. An agent's user decides where no approvers are named.",
         **dict.fromkeys(("base_url", "api_key", "settings"), "It belongs in [agents.NAME.model]."),
         "temperature": "It belongs in [agents.NAME.model.settings].",
         "timeout": "It belongs in [agents.NAME.model] or [agents.NAME.tools.TOOL].",
@@ -93,6 +94,7 @@ class ToolboxTable(ServedTable):
     """`[toolboxes.NAME]`"""
 
     mcp: Names
+    caller_decides: bool = False
 
     advice: ClassVar = {
         **dict.fromkeys(_RULE_KEYS, "It belongs in [toolboxes.NAME.tools.TOOL]."),
@@ -168,6 +170,7 @@ class ServerTable(Table):
         ),
         "args": 'Put the arguments in command: ["program", "argument"].',
         "confirm": _IN_ALLOW,
+        "caller_decides": "It belongs in [toolboxes.NAME].",
     }
 
 
@@ -210,6 +213,7 @@ class RuleTable(RemoteRuleTable):
             ("remind_after", "escalate_after", "escalate_to"),
             'It belongs in a stage: stages = [{ approvers = ["lead"], remind_after = 600 }].',
         ),
+        "caller_decides": "It belongs in [toolboxes.NAME].",
         "policy": "A policy is a Python function. Here, use when and deny.",
     }
 

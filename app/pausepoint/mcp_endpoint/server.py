@@ -1,8 +1,10 @@
 """MCP's methods, as commands on a toolbox's calls."""
 
+import asyncio
 import time
 from collections.abc import Awaitable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from typing import Any, TypeAlias
@@ -37,14 +39,30 @@ class _TaskParams(types.RequestParams):
     task_id: str
 
 
-class ToolboxServer:
-    """One toolbox, for one request of one caller. `client` names the caller's program if the message does not."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Exchange:
+    """What the transport knows of a request, and the SDK does not pass on."""
 
-    def __init__(self, app: Runtime, toolbox: Toolbox, user: User, client: str | None) -> None:
+    # As Pausepoint read it. The SDK's own reading rounds long numbers.
+    message: JsonObject
+    # The caller's program, for a message that does not name it.
+    client: str | None
+    # Set once nobody waits for the answer any longer.
+    abandoned: asyncio.Event
+
+    def is_awaited(self) -> bool:
+        return not self.abandoned.is_set()
+
+
+class ToolboxServer:
+    """One toolbox, for one request of one caller."""
+
+    def __init__(self, app: Runtime, toolbox: Toolbox, user: User, request: Exchange) -> None:
         self._app = app
         self._toolbox = toolbox
         self._user = user
-        self._client = client and client_name(client)
+        self._request = request
+        self._began = time.monotonic()
 
     def build(self) -> Server[Any]:
         """The SDK's server, with this object's methods as its handlers."""
@@ -87,25 +105,27 @@ class ToolboxServer:
         except PausepointError as error:
             # As a result and not a protocol error, so that the client's model reads it and can mend its call.
             return shapes.refusal(error)
-        joined, wait_seconds = state.joined, self._app.settings.mcp_wait_seconds
+        # A keyed request is a program's, which gets the same structured result each time.
+        joined, retried, wait_seconds = state.joined, state.was_joined, self._app.settings.mcp_wait_seconds
         if _takes_tasks(ctx):
             state = await self._wait(ctx, state, for_people=0, in_all=wait_seconds)
             if not state.finished:
                 return shapes.task(state, joined=joined) | {"resultType": "task"}
         else:
-            state = await self._wait(
-                ctx, state, for_people=wait_seconds, in_all=max(wait_seconds, shapes.LONGEST_WAIT)
-            )
-        return await self._result(ctx, state, joined=joined)
+            # A client that gives up has no id to come back with. Only one that follows progress is kept waiting.
+            patience = shapes.LONGEST_WAIT if _follows_progress(params) else shapes.SHORT_WAIT
+            state = await self._wait(ctx, state, for_people=wait_seconds, in_all=max(wait_seconds, patience))
+        return await self._result(ctx, state, joined=joined, retried=retried)
 
     async def _start(self, ctx: Context, params: types.CallToolRequestParams) -> CallState:
         key = (params.meta or {}).get(KEY)
         if not (key is None or (isinstance(key, str) and key.strip())):
             raise InvalidRequest(f'_meta["{KEY}"] must be a string that is not empty.')
         about = ctx.session.client_params.client_info if ctx.session.client_params else None
-        client = client_name(about.name, about.version) if about else self._client
+        client = client_name(about.name, about.version) if about else self._request.client
+        arguments = self._request.message["params"].get("arguments") or {}
         starting = self._app.calls.start(
-            self._toolbox.name, params.name, params.arguments or {}, self._user, key=key, client=client
+            self._toolbox.name, params.name, arguments, self._user, key=key, client=client
         )
         try:
             return await _shielded(starting)
@@ -123,47 +143,62 @@ class ToolboxServer:
         else:
             raise InvalidRequest(f"wait must be a number of seconds, from 0 to {shapes.LONGEST_WAIT}.")
         state = await self._wait(ctx, await self._get(call_id), for_people=seconds, in_all=seconds)
+        await self._deliver(state)
         return shapes.result(state, self._app.settings.public_url, modern=_is_modern(ctx))
 
     async def _get_task(self, ctx: Context, params: _TaskParams) -> JsonObject:
+        _require_tasks(ctx)
         state = await _for_task(self._get(params.task_id))
         task = shapes.task(state)
         if task["status"] == "completed":
-            task["result"] = await self._result(ctx, state)
+            task["result"] = await self._result(ctx, state, joined=state.was_joined, retried=state.was_joined)
+        else:
+            await self._deliver(state)
         return task
 
     async def _cancel_task(self, ctx: Context, params: _TaskParams) -> JsonObject:
-        await _for_task(self._cancel(params.task_id))
+        _require_tasks(ctx)
+        state = await _for_task(self._cancel(params.task_id))
+        if state.status is Status.CANCELLED:
+            # A caller that has withdrawn its call knows how it ended.
+            await self._deliver(state)
         return {}
 
     async def _update_task(self, ctx: Context, params: _TaskParams) -> JsonObject:
         """A task never asks its client for input, so there is nothing that an update could answer."""
+        _require_tasks(ctx)
         await _for_task(self._get(params.task_id))
         return {}
 
     async def _wait(self, ctx: Context, state: CallState, *, for_people: float, in_all: float) -> CallState:
         """Wait for the call to end: for `in_all` seconds, or only `for_people` while it waits for a person."""
-        began = time.monotonic()
         # The call is on record. If it cannot be read just now, its caller must still be given its id.
         with suppress(Overloaded):
-            while not state.finished:
-                waited = time.monotonic() - began
+            while not state.finished and self._request.is_awaited():
+                waited = time.monotonic() - self._began
                 left = (for_people if state.status is Status.OPEN else in_all) - waited
                 if left <= 0 or self._app.draining:
                     break
                 await ctx.session.report_progress(waited, message=shapes.progress(state))
-                # Here the wait ends if its client has left.
-                await anyio.lowlevel.checkpoint()
                 state = await self._get(state.id, wait=min(left, _PROGRESS_SECONDS))
         return state
 
-    async def _result(self, ctx: Context, state: CallState, *, joined: bool = False) -> JsonObject:
-        result = shapes.result(state, self._app.settings.public_url, modern=_is_modern(ctx), joined=joined)
-        if state.status is Status.SUCCEEDED and "structuredContent" not in result:
+    async def _result(self, ctx: Context, state: CallState, *, joined: bool, retried: bool) -> JsonObject:
+        """The result of a call of the tool itself, which clients check against that tool's output schema."""
+        modern = _is_modern(ctx)
+        result = shapes.result(state, self._app.settings.public_url, modern=modern, joined=joined)
+        succeeded, schema = state.status is Status.SUCCEEDED, None
+        if succeeded and (retried or "structuredContent" not in result):
             tool = (await self._toolbox.current_tools()).get(state.tool or "")
-            if tool and "outputSchema" in shapes.tool(tool, modern=_is_modern(ctx)):
-                return shapes.without_structure(result)
-        return result
+            schema = shapes.tool(tool, modern=modern).get("outputSchema") if tool else None
+        if retried:
+            result = shapes.with_note(result, schema)
+        await self._deliver(state)
+        return shapes.without_structure(result) if schema and "structuredContent" not in result else result
+
+    async def _deliver(self, state: CallState) -> None:
+        with anyio.CancelScope(shield=True):
+            await self._app.calls.deliver(state, self._request.is_awaited)
 
     async def _get(self, call_id: str, wait: float = 0) -> CallState:
         return await _shielded(self._app.calls.get(self._toolbox.name, call_id, self._user, wait=wait))
@@ -201,6 +236,19 @@ def _is_modern(ctx: Context) -> bool:
 def _takes_tasks(ctx: Context) -> bool:
     capabilities = ctx.session.client_capabilities
     return _is_modern(ctx) and capabilities is not None and TASKS in (capabilities.extensions or {})
+
+
+def _require_tasks(ctx: Context) -> None:
+    if not _takes_tasks(ctx):
+        raise MCPError(
+            types.MISSING_REQUIRED_CLIENT_CAPABILITY,
+            f"Tasks are for clients that declare the extension {TASKS}. Others call {shapes.RESULT_TOOL['name']}.",
+            {"requiredCapabilities": {"extensions": {TASKS: {}}}},
+        )
+
+
+def _follows_progress(params: types.CallToolRequestParams) -> bool:
+    return (params.meta or {}).get("progress_token") is not None
 
 
 @cache

@@ -12,6 +12,8 @@ from pausepoint.runs.commands.toolbox import CallState
 
 # Seconds. The TypeScript SDK gives up on a request after 60.
 LONGEST_WAIT = 50
+# Seconds. The OpenAI Agents SDK gives up after 5, and asks for no progress.
+SHORT_WAIT = 3
 
 RESULT_TOOL: JsonObject = {
     "name": "pausepoint_result",
@@ -39,6 +41,13 @@ INSTRUCTIONS = (
 )
 
 _JOINED = "This is the same call as an earlier, identical one, so nothing new was started."
+# Where a structured result says that it was joined. Claude Code and Codex give their models that part alone.
+_NOTE = "pausepoint/note"
+# An output schema with no other keywords is satisfied by the note, once the note is among its properties.
+_PLAIN_KEYWORDS = frozenset(
+    {"type", "properties", "required", "additionalProperties", "title", "description", "default", "examples"}
+    | {"$schema", "$id", "$defs", "definitions"}
+)
 _POLL_MILLISECONDS = 1000
 
 
@@ -52,7 +61,14 @@ def tool(declared: Tool, *, modern: bool) -> JsonObject:
     }
     # Before 2026, structured results could only be objects.
     if declared.output_schema and (modern or declared.output_schema.get("type") == "object"):
-        listed["outputSchema"] = declared.output_schema
+        listed["outputSchema"] = schema = declared.output_schema
+        if (
+            declared.options.kind
+            and _is_plain(schema)
+            and schema.get("additionalProperties", True) is not True
+        ):
+            properties = schema.get("properties", {}) | {_NOTE: {"type": "string"}}
+            listed["outputSchema"] = schema | {"properties": properties}
     return listed | {key: value for key, value in extras.items() if value}
 
 
@@ -73,6 +89,14 @@ def result(state: CallState, console: str | None, *, modern: bool, joined: bool 
     if isinstance(state.structured, dict) or (modern and state.structured is not None):
         written["structuredContent"] = state.structured
     return written
+
+
+def with_note(joined: JsonObject, schema: JsonObject | None) -> JsonObject:
+    """A joined call's result, whose structured content says so too, or else is left out."""
+    structured = joined.get("structuredContent")
+    if isinstance(structured, dict) and (schema is None or _is_plain(schema)):
+        return joined | {"structuredContent": structured | {_NOTE: _JOINED}}
+    return {key: value for key, value in joined.items() if key != "structuredContent"}
 
 
 def without_structure(success: JsonObject) -> JsonObject:
@@ -119,6 +143,12 @@ def task(state: CallState, *, joined: bool = False) -> JsonObject:
 def progress(state: CallState) -> str:
     """What an unfinished call waits for."""
     return "Waiting for a person." if state.status is Status.OPEN else "Running."
+
+
+def _is_plain(schema: JsonObject) -> bool:
+    keywords = {key for key in schema if not key.startswith("x-")}
+    is_object = schema.get("type") == "object" and isinstance(schema.get("properties", {}), dict)
+    return is_object and keywords <= _PLAIN_KEYWORDS
 
 
 def _waiting(state: CallState, console: str | None) -> str:

@@ -5,22 +5,35 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, or_, select, update
 from sqlalchemy.dialects import postgresql
 
-from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.call import Call
+from pausepoint.pauses.lifecycle import UNFINISHED, Status
 from pausepoint.pauses.thread import Thread
 from pausepoint.store.database import Now
 from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import call_keys, calls, threads
 from pausepoint.store.threads import Stale
 
-# How long after its end a call with no key of its own is joined by an identical one.
+# A call with no key of its own is joined by an identical one while it is unsettled, and then for this long,
+# unless its caller is given its result first.
 JOIN_SECONDS = 600
+UNSETTLED = frozenset({*UNFINISHED, Status.UNKNOWN})
+_UNTIL_SETTLED = 1e18
+_DELIVERED = 0.0
 
 _over = call_keys.c.joinable_until < Now()
+_joinable = call_keys.c.joinable_until >= Now()
+_ended = call_keys.c.joinable_until < _UNTIL_SETTLED
+_this_key = call_keys.c.key_hash == bindparam("key")
 _INSERT = Prepared(postgresql.insert(call_keys).on_conflict_do_nothing())
 _UPDATE = Prepared(
     update(call_keys).where(call_keys.c.call_id == bindparam("call")), "status", "joinable_until"
 )
-_FREE = Prepared(delete(call_keys).where(call_keys.c.key_hash == bindparam("key"), _over))
+_FREE = Prepared(delete(call_keys).where(_this_key, _over))
+_FREE_OVERTAKEN = Prepared(
+    delete(call_keys).where(
+        _this_key, or_(_over, call_keys.c.overtaken & (call_keys.c.joinable_until < bindparam("unsettled")))
+    )
+)
 
 
 class Receipt(NamedTuple):
@@ -31,30 +44,70 @@ class Receipt(NamedTuple):
     status: str
     created_at: float
     thread_id: str | None
+    # The rest is for a call with no key of its own. Its caller has made another gated call since.
+    overtaken: bool = False
+    # An identical call has joined it.
+    joined: bool = False
+    # Its caller has not been given its result, so an identical call may be a retry.
+    undelivered: bool = False
 
 
 def save(connection: Connection, before: Thread, after: Thread) -> None:
     """Raises `Stale` if a new call's key was taken meanwhile."""
     for call in after.calls.values():
-        if call.caller is None or call is before.calls.get(call.id):
+        old = before.calls.get(call.id)
+        # A call that has no key and no gate is never looked for by its arguments, and needs no row.
+        if call.caller is None or not call.caller.key_hash or (old and old.status is call.status):
             continue
-        over = call.caller.joinable and call.finished and call.status is not Status.UNKNOWN
-        row = {"status": call.status.value, "joinable_until": after.now + JOIN_SECONDS if over else None}
-        if call.id in before.calls:
+        until = _joinable_until(call, after.now) if call.caller.joinable else None
+        row = {"status": call.status.value, "joinable_until": until}
+        if old:
             _UPDATE.queue(connection, row | {"call": call.id})
             continue
-        _FREE.queue(connection, {"key": call.caller.key_hash})
+        # An overtaken call may have been retried or wished for anew, so only one that does not run unasked
+        # can take its place.
+        if call.status in (Status.OPEN, Status.DENIED):
+            _FREE_OVERTAKEN.queue(connection, {"key": call.caller.key_hash, "unsettled": _UNTIL_SETTLED})
+        else:
+            _FREE.queue(connection, {"key": call.caller.key_hash})
         hashes = {"key_hash": call.caller.key_hash, "request_hash": call.caller.request_hash}
-        whose = {"agent": after.key.agent, "owner": after.key.owner}
-        if not _INSERT.run(
-            connection, {**row, **hashes, **whose, "call_id": call.id, "created_at": after.now}
-        ):
+        whose = {"agent": after.key.agent, "owner": after.key.owner, "call_id": call.id}
+        marks = {"created_at": after.now, "overtaken": False, "joined": False}
+        if not _INSERT.run(connection, {**row, **hashes, **whose, **marks}):
             raise Stale
+
+
+def _joinable_until(call: Call, now: float) -> float:
+    return _UNTIL_SETTLED if call.status in UNSETTLED else now + JOIN_SECONDS
+
+
+def to_overtake(connection: Connection, owner: str, key_hash: str) -> list[str]:
+    """The ids of the owner's other calls that could be joined, and have not been overtaken yet."""
+    found = select(call_keys.c.call_id).where(
+        call_keys.c.owner == owner, ~call_keys.c.overtaken, _joinable, call_keys.c.key_hash != key_hash
+    )
+    return list(connection.scalars(found))
+
+
+def note_overtaken(connection: Connection, call_id: str) -> None:
+    connection.execute(update(call_keys).where(call_keys.c.call_id == call_id).values(overtaken=True))
+
+
+def note_joined(connection: Connection, call_id: str) -> None:
+    connection.execute(update(call_keys).where(call_keys.c.call_id == call_id).values(joined=True))
+
+
+def note_delivery(connection: Connection, call_id: str, *, delivered: bool) -> None:
+    """Whether the caller of a call that has ended has its result. A key of the caller's own is not affected."""
+    until = _DELIVERED if delivered else Now() + JOIN_SECONDS
+    connection.execute(
+        update(call_keys).where(call_keys.c.call_id == call_id, _ended).values(joinable_until=until)
+    )
 
 
 def by_key(connection: Connection, key_hash: str) -> Receipt | None:
     return _find(
-        connection, call_keys.c.key_hash == key_hash, or_(call_keys.c.joinable_until.is_(None), ~_over)
+        connection, call_keys.c.key_hash == key_hash, or_(call_keys.c.joinable_until.is_(None), _joinable)
     )
 
 
@@ -75,8 +128,12 @@ def prune(connection: Connection) -> None:
 
 
 def _find(connection: Connection, *where: ColumnElement[bool]) -> Receipt | None:
+    about, marks = (
+        call_keys.c["call_id", "request_hash", "status", "created_at"],
+        call_keys.c["overtaken", "joined"],
+    )
     row = connection.execute(
-        select(*call_keys.c["call_id", "request_hash", "status", "created_at"], threads.c.thread_id)
+        select(*about, threads.c.thread_id, *marks, call_keys.c.joinable_until.is_not(None) & _joinable)
         .select_from(call_keys.outerjoin(calls, calls.c.id == call_keys.c.call_id).outerjoin(threads))
         .where(*where)
     ).first()

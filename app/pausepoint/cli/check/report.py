@@ -9,7 +9,7 @@ from pausepoint.agents.agent import DELEGATE, Agent, BaseAgent
 from pausepoint.agents.options import EVERY_TOOL, ToolOptions
 from pausepoint.agents.toolbox import Toolbox
 from pausepoint.cli.check.model import check_models
-from pausepoint.cli.check.wording import describe, restrictions
+from pausepoint.cli.check.wording import CALLER, deciders, describe, restrictions
 from pausepoint.cli.loading import export_dotenv, load_agents
 from pausepoint.cli.text import visible
 from pausepoint.config.conditions import Denials
@@ -65,7 +65,7 @@ def check(target: str | None, *, ask_models: bool) -> int:
 
 
 def _report(agents: Sequence[BaseAgent], settings: Settings) -> None:
-    sections = asyncio.run(_inspect(agents))
+    sections = asyncio.run(_inspect(agents, settings))
     print("\n\n".join(map(str, sections)), flush=True)
     for warning in _warnings(sections, settings):
         print(visible(warning), file=sys.stderr)
@@ -73,7 +73,7 @@ def _report(agents: Sequence[BaseAgent], settings: Settings) -> None:
     Catalog(agents, settings)
 
 
-async def _inspect(agents: Sequence[BaseAgent]) -> list[_Section]:
+async def _inspect(agents: Sequence[BaseAgent], settings: Settings) -> list[_Section]:
     sections = []
     try:
         for agent in agents:
@@ -81,7 +81,7 @@ async def _inspect(agents: Sequence[BaseAgent]) -> list[_Section]:
             if isinstance(agent, Agent):
                 sections += await _team(agent, agent.name, agents)
             elif isinstance(agent, Toolbox):
-                sections.append(_Section(f"{agent.name} (toolbox)", agent, await _tools(agent, "its caller")))
+                sections.append(await _toolbox(agent, settings))
             else:
                 sections.append(_engine(agent))
         return sections
@@ -90,13 +90,18 @@ async def _inspect(agents: Sequence[BaseAgent]) -> list[_Section]:
             await agent.aclose()
 
 
-async def _tools(holder: Agent | Toolbox, owner: str) -> list[_Row]:
-    tools = await holder.current_tools()
-    return [_Row(name, describe(tool.options, owner), tool.options) for name, tool in tools.items()]
+async def _toolbox(toolbox: Toolbox, settings: Settings) -> _Section:
+    confirmer = deciders(toolbox.deciders(authenticated=settings.authenticates))
+    rows = []
+    for name, tool in (await toolbox.current_tools()).items():
+        unnamed = confirmer if tool.options.kind is Kind.CONFIRMATION else CALLER
+        rows.append(_Row(name, describe(tool.options, unnamed), tool.options))
+    return _Section(f"{toolbox.name} (toolbox)", toolbox, rows)
 
 
 async def _team(agent: Agent, path: str, served: Sequence[BaseAgent]) -> list[_Section]:
-    rows = await _tools(agent, _OWNER)
+    tools = await agent.current_tools()
+    rows = [_Row(name, describe(tool.options, _OWNER), tool.options) for name, tool in tools.items()]
     if agent.members:
         rows.append(_Row(DELEGATE, f"hands work to {', '.join(agent.members)}"))
     sections = [_Section(path, agent, rows)]
@@ -142,7 +147,8 @@ def _warnings(sections: list[_Section], settings: Settings) -> Iterator[str]:
         )
     for section in sections:
         if isinstance(section.agent, Toolbox):
-            yield from _self_approval(section, settings)
+            if not section.agent.deciders(authenticated=settings.authenticates).approvers:
+                yield from _self_approval(section, settings)
         elif crowded := too_many_tools(section.agent.name, len(section.rows)):
             yield f"Warning: {crowded}"
 
@@ -153,13 +159,13 @@ def _self_approval(section: _Section, settings: Settings) -> Iterator[str]:
     name = section.agent.name
     if own := [tool for tool, asks in gated.items() if not (asks.policy or asks.rules.sequence)]:
         reach, remedy = (
-            ("holds its user's token", "Name")
+            ("holds its user's token", "Remove caller_decides, or name approvers")
             if settings.authenticates
-            else ("can reach this server", "Turn on authentication, and name")
+            else ("can reach this server", "Turn on authentication")
         )
         yield (
             f"Warning: whoever calls {name} can approve their own calls of {', '.join(own)}, and so can an agent "
-            f"that {reach}. {remedy} approvers for them: a caller never decides a call that has approvers."
+            f"that {reach}. {remedy}, so that someone else must."
         )
     if ruled := [tool for tool, asks in gated.items() if asks.policy]:
         yield (

@@ -8,6 +8,8 @@ from pausepoint.config.conditions import Condition, Denials
 from pausepoint.pauses.call import Kind
 from pausepoint.pauses.rules import Rules, Stage
 
+CALLER = "its caller"
+
 
 def describe(options: ToolOptions, owner: str, when: Iterable[str] = ()) -> str:
     """When a tool runs, and who is asked first.
@@ -35,6 +37,15 @@ def describe(options: ToolOptions, owner: str, when: Iterable[str] = ()) -> str:
     if options.rules.single_approval:
         return f"{text}; whoever approves may allow the like in advance"
     return f"{text}; grantable has no effect, since a grant cannot stand for several people"
+
+
+def deciders(rules: Rules) -> str:
+    """Who confirms a toolbox's calls where their own rules name nobody."""
+    if not rules.approvers:
+        return CALLER
+    return f"someone else with {_roles(rules.approvers)}" + (
+        f" and {_roles(rules.access)}" if rules.access else ""
+    )
 
 
 def restrictions(agent: BaseAgent) -> Iterator[str]:

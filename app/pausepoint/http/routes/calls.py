@@ -56,6 +56,7 @@ async def get_call(
 ) -> Response:
     """One of the caller's own calls."""
     call = await while_connected(request, app.calls.get(agent.name, call_id, user, wait=wait))
+    await app.calls.deliver(call, connected=lambda: True)
     return json_response(call.view())
 
 

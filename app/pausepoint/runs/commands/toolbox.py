@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import hmac
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +15,7 @@ from pausepoint.errors import InvalidRequest, KeyReused, NotFound, Unavailable
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import halts, outcomes
-from pausepoint.pauses.call import Call, Caller, Content
+from pausepoint.pauses.call import Call, Caller, CancelReason, Content
 from pausepoint.pauses.lifecycle import UNFINISHED, Status
 from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import Thread, ThreadKey
@@ -43,6 +44,10 @@ class CallState:
     structured: Json = None
     # An earlier request made it.
     joined: bool = False
+    # It has no key of its caller's choosing, and some request has joined it.
+    was_joined: bool = False
+    # It has no such key, and an identical call would join it until `deliver` has been called.
+    joinable: bool = False
 
     @property
     def finished(self) -> bool:
@@ -75,28 +80,34 @@ class ToolboxCalls:
         key: str | None,
         client: str | None = None,
     ) -> CallState:
-        """The call that `key` names, made now if need be. With no key, a gated tool's identical call is joined."""
+        """The call that `key` names, made now if need be. With no key, a retry of a gated call joins that call."""
         toolbox, database = self._toolbox(name), self._services.database
-        request = jsonvalue.fingerprint([tool, _canonical(arguments)])
-        # The request's hash is keyed, so that what outlives an erasure gives no way to guess the arguments.
-        caller = Caller(
-            client=client,
-            key_hash=hashlib.sha256(
-                jsonvalue.encode([name, user.id, key, None if key else request])
-            ).hexdigest(),
-            request_hash=hmac.new((key or "").encode(), request.encode(), "sha256").hexdigest(),
-            joinable=key is None,
+        caller = self._caller(
+            toolbox, jsonvalue.fingerprint([tool, _canonical(arguments)]), user, key, client
         )
         while True:
-            if receipt := await database.read(partial(call_keys.by_key, key_hash=caller.key_hash)):
-                # An erasure empties the hash, and any request with the key then gets the call.
-                if receipt.request_hash not in (caller.request_hash, ""):
-                    raise KeyReused(
-                        "This key names a call with another tool or other arguments. Use a new key."
-                    )
-                return replace(await self._state(name, user, receipt), joined=True)
+            receipt = await database.read(partial(call_keys.by_key, key_hash=caller.key_hash))
+            # After a write of A whose result was lost, and one of B, another of A may be a retry or a new wish.
+            # Joining could skip a write, and running could repeat one, so a person is asked.
+            in_doubt = receipt is not None and receipt.overtaken and receipt.status not in call_keys.UNSETTLED
+            if receipt and not in_doubt:
+                return await self._join(name, user, receipt, caller)
             with suppress(Stale):
-                return await self._make(toolbox, tool, arguments, user, caller)
+                return await self._make(toolbox, tool, arguments, user, caller, must_ask=in_doubt)
+
+    async def deliver(self, state: CallState, connected: Callable[[], bool]) -> None:
+        """Call this just before `state` is written to its caller. From then on, an identical call is a new one.
+
+        It is noted beforehand, since a caller may send its next call the moment that it has this result.
+        """
+        if not state.joinable or state.status in call_keys.UNSETTLED or not connected():
+            return
+        write, note = self._services.database.write, partial(call_keys.note_delivery, call_id=state.id)
+        # The caller must get its result in any case. At worst its next identical call joins, and is told so.
+        with suppress(Unavailable):
+            await write(partial(note, delivered=True))
+            if not connected():
+                await write(partial(note, delivered=False))
 
     async def get(self, name: str, call_id: str, user: User, *, wait: float = 0) -> CallState:
         """The call once it has ended, or as it stands after `wait` seconds or when a drain begins."""
@@ -123,15 +134,50 @@ class ToolboxCalls:
             await self._commands.cancel(ThreadKey(name, user.id, receipt.thread_id), user)
         return await self._state(name, user, receipt)
 
+    def _caller(
+        self, toolbox: Toolbox, request: str, user: User, key: str | None, client: str | None
+    ) -> Caller:
+        named = jsonvalue.encode([toolbox.name, user.id, key, None if key else request])
+        key_hash = hashlib.sha256(named).hexdigest()
+        return Caller(
+            client=client,
+            key_hash=key_hash,
+            # Keyed, so that what outlives the call gives no way to guess the arguments.
+            request_hash=hmac.new((key or "").encode(), request.encode(), "sha256").hexdigest(),
+            joinable=key is None,
+            idempotency_key=f"key_{key_hash[:32]}" if key else None,
+            deciders=toolbox.deciders(authenticated=self._services.settings.authenticates),
+        )
+
+    async def _join(self, name: str, user: User, receipt: Receipt, caller: Caller) -> CallState:
+        if not receipt.request_hash:
+            raise KeyReused(
+                f"This key names the call {receipt.call_id}, whose arguments have been erased, so this request "
+                "cannot be compared with it. Nothing ran. Read that call by its id, or use a new key."
+            )
+        if receipt.request_hash != caller.request_hash:
+            raise KeyReused("This key names a call with another tool or other arguments. Use a new key.")
+        if caller.joinable and not receipt.joined:
+            await self._services.database.write(partial(call_keys.note_joined, call_id=receipt.call_id))
+        return replace(await self._state(name, user, receipt), joined=True, was_joined=caller.joinable)
+
     async def _make(
-        self, toolbox: Toolbox, name: str, arguments: JsonObject, user: User, caller: Caller
+        self,
+        toolbox: Toolbox,
+        name: str,
+        arguments: JsonObject,
+        user: User,
+        caller: Caller,
+        *,
+        must_ask: bool,
     ) -> CallState:
         services, tools = self._services, await toolbox.current_tools()
         if name not in tools:
             raise NotFound(f"{toolbox.name} has no tool named {name[:80]!r}. It has: {', '.join(tools)}.")
         options = tools[name].options
-        if caller.joinable and (options.kind is None or options.never_asks):
-            caller = replace(caller, key_hash=new_id("unkeyed"))
+        gated = options.kind is not None and not options.never_asks
+        if caller.joinable and not gated:
+            caller = replace(caller, key_hash="", joinable=False)
         services.limits.check_capacity(user.id)
         services.functions.check(user.id)
         thread = await services.repository.load(ThreadKey(toolbox.name, user.id, new_id("thread")))
@@ -144,17 +190,28 @@ class ToolboxCalls:
             raise halt.error()
         services.limits.count_new_work(user.id)
         gate = CallGate(services, toolbox)
-        judged, cleared = await gate.judge(draft, [await propose_call(proposed, tools[name])])
-        [call] = await gate.use_grants(draft, judged)
+        proposal = await propose_call(proposed, tools[name])
+        judged, cleared = await gate.judge(draft, [proposal], must_ask=must_ask)
+        [call] = judged if must_ask else await gate.use_grants(draft, judged)
         # Neither of these is stored, so the key is free for the corrected or repeated request.
         if call.status is Status.INVALID:
             raise InvalidRequest(
                 f"Invalid arguments for {name}: {str(call.result).removeprefix(outcomes.invalid(''))}"
             )
-        if call.status is Status.FAILED:
+        if call.cancel_reason is CancelReason.UNCHECKED or call.status is Status.FAILED:
             raise Unavailable(f"{name} could not be checked, so it did not run. Send the same request again.")
+        if gated:
+            await self._overtake(user, caller)
         draft.add(call)
         return _state_of((await carry_on(services, thread, draft, cleared)).calls[call.id])
+
+    async def _overtake(self, user: User, caller: Caller) -> None:
+        """Apart from the call's own commit, which may be shared, so that it adds no lock to that one's order."""
+        database = self._services.database
+        for call_id in await database.read(
+            partial(call_keys.to_overtake, owner=user.id, key_hash=caller.key_hash)
+        ):
+            await database.write(partial(call_keys.note_overtaken, call_id=call_id))
 
     async def _receipt(self, name: str, call_id: str, user: User) -> Receipt:
         find = partial(call_keys.by_call, agent=self._toolbox(name).name, owner=user.id, call_id=call_id)
@@ -179,8 +236,10 @@ class ToolboxCalls:
 
 def _state_in(thread: Thread | None, receipt: Receipt) -> CallState:
     if thread and receipt.call_id in thread.calls:
-        return _state_of(thread.calls[receipt.call_id])
-    return CallState(id=receipt.call_id, status=Status(receipt.status), created_at=receipt.created_at)
+        state = _state_of(thread.calls[receipt.call_id])
+    else:
+        state = CallState(id=receipt.call_id, status=Status(receipt.status), created_at=receipt.created_at)
+    return replace(state, was_joined=receipt.joined, joinable=receipt.undelivered)
 
 
 def _state_of(call: Call) -> CallState:
@@ -193,6 +252,7 @@ def _state_of(call: Call) -> CallState:
         pause_id=call.pause_id,
         result=call.result,
         structured=call.structured,
+        joinable=call.caller is not None and call.caller.joinable,
     )
 
 
@@ -202,4 +262,5 @@ def _canonical(value: Json) -> Json:
         return {name: _canonical(item) for name, item in value.items()}
     if isinstance(value, list):
         return [_canonical(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    whole = isinstance(value, float) and value.is_integer() and jsonvalue.same(value, int(value))
+    return int(value) if whole else value
