@@ -215,4 +215,4 @@ class Scribe:
             after.revision = new_id("revision")
             change(after)
             threads.save(connection, before, after, 10)
-            self.ledger.record(connection, key, after.transitions, after.now)
+            self.ledger.record_all(connection, [(key, after.transitions, after.now)])

@@ -103,7 +103,7 @@ def test_a_call_that_is_stopped_keeps_its_approval_and_shows_that_it_did_not_run
     ("terms", "covered", "beyond"),
     [
         ({"when": {"amount": {"at_most": 50}}}, [50], 50.01),
-        ({"when": {"amount": {"at_most": 50}}}, [], "30"),
+        ({"when": {"amount": {"at_most": 50}}}, [], "thirty"),
         ({"uses": 2}, [1, 1], 1),
         ({"budget": {"amount": 0.3}}, [0.1, 0.1, 0.1], 0.01),
         ({"budget": {"amount": 100}}, [], -5),

@@ -157,7 +157,9 @@ def test_an_export_alone_proves_who_changed_what(scribe, signing_key, run, monke
     assert "another workspace" in run("audit", "verify", "log.json", "--agent", "sales", status=1)
     text = Path("log.json").read_text()
     Path("wide.json").write_text(text, encoding="utf-16")
-    run("audit", "verify", "wide.json", "--key", key)
+    assert "is not UTF-8 text" in run("audit", "verify", "wide.json", "--key", key, status=1)
+    Path("marked.json").write_text(text, encoding="utf-8-sig")
+    run("audit", "verify", "marked.json", "--key", key)
     Path("log.json").write_text(text.replace('"value":450', '"value":45'))
     seq = scribe.latest.decisions[0].seq
     assert f"BROKEN: entry {seq} does not match" in run("audit", "verify", "log.json", status=1)

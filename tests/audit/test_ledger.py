@@ -169,7 +169,9 @@ def test_what_no_person_decided_leaves_no_record(scribe):
 
 def test_recording_nothing_needs_no_database():
     call = Call(id="call_1", message_id="m", name="look", arguments={}, status=Status.SUCCEEDED)
-    assert Ledger().record(None, ThreadKey("a", "u", "t"), [Transition(Event.SUCCEED, call)], 0) is None
+    assert (
+        Ledger().record_all(None, [(ThreadKey("a", "u", "t"), [Transition(Event.SUCCEED, call)], 0)]) is None
+    )
 
 
 def test_a_retried_call_has_one_execution_that_counts_its_attempts(scribe):
@@ -258,7 +260,7 @@ def test_chap_refuses_a_second_decision_and_an_envelope_over_its_size(scribe):
     scribe.decide(call)
     again = Transition(Event.APPROVE, scribe.stored(call), "ada")
     with pytest.raises(RecordRefused, match="which is completed"), scribe.database.writing() as connection:
-        scribe.ledger.record(connection, ThreadKey("support", "ada", "t"), [again], 0)
+        scribe.ledger.record_all(connection, [(ThreadKey("support", "ada", "t"), [again], 0)])
     with pytest.raises(RecordRefused, match="too large"):
         scribe.open({"body": "x" * 2**20})
 

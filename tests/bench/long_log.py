@@ -62,7 +62,7 @@ def filled(decisions):
             with database.writing() as connection:
                 for thread in (approved_refunds() for _ in range(100 // PER_THREAD)):
                     threads.save(connection, Thread(key=thread.key, now=thread.now), thread, 0)
-                    ledger.record(connection, thread.key, thread.transitions, thread.now)
+                    ledger.record_all(connection, [(thread.key, thread.transitions, thread.now)])
         database.close()
         (draft / "log.db").rename(path)
         shutil.rmtree(draft)

@@ -36,6 +36,7 @@ class Chain:
         self.count = 0
         self.head = ZERO_HASH
         self._earlier = earlier
+        self._missed_earlier = False
 
     def follow(self, entries: Iterable[Json]) -> None:
         remaining = iter(entries)
@@ -52,6 +53,11 @@ class Chain:
 
     def finish(self, claimed: Head) -> None:
         """Check the end against the head that the database or the file gives, since no entry links to the last."""
+        if self._earlier and self._missed_earlier:
+            raise self._explain_loss(self._earlier) or BrokenLog(
+                f"the first {self._earlier.entries} entries do not end in the earlier head: one of them was "
+                "changed, or that head is from another log"
+            )
         if self.count < claimed.entries:
             raise self._fault(f"is missing: there should be {claimed.entries} entries")
         if self.count > claimed.entries:
@@ -59,7 +65,13 @@ class Chain:
         if self.head != claimed.hash:
             raise BrokenLog(f"entry {max(self.count - 1, 0)} was changed: it does not hash to the log's head")
         if self._earlier and self.count < self._earlier.entries:
-            raise self._fault(f"is missing: the log once had {self._earlier.entries} entries, and was cut")
+            raise self._explain_loss(self._earlier) or self._fault(
+                f"is missing: the log once had {self._earlier.entries} entries, and was cut"
+            )
+
+    def _explain_loss(self, earlier: Head) -> BrokenLog | None:
+        """What the log itself says of why it lacks that head."""
+        return None
 
     def _check_envelope(self, envelope: JsonObject, arrived: str) -> None:
         if envelope["jsonrpc"] != "2.0" or not isinstance(envelope["method"], str):
@@ -83,10 +95,8 @@ class Chain:
 
     def _meet_earlier(self) -> None:
         if self._earlier and self.count == self._earlier.entries and self.head != self._earlier.hash:
-            raise BrokenLog(
-                f"the first {self.count} entries do not end in the earlier head: one of them was changed, "
-                "or that head is from another log"
-            )
+            # It is reported at the end, since a later entry may tell of a restore.
+            self._missed_earlier = True
 
     def _fault(self, problem: str) -> BrokenLog:
         return BrokenLog(f"entry {self.count} {problem}")
@@ -108,6 +118,8 @@ class AgentChain(Chain):
         self.key_since = 0
         self._trusted = {str(key) for key in trusted}
         self._vouched = 0
+        # Each restore on record: its entry, its time, and the length that the log went back to.
+        self._restores: list[tuple[int, str, int]] = []
 
     def finish(self, claimed: Head) -> None:
         super().finish(claimed)
@@ -130,6 +142,18 @@ class AgentChain(Chain):
         self.workspace = self.workspace or params["workspace"]
         if params["workspace"] != self.workspace:
             raise self._fault("is from another workspace")
+        if restored_to := params.get("action", {}).get("restored_to"):
+            self._restores.append((self.count, params["ts"], int(restored_to["count"])))
+
+    def _explain_loss(self, earlier: Head) -> BrokenLog | None:
+        for seq, at, length in reversed(self._restores):
+            if length < earlier.entries:
+                return BrokenLog(
+                    f"the earlier head is not in this log, which was restored from a backup of its first {length} "
+                    f"entries (entry {seq}, at {at}). If that head was taken before then, the restore lost it, "
+                    f"with at least {earlier.entries - length} entries. If it was taken since, the log was changed"
+                )
+        return None
 
     def _check_signature(self, envelope: JsonObject) -> None:
         if "sig" not in envelope:

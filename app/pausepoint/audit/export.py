@@ -70,18 +70,33 @@ class Export:
         self._header: JsonObject = {}
         self._openings: dict[str, str] = {}
 
+    def header(self) -> JsonObject:
+        """The file's own word for its `workspace`, `count` and `head`. It reads no further than it must."""
+        for _ in self._entries():
+            if {name: type(value) for name, value in self._header.items()} == _HEADER:
+                break
+        return self._header
+
     def verify(self, chain: AgentChain) -> None:
         self._verify(chain, self._entries())
 
-    def records(self) -> Iterator[AnyRecord]:
-        """Newest first, and only from a log that verifies. This holds all of the entries in memory."""
-        entries = list(self._entries())
-        self._verify(AgentChain(), entries)
+    def records(
+        self, chain: AgentChain | None = None, wanted: Callable[[JsonObject], bool] = lambda first: True
+    ) -> Iterator[AnyRecord]:
+        """Newest first, and only from a log that verifies. It holds those whose first entry is `wanted` in memory."""
         by_record: dict[str, list[JsonObject]] = {}
-        for entry in entries:
-            if record_id := folding.record_id(entry):
-                by_record.setdefault(record_id, []).append(entry)
-        openings = dict.fromkeys(folding.commitments_of(entries)) | self._openings
+
+        def collected() -> Iterator[Json]:
+            for entry in self._entries():
+                # The chain checks the entry's shape before it asks for the next.
+                yield entry
+                record_id = folding.record_id(entry)
+                if record_id in by_record or (folding.opens_record(entry) and wanted(entry)):
+                    by_record.setdefault(str(record_id), []).append(entry)
+
+        self._verify(chain or AgentChain(), collected())
+        listed = folding.commitments_of(entry for entries in by_record.values() for entry in entries)
+        openings = dict.fromkeys(listed) | self._openings
         return (folding.fold(each, openings) for each in reversed(by_record.values()))
 
     def _verify(self, chain: AgentChain, entries: Iterable[Json]) -> None:
@@ -127,7 +142,9 @@ class Export:
             if self._peek() or "entries" not in seen or types != _HEADER:
                 raise ValueError
         except UnicodeError:
-            raise BrokenLog("the file is not UTF-8 text") from None
+            raise BrokenLog(
+                "the file is not UTF-8 text; save it as that, or export it with -o FILE"
+            ) from None
         except MALFORMED:
             raise BrokenLog(place) from None
 

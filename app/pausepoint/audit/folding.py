@@ -24,6 +24,8 @@ R = TypeVar("R", bound=AnyRecord)
 
 # The text of a record's first entry holds one of these.
 OPENING_MARKS = ('"pause_id":', '"action":')
+# The text of an entry that decides or closes a pause holds one of these.
+DECIDING_MARKS = ('"method":"decide.', '"method":"control.cancel"', '"output":{"values":')
 
 
 def record_id(entry: Json) -> str | None:
@@ -146,7 +148,10 @@ class CallFolding:
                 self._task_kinds[params["new_task_id"]] = params["kind"]
                 self._stage = params["input"].get("stage", self._stage)
                 if params["kind"] == EXECUTION:
-                    record.outcome = "running"
+                    record.outcome = "waiting" if params["input"].get("waits") else "running"
+            case "task.update":
+                record.outcome = "running"
+                record.started_basis = artefacts.unpack(params.get("input", {})).get("basis")
             case "review.request" if self.shown is None:
                 self._show(params["artefact"])
             case "escalate.raise":
@@ -198,7 +203,11 @@ class CallFolding:
 
     def _cancel(self, step: JsonObject, params: JsonObject) -> None:
         record = self.record
+        if params["reason"] == "settled":
+            record.status, record.outcome, record.closed_at = "settled", "unknown", step["at"]
+            return
         self._decide(step, Verdict.CANCEL, params["reason"], params)
+        record.blocked_by = params.get("blocked_by")
         if self._task_kinds[params["task_id"]] == EXECUTION:
             record.outcome = "cancelled"
         else:
@@ -209,6 +218,7 @@ class CallFolding:
         record = self.record
         if task_kind == EXECUTION:
             record.outcome, record.attempts = output["outcome"], output["attempts"]
+            record.raised = output.get("raised")
             self.result_digest = output.get("result_digest", self.result_digest)
         elif task_kind == FINDING:
             record.findings.append(RecordedFinding(**step, **output))

@@ -18,7 +18,7 @@ from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.actions import Action
 from pausepoint.pauses.thread import ThreadKey, Transition
-from pausepoint.store import chap, values
+from pausepoint.store import chap, origin, values
 from pausepoint.store.chap import Creator
 from pausepoint.store.values import Value
 
@@ -49,16 +49,10 @@ class Ledger:
             if chap.meta(connection, names.workspace(agent)):
                 self._append(connection, agent, [], chap.now(connection))
 
-    def record(
-        self, connection: Connection, key: ThreadKey, transitions: Sequence[Transition], now: float
-    ) -> None:
-        """Append what these transitions record. The caller has locked the thread."""
-        self.record_all(connection, [(key, transitions, now)])
-
     def record_all(
         self, connection: Connection, batch: Sequence[tuple[ThreadKey, Sequence[Transition], float]]
     ) -> None:
-        """The same for many threads, with one read and one lock for each agent's log.
+        """Append what these locked threads' transitions record, with one read and one lock for each agent's log.
 
         The locks are held until the transaction ends, so this should be its last step.
         """
@@ -94,6 +88,7 @@ class Ledger:
             named = (params.get(name) for name in ("call_id", "task_id", "original_task_id"))
             ids.update((sender, to, *filter(None, named)))
         workspace = Workspace(connection, names.workspace(agent), ids, now)
+        length_before = workspace.count
         if not workspace.count:
             _reserve(connection, agent)
             params = {"profiles": PROFILES, **self._announcement}
@@ -105,6 +100,7 @@ class Ledger:
             self._join(workspace, request.to)
             kept += (Value(commitment, workspace.count, data) for commitment, data in openings.items())
             self._send(workspace, request, {"commitments": list(openings)} if openings else None)
+        origin.log_grows(connection, workspace.id, length_before, workspace.count)
         workspace.save(connection)
         values.add(connection, workspace.id, kept)
         return workspace.count

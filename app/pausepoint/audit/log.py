@@ -36,6 +36,7 @@ _STATUS_MARKS = {
     "rejected": ['"decide.reject"'],
     "answered": ['"output":{"values":'],
     "cancelled": ['"control.cancel"'],
+    "settled": ['"reason":"settled"'],
     "expired": ['"reason":"expired"'],
     "unasked": ['"outcome":"unknown"', '"reason":"halted"'],
     **{status: [f'"kind":"{status}"'] for status in POLICY_KINDS},
@@ -133,21 +134,32 @@ class Log:
     def candidates(self, wanted: Filter, before: int | None = None) -> Iterator[AnyRecord]:
         """Newest first: every record that is wanted, among others that the database could not rule out."""
         span = self.span(wanted.period)
-        span = range(span.start, span.stop if before is None else min(before, span.stop))
+        stop = span.stop if before is None else min(before, span.stop)
         for texts in _narrowing(wanted):
-            if (seqs := self._find(texts, span.start)) is not None:
-                return self._fold(self._ids_at(seqs, span))
+            if (seqs := self._find(texts)) is not None:
+                return self._fold(self._ids_at(seqs, range(stop)))
         pages = self.pages(
-            after=span.start - 1, before=span.stop, containing=folding.OPENING_MARKS, newest_first=True
+            after=span.start - 1, before=stop, containing=folding.OPENING_MARKS, newest_first=True
         )
         opening = filter(folding.opens_record, (parse(*row) for page in pages for row in page))
-        return self._fold(str(folding.record_id(entry)) for entry in opening)
+        begun_within = (str(folding.record_id(entry)) for entry in opening)
+        return self._fold(chain(begun_within, self._decided_in(span, began_before=min(stop, span.start))))
 
-    def _find(self, texts: Sequence[str], start: int) -> list[int] | None:
-        """The entries from `start` on that may hold one of the texts, unless there are many."""
+    def _decided_in(self, span: range, began_before: int) -> Iterator[str]:
+        """The earlier records that have a decision in `span`, newest first."""
+        if not began_before:
+            return
+        began: dict[int, str] = {}
+        for page in self.pages(after=span.start - 1, before=span.stop, containing=folding.DECIDING_MARKS):
+            with self.database.reading() as connection:
+                began |= self._beginnings(connection, page, range(began_before))
+        yield from (began[seq] for seq in sorted(began, reverse=True))
+
+    def _find(self, texts: Sequence[str]) -> list[int] | None:
+        """The entries that may hold one of the texts, unless there are many."""
         found: list[int] = []
         with_values = self.has_values
-        for first in range(start, self.size, _WINDOW):
+        for first in range(0, self.size, _WINDOW):
             window = range(first, min(first + _WINDOW, self.size))
             with self.database.reading() as connection:
                 found += chap.find(
@@ -160,12 +172,17 @@ class Log:
     def _ids_at(self, seqs: Collection[int], span: range) -> list[str]:
         """The records that these entries belong to and that began within `span`, newest first."""
         with self.database.reading() as connection:
-            ids = {
-                folding.record_id(parse(*row)) for row in chap.entries_at(connection, self.workspace, seqs)
-            }
-            listed = index(connection, self.workspace, [each for each in ids if each])
+            began = self._beginnings(connection, chap.entries_at(connection, self.workspace, seqs), span)
+        return [began[seq] for seq in sorted(began, reverse=True)]
+
+    def _beginnings(
+        self, connection: Connection, rows: Iterable[tuple[int, str]], span: range
+    ) -> dict[int, str]:
+        """The records of these entries that began within `span`, each by the seq of its first entry."""
+        ids = {folding.record_id(parse(*row)) for row in rows}
+        listed = index(connection, self.workspace, [each for each in ids if each])
         began = {min(entries, default=-1): record_id for record_id, entries in listed.items()}
-        return [began[seq] for seq in sorted(began, reverse=True) if seq in span]
+        return {seq: record_id for seq, record_id in began.items() if seq in span}
 
     def _fold(self, record_ids: Iterable[str]) -> Iterator[AnyRecord]:
         remaining = iter(record_ids)

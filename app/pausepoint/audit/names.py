@@ -27,6 +27,11 @@ def tools(agent_name: str, tool: str | None) -> str:
     return f"{agent(agent_name)}#{'*' if tool is None else _escaped(tool)}"
 
 
+def restored(agent_name: str) -> str:
+    """What a restore's halt pauses. No tool has this name, since a tool's "*" is escaped."""
+    return f"{tools(agent_name, None)}restored"
+
+
 def human(user_id: str) -> str:
     return f"human:{_escaped(user_id)}"
 

@@ -13,14 +13,16 @@ from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Kind, Verdict
 
 # "unasked": the call needed nobody, and has a record only because its outcome was unknown or a halt stopped it.
+# "settled": its approval was lost in a restore, and someone has since said that it went ahead.
 RecordStatus: TypeAlias = Literal[
     "open", "approved", "edited", "rejected", "answered", "cancelled", "expired", "unasked",
-    "allowed", "denied", "granted",
+    "allowed", "denied", "granted", "settled",
 ]  # fmt: skip
-ActionType: TypeAlias = Literal["grant", "grant_ended", "halt", "halt_lifted", "erasure"]
+ActionType: TypeAlias = Literal["grant", "grant_ended", "halt", "halt_lifted", "erasure", "reconciliation"]
 RecordType: TypeAlias = Literal["call", ActionType]
+# "returned": a remote agent gave a result, and did not say whether its tool had succeeded.
 # "cancelled": the call had authority, but was stopped before it started.
-Outcome: TypeAlias = Literal["running", "succeeded", "failed", "unknown", "cancelled"]
+Outcome: TypeAlias = Literal["waiting", "running", "succeeded", "failed", "returned", "unknown", "cancelled"]
 
 
 class Shape(BaseModel):
@@ -101,6 +103,8 @@ class Record(_Recorded):
     kind: Kind | None
     status: RecordStatus
     arguments: JsonObject | None = None
+    # For a call that a predicate or a `when` let through. Only an erasable log has its arguments too.
+    arguments_digest: str | None = None
     details: Json = None
     basis: Json = None
     # The policy's, for a call that it allowed or denied.
@@ -120,6 +124,12 @@ class Record(_Recorded):
     # As it was first recorded.
     outcome: Outcome | None = None
     attempts: int | None = None
+    # The type of the exception that left its outcome unknown.
+    raised: str | None = None
+    # The call for whose sake it was cancelled: one that held its basis, or that it would have repeated.
+    blocked_by: str | None = None
+    # The basis that it started under, if its policy had moved it to another by then.
+    started_basis: Json = None
     findings: list[RecordedFinding] = Field(default_factory=list)
 
     @computed_field  # type: ignore[prop-decorator]
@@ -130,6 +140,11 @@ class Record(_Recorded):
         return settled[-1].outcome if settled else self.outcome
 
     @property
+    def dated(self) -> str:
+        """The time that puts it in a period: when it was decided or, while it is open, its latest step."""
+        return self.closed_at or (self.decisions[-1].at if self.decisions else self.at)
+
+    @property
     def people(self) -> list[str]:
         deciders = (step.by for step in (*self.decisions, *self.findings) if step.by is not None)
         return [self.owner, *deciders, *([self.grant.by] if self.grant else [])]
@@ -138,6 +153,7 @@ class Record(_Recorded):
     def searched(self) -> list[Json]:
         notes = [step.note for step in (*self.decisions, *self.findings)]
         ids = [self.pause_id, self.thread_id, self.grant and self.grant.id, self.client, self.member_path]
+        ids += [self.blocked_by, self.arguments_digest, self.raised]
         shown = [self.message, self.arguments, self.details, self.basis, self.edited, self.values]
         return [*ids, *shown, *notes, [decision.tags for decision in self.decisions]]
 
@@ -148,10 +164,16 @@ class Removed(Shape):
     messages: int
 
 
+class LogHead(Shape):
+    count: int
+    head: str
+
+
 class ActionRecord(_Recorded):
-    """What a person did that is no call: a grant made or ended, a halt made or lifted, or an erasure."""
+    """What is no call: a grant made or ended, a halt made or lifted, an erasure, or a reconciliation."""
 
     type: ActionType
+    # None is the server.
     by: str | None
     # None for a halt of the whole agent.
     tool: str | None = None
@@ -164,6 +186,13 @@ class ActionRecord(_Recorded):
     call_id: str | None = None
     terms: JsonObject | None = None
     removed: Removed | None = None
+    # For a restore's halt, where the log ended in the backup. For a reconciliation, where the export ended.
+    restored_to: LogHead | None = None
+    export: LogHead | None = None
+
+    @property
+    def dated(self) -> str:
+        return self.at
 
     @property
     def people(self) -> list[str]:
@@ -188,7 +217,6 @@ class Filter:
     type: RecordType | None = None
     # In any letter case, among the values, the tool, the people and the ids.
     text: str | None = None
-    # When the record began.
     period: Period = field(default_factory=Period)
 
     def admits(self, record: AnyRecord) -> bool:
@@ -197,7 +225,7 @@ class Filter:
             and self.type in (None, record.type)
             and (self.status is None or (isinstance(record, Record) and self.status == record.status))
             and (self.user is None or self.user in record.people)
-            and self.period.holds(record.at)
+            and self.period.holds(record.dated)
             and (self.text is None or _mentions(record, self.text.lower()))
         )
 

@@ -85,8 +85,10 @@ class Workspace:
         match method:
             case "task.create":
                 self._create(params, params)
+            case "task.update":
+                self._move(self._task(params, "created", "in_progress"), params, "in_progress")
             case "task.complete":
-                task = self._task(params, "created")
+                task = self._task(params, "created", "in_progress")
                 task["output"] = params["output"]
                 self._move(task, params, "completed")
             case "review.request":
@@ -98,7 +100,7 @@ class Workspace:
             case "escalate.raise":
                 self._escalate(params)
             case "control.cancel":
-                task = self._task(params, "created", "review_requested")
+                task = self._task(params, "created", "in_progress", "review_requested")
                 self._move(task, params, "cancelled", params["reason"])
             case "control.pause" | "control.resume":
                 self.members[params["participant_uri"]]["paused"] = method == "control.pause"

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from pausepoint.cli import admin, audit, call, chat, check, inbox, mcp, serve, setup
+from pausepoint.cli import admin, audit, call, chat, check, inbox, mcp, reconcile, serve, setup
 from pausepoint.cli.audit import erase
 from pausepoint.errors import PausepointError
 
@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=version("pausepoint"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (serve, check, chat, inbox, call, mcp, admin, audit, erase, setup):
+    for module in (serve, check, chat, inbox, call, mcp, admin, reconcile, audit, erase, setup):
         module.register(commands)
     args = parser.parse_args(argv)
     try:

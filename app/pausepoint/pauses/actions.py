@@ -1,16 +1,17 @@
-"""What people do that belongs to no call, and is on record all the same."""
+"""What people, or the server, do that belongs to no call, and is on record all the same."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class GrantEnded:
-    """Someone ended a grant before its time."""
+    """A grant was ended before its time: by a person, or by the server for a `reason`."""
 
     grant_id: str
     tool: str
-    by: str
+    by: str | None = None
+    reason: Literal["restored", "role_lost"] | None = None
     name: str | None = None
 
 
@@ -32,6 +33,28 @@ class HaltLifted:
     tool: str | None
     by: str
     name: str | None = None
+    # It is the one that a restore placed.
+    restored: bool = False
 
 
-Action: TypeAlias = GrantEnded | HaltPlaced | HaltLifted
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RestoreNoticed:
+    """The server halted an agent whose log had gone back to this length and head."""
+
+    count: int
+    head: str
+    by: None = None
+    name: None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reconciled:
+    """An admin brought an export, of this length and head, that holds entries which a restore had lost."""
+
+    count: int
+    head: str
+    by: str
+    name: str | None = None
+
+
+Action: TypeAlias = GrantEnded | HaltPlaced | HaltLifted | RestoreNoticed | Reconciled

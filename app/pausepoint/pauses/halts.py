@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pausepoint.errors import Halted
 from pausepoint.pauses.call import Call
 
+# The reason of the halt that a restore places, and of the end of the grants that it finds.
+RESTORED = "restored"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Halt:
@@ -18,6 +21,8 @@ class Halt:
     name: str | None = None
     at: float
     lifted_at: float | None = None
+    # The server placed it, on noticing a restore. It stands beside any admin's halt, and is lifted separately.
+    restored: bool = False
 
     def covers(self, agent: str, call: Call) -> bool:
         """`agent` is the thread's. A halted agent is stopped as a member of another's team too."""
@@ -25,6 +30,11 @@ class Halt:
         return named and self.agent in (agent, *call.member_path)
 
     def error(self) -> Halted:
+        if self.restored:
+            return Halted(
+                f"{self.agent} is halted, since its database was restored from a backup and may have lost "
+                "decisions. An admin can go on with `pausepoint reconcile`."
+            )
         what = self.agent if self.tool is None else f"The tool {self.tool} of {self.agent}"
         return Halted(f"{what} is halted until an admin lifts the halt. The reason given: {self.reason}")
 

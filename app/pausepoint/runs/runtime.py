@@ -3,13 +3,16 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.audit.ledger import Ledger
 from pausepoint.engines.catalog import Catalog
 from pausepoint.ids import new_id
 from pausepoint.pauses.rules import User
+from pausepoint.runs import restores
 from pausepoint.runs.commands.controls import Controls
+from pausepoint.runs.commands.reconciling import Reconciling
 from pausepoint.runs.commands.threads import Commands
 from pausepoint.runs.commands.toolbox import ToolboxCalls
 from pausepoint.runs.heartbeat import Heartbeat
@@ -32,7 +35,7 @@ _SWEEPER = "the sweeper"
 
 
 class Runtime:
-    """What the routes are given. They change things only through `commands`, `controls` and `calls`."""
+    """What the routes are given. They change things only through `commands`, `controls`, `calls` and `reconciling`."""
 
     def __init__(
         self,
@@ -70,6 +73,7 @@ class Runtime:
         self.commands = Commands(services)
         self.controls = Controls(services)
         self.calls = ToolboxCalls(services, self.commands)
+        self.reconciling = Reconciling(services)
         self._sweeper = Sweeper(services)
         self._starting: asyncio.Task[None] | None = None
         self._draining: asyncio.Task[None] | None = None
@@ -133,6 +137,8 @@ class Runtime:
 
     def _prepare_database(self) -> None:
         migrate(self.database)
+        with at_start(self.database):
+            restores.notice(self.database, self.services.repository, self.catalog.agents)
         with at_start(self.database), self.database.writing() as connection:
             self.ledger.check(connection, self.catalog.agents)
             self.services.replica.started_at = chap.now(connection)
@@ -143,6 +149,8 @@ class Runtime:
         tasks.keep_running(_SWEEPER, self._sweeper.sweep_forever)
         tasks.keep_running("the heartbeat", self.services.heartbeat.beat_forever)
         tasks.keep_running("the relay", self.services.live.relay_forever)
+        watch = partial(restores.watch_forever, self.database, self.services.repository, self.catalog.agents)
+        tasks.keep_running("the watch for restores", watch)
         tasks.keep_running("the outbox", self._outbox.deliver_forever)
 
     async def _drain(self) -> None:

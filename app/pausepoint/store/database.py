@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import re
 import secrets
 import sqlite3
@@ -20,6 +21,7 @@ from pausepoint.errors import ConfigurationError, Unavailable
 from pausepoint.store.drivers import KeptConnection, sqlite
 from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import probes
+from pausepoint.store.witness import Witness
 from pausepoint.store.workers import Workers
 
 T = TypeVar("T")
@@ -83,6 +85,7 @@ class Database:
         self.timeout = timeout
         self._file = sqlite.File(str(self.url.database), timeout) if self.is_sqlite else None
         self._engine = self._file.engine() if self._file else _postgres_engine(self.url)
+        self.witness = Witness(f"{self.url.database}-witness" if self.is_sqlite else None)
         writers = 1 if self.is_sqlite else _POSTGRES_WRITERS
         self._readers = Workers(_READERS, "pausepoint-read")
         self._writers = Workers(writers, "pausepoint-write")
@@ -146,6 +149,7 @@ class Database:
     def close(self) -> None:
         """Drop the connections, each in use when its transaction ends. The next transaction opens a new one."""
         idle, self._idle = self._idle, deque()
+        self.witness.close()
         with suppress(IndexError):
             while True:
                 _drop(idle.pop())
@@ -197,10 +201,13 @@ class Database:
             raise self._unavailable(late) from late
         idle, connection = self._idle, None
         try:
-            connection = _take(idle) or KeptConnection(self._engine)
+            connection = _take(idle) or KeptConnection(self._engine, self.witness)
+            connection.after_commit.clear()
             connection.driver.begin(write=write, wait=_seconds_until(deadline), patience=self.timeout)
             yield connection
             connection.driver.commit()
+            for committed in connection.after_commit:
+                committed()
         except BaseException as error:
             if connection and not self._roll_back(connection, error) and idle is self._idle:
                 # The others have most likely gone the same way, and each would cost a request its time.
@@ -220,7 +227,7 @@ class Database:
             connection.driver.rollback()
         except self._engine.dialect.loaded_dbapi.Error:
             return False
-        return not connection.invalidated and not _is_read_only(error)
+        return not (connection.invalidated or _is_read_only(error) or isinstance(error, sqlite.Replaced))
 
     def _raise_failure(self, error: BaseException) -> NoReturn:
         """A driver's errors are raised as SQLAlchemy's, and all but a broken constraint as `Unavailable`."""
@@ -310,7 +317,8 @@ def _parse(text: str) -> URL:
         raise ConfigurationError(wanted)
     if url.database in (None, "", ":memory:"):
         raise ConfigurationError(f"{wanted}: a pause cannot outlive a database in memory")
-    path = Path(str(url.database)).absolute()
+    # SQLite keeps its other files beside the one that a symbolic link leads to.
+    path = Path(os.path.realpath(str(url.database)))
     if not path.parent.is_dir():
         raise ConfigurationError(f"PAUSEPOINT_DATABASE_URL: the folder {path.parent} does not exist")
     return url.set(drivername="sqlite", database=str(path))

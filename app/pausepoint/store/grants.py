@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, or_, select, update
 
 from pausepoint.pauses.call import Call
@@ -11,12 +10,10 @@ from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.policy.grants import Grant
 from pausepoint.store import listing
 from pausepoint.store.database import Now
-from pausepoint.store.formats import read_call
+from pausepoint.store.formats import read_call, read_grant, write_grant
 from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import audiences, calls, grants
 from pausepoint.store.threads import Stale
-
-_GRANT = TypeAdapter(Grant)
 
 _this = grants.c.id == bindparam("grant")
 _INSERT = Prepared(insert(grants))
@@ -39,12 +36,12 @@ def save(connection: Connection, thread: Thread) -> None:
         grant = lock(connection, grant_id)
         if grant is None or not grant.covers(call, thread.now):
             raise Stale
-        _UPDATE.queue(connection, {"grant": grant_id, "data": _GRANT.dump_json(grant.spend(call)).decode()})
+        _UPDATE.queue(connection, {"grant": grant_id, "data": write_grant(grant.spend(call))})
 
 
 def lock(connection: Connection, grant_id: str) -> Grant | None:
     rows = _LOCK.rows(connection, {"grant": grant_id})
-    return _GRANT.validate_json(rows[0][0]) if rows else None
+    return read_grant(rows[0][0]) if rows else None
 
 
 def remove(connection: Connection, grant_id: str) -> None:
@@ -62,6 +59,10 @@ def of_person(connection: Connection, agents: Collection[str], person: str | Non
     theirs = [] if person is None else [or_(grants.c.owner == person, grants.c.giver == person)]
     found = _unexpired(connection, grants.c.agent.in_(agents), *theirs)
     return sorted(found, key=lambda grant: grant.created_at, reverse=True)
+
+
+def given_by(connection: Connection, agents: Collection[str], givers: Collection[str]) -> list[Grant]:
+    return _unexpired(connection, grants.c.agent.in_(agents), grants.c.giver.in_(givers))
 
 
 def closed_pauses(connection: Connection, key: ThreadKey, tool: str, limit: int) -> list[Call]:
@@ -83,10 +84,10 @@ def prune(connection: Connection) -> None:
 
 def _add(connection: Connection, grant: Grant) -> None:
     row = {"id": grant.terms.id, "agent": grant.agent, "owner": grant.owner, "giver": grant.by}
-    data = _GRANT.dump_json(grant).decode()
+    data = write_grant(grant)
     _INSERT.queue(connection, row | {"tool": grant.tool, "expires_at": grant.expires_at, "data": data})
 
 
 def _unexpired(connection: Connection, *where: ColumnElement[bool]) -> list[Grant]:
     rows = connection.scalars(select(grants.c.data).where(grants.c.expires_at > Now(), *where))
-    return [_GRANT.validate_json(data) for data in rows]
+    return [read_grant(data) for data in rows]

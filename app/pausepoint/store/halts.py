@@ -2,6 +2,8 @@
 
 Such a commit holds a shared lock while it checks them, and a change holds the same lock alone. So once a halt
 has committed, no call that it covers can start. SQLite needs no such lock: it has one writer at a time.
+
+The halts of a database that has just been restored lack the restore's own, so reading them raises `Restored`.
 """
 
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ from sqlalchemy import Connection, delete, func, insert, literal_column, select
 
 from pausepoint.pauses.halts import Halt
 from pausepoint.store.database import Now
+from pausepoint.store.origin import IsOriginal, Restored
 from pausepoint.store.prepared import Prepared, Statement
 from pausepoint.store.tables import halts
 
@@ -19,7 +22,7 @@ _HALTS = TypeAdapter(tuple[Halt, ...])
 # Any number that no other user of the database's advisory locks is likely to choose.
 _LOCK_ID = literal_column("7213370001", type_=None)  # type: ignore[var-annotated]
 
-_READ = Prepared(select(Now(), select(halts.c.data).scalar_subquery()))
+_READ = Prepared(select(Now(), select(halts.c.data).scalar_subquery(), IsOriginal()))
 _SHARE = Prepared(select(func.pg_advisory_xact_lock_shared(_LOCK_ID)))
 _LOCK = Prepared(select(func.pg_advisory_xact_lock(_LOCK_ID)))
 _DELETE = Prepared(delete(halts))
@@ -40,15 +43,22 @@ def hold(connection: Connection) -> None:
     _take(connection, _SHARE)
 
 
+def hold_alone(connection: Connection) -> None:
+    """Wait for the commits that let work go on, and keep out any other until this transaction ends."""
+    _take(connection, _LOCK)
+
+
 def lock(connection: Connection) -> tuple[float, tuple[Halt, ...]]:
     """The time and the halts, for a transaction that is about to change them."""
-    _take(connection, _LOCK)
+    hold_alone(connection)
     rows = _READ.rows(connection, {})
     return rows[0][0], of(rows)
 
 
 def of(rows: Sequence[Any]) -> tuple[Halt, ...]:
-    [(_, data)] = rows
+    [(_, data, is_original)] = rows
+    if not is_original:
+        raise Restored
     return _HALTS.validate_json(data) if data else ()
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import Connection, inspect, text
 
 from pausepoint.errors import ConfigurationError, Unavailable
+from pausepoint.store import origin
 from pausepoint.store.database import Database, cause_of
 
 # Not Alembic's default name: the user's own application may share the database.
@@ -34,16 +35,28 @@ def migrate(database: Database) -> str:
         _refuse_newer(_peek(Path(str(database.url.database))))
     with at_start(database):
         with database.reading() as connection:
-            if _version(connection) == head:
-                return head
-        with _alembic, database.writing(_MIGRATION_SECONDS) as connection:
-            if not database.is_sqlite:
-                for limit in ("statement_timeout", "idle_in_transaction_session_timeout"):
-                    connection.execute(text(f"SET LOCAL {limit} = 0"))
-                connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _ADVISORY_LOCK})
-            if _version(connection) != head:
-                _upgrade(connection)
+            is_ready = _version(connection) == head and origin.exists(connection)
+        if not is_ready:
+            with _alembic, database.writing(_MIGRATION_SECONDS) as connection:
+                _migrate(connection, head)
+    if database.is_sqlite:
+        # A backup in an older format is marked as one by the first connection that opens after its migration.
+        database.close()
     return head
+
+
+def _migrate(connection: Connection, head: str) -> None:
+    if connection.dialect.name == "postgresql":
+        for limit in ("statement_timeout", "idle_in_transaction_session_timeout"):
+            connection.execute(text(f"SET LOCAL {limit} = 0"))
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _ADVISORY_LOCK})
+    version = _version(connection)
+    has_origin = version is not None and origin.exists(connection)
+    is_copy = version is not None and not has_origin and origin.was_copied_before_it_existed(connection)
+    if version != head:
+        _upgrade(connection)
+    if not has_origin:
+        origin.create(connection, is_new=version is None, is_copy=is_copy)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ COLUMNS = (
     "at", "agent", "tool", "status", "outcome", "owner", "owner_name", "decided_by", "decided_by_name",
     "closed_at", "seconds", "arguments", "edited", "values", "details", "basis", "notes", "reason",
     "approvers", "grant", "terms", "client", "member", "thread_id", "pause_id", "id", "entry",
+    "arguments_digest", "raised", "blocked_by",
 )  # fmt: skip
 
 # A spreadsheet takes a cell that begins with one of these signs for a formula. Where it expects semicolons or tabs
@@ -46,7 +47,8 @@ def _cells(record: AnyRecord) -> JsonObject:
     else:
         deciders = [] if record.by is None else [record.by]
         cells |= {"status": record.type, "grant": record.grant_id, "approvers": ", ".join(record.approvers)}
-        cells["details"] = record.removed and record.removed.model_dump()
+        details = record.removed or record.restored_to or record.export
+        cells["details"] = details and details.model_dump()
     return cells | {
         "owner_name": record.names.get(record.owner or ""),
         "decided_by": ", ".join(deciders),

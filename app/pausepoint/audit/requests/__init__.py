@@ -13,6 +13,7 @@ EXECUTION = "execution"
 FINDING = "finding"
 GRANT = "grant"
 ERASURE = "erasure"
+RECONCILIATION = "reconciliation"
 # A call about which no person was asked, named for what its policy or a grant made of it.
 POLICY_KINDS = ("allowed", "denied", "granted")
 # chap-ag2's name for a turn.

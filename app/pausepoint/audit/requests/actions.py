@@ -1,4 +1,4 @@
-"""The requests that record a grant, a halt or an erasure. The first of each holds the whole of its record."""
+"""The requests that record what is no call, such as a halt. The first of each holds the whole of its record."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pausepoint.audit import artefacts, names
 from pausepoint.audit.commitments import Committer
 from pausepoint.audit.records import ActionType, Removed
-from pausepoint.audit.requests import ERASURE, GRANT, Request, display_name, shortened
+from pausepoint.audit.requests import ERASURE, GRANT, RECONCILIATION, Request, actor, display_name, shortened
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.actions import Action, GrantEnded, HaltPlaced
+from pausepoint.pauses.actions import Action, GrantEnded, HaltPlaced, Reconciled, RestoreNoticed
 from pausepoint.pauses.call import Call, Decision, GrantTerms
+from pausepoint.pauses.halts import RESTORED
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.pauses.views import present, timestamp
 
@@ -27,23 +28,20 @@ class Erased:
 
 
 def requests_for(agent: str, action: Action | Erased, commit: Committer) -> list[Request]:
-    person = names.human(action.by)
+    person = actor(action.by)
 
     def about(type_: ActionType, **fields: object) -> JsonObject:
         return _about(new_id("act"), type_, agent, fields) | display_name(action.name, commit)
 
     if isinstance(action, Erased):
         reason = commit.value(shortened(action.reason))
-        params, task_id = about("erasure", reason=reason, removed=action.removed.model_dump()), new_id("tsk")
-        done = {"task_id": task_id, "action_id": params["action_id"], "output": {}}
-        return [
-            Request(
-                "task.create", person, _task(task_id, ERASURE, {"erased": list(action.commitments)}) | params
-            ),
-            Request("task.complete", names.SERVICE, done, person),
-        ]
+        params = about("erasure", reason=reason, removed=action.removed.model_dump())
+        return _done_at_once(ERASURE, person, {"erased": list(action.commitments)}, params)
+    if isinstance(action, Reconciled):
+        params = about("reconciliation", export={"count": action.count, "head": action.head})
+        return _done_at_once(RECONCILIATION, person, {}, params)
     if isinstance(action, GrantEnded):
-        params = about("grant_ended", grant_id=action.grant_id, tool=action.tool)
+        params = about("grant_ended", grant_id=action.grant_id, tool=action.tool, reason=action.reason)
         return [
             Request(
                 "control.cancel",
@@ -53,12 +51,17 @@ def requests_for(agent: str, action: Action | Erased, commit: Committer) -> list
         ]
     # CHAP refuses new tasks for a paused member, and a halted agent's log must still take them. So what is
     # paused is a member that stands for the agent's tools, or for one of them.
-    tools = names.tools(agent, action.tool)
-    scope = {"scope": "participant", "participant_uri": tools}
-    if isinstance(action, HaltPlaced):
+    if isinstance(action, RestoreNoticed):
+        method, tools = "control.pause", names.restored(agent)
+        params = about("halt", reason=RESTORED, restored_to={"count": action.count, "head": action.head})
+    elif isinstance(action, HaltPlaced):
+        method, tools = "control.pause", names.tools(agent, action.tool)
         params = about("halt", tool=action.tool, reason=commit.value(shortened(action.reason)))
-        return [Request("control.pause", person, scope | params, tools)]
-    return [Request("control.resume", person, scope | about("halt_lifted", tool=action.tool), tools)]
+    else:
+        method = "control.resume"
+        tools = names.restored(agent) if action.restored else names.tools(agent, action.tool)
+        params = about("halt_lifted", tool=action.tool, reason=RESTORED if action.restored else None)
+    return [Request(method, person, {"scope": "participant", "participant_uri": tools} | params, tools)]
 
 
 def grant(key: ThreadKey, call: Call, decision: Decision, terms: GrantTerms, commit: Committer) -> Request:
@@ -80,6 +83,15 @@ def grant(key: ThreadKey, call: Call, decision: Decision, terms: GrantTerms, com
     }
     params = _about(terms.id, "grant", key.agent, fields) | display_name(decision.name, commit)
     return Request("task.create", names.human(decision.by), _task(names.task(terms.id), GRANT, {}) | params)
+
+
+def _done_at_once(kind: str, person: str, given: JsonObject, params: JsonObject) -> list[Request]:
+    task_id = new_id("tsk")
+    done = {"task_id": task_id, "action_id": params["action_id"], "output": {}}
+    return [
+        Request("task.create", person, _task(task_id, kind, given) | params),
+        Request("task.complete", names.SERVICE, done, person),
+    ]
 
 
 def _about(action_id: str, type_: ActionType, agent: str, fields: JsonObject) -> JsonObject:

@@ -6,9 +6,11 @@ It needs only the entries and their values, so an export is checked in the same 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import timedelta
+from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
+from pausepoint import digits
 from pausepoint.audit import canonical, commitments, folding
 from pausepoint.audit.chain import MALFORMED, BrokenLog
 from pausepoint.audit.commitments import ERASED, Openings
@@ -19,9 +21,10 @@ from pausepoint.audit.requests import ERASURE, EXECUTION, FORMS
 from pausepoint.audit.requests.calls import what_runs
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Kind, Verdict
-from pausepoint.policy.conditions import Comparison, leaves, type_of, value_at
+from pausepoint.policy.conditions import Comparison, leaves, value_at
 
 _LOOK_UP_AT_ONCE = 500
+_MOST_PLACES = 1000
 # An entry gets its time when its transaction reaches the log, a moment after the grant was found to be in force.
 _RECORDING_DELAY = timedelta(minutes=1).total_seconds()
 
@@ -151,7 +154,9 @@ def _lack_of_authority(call: CallFolding, entries: list[JsonObject], digest: str
     record = call.record
     if record.status not in ("approved", "edited", "answered", "allowed", "granted"):
         return "it has not had every approval"
-    arguments = record.arguments if record.edited is None else record.edited
+    arguments: Json = record.arguments if record.edited is None else record.edited
+    if arguments is None:
+        arguments = record.arguments_digest
     if digest != canonical.digest(
         what_runs(record.tool, arguments, record.details, record.basis, record.values)
     ):
@@ -177,24 +182,35 @@ def _lack_of_authority(call: CallFolding, entries: list[JsonObject], digest: str
 
 
 def _check_terms(terms: JsonObject, uses: Iterable[Record]) -> None:
-    """A term or an argument that has been erased is not checked."""
+    """A term or an argument that has been erased is not checked.
+
+    The log has no tool's schema, so a number in a text, as a `Decimal` is recorded, may count either way.
+    """
     kept = {name: term for name, term in terms.items() if term != ERASED}
-    left = {path: Fraction(str(amount)) for path, amount in leaves(kept.get("budget", {}))}
+    left = {path: _fraction(digits.by_value(amount)) for path, amount in leaves(kept.get("budget", {}))}
     for count, call in enumerate(uses, 1):
         arguments = call.arguments or {}
         late = "expiresAt" in kept and seconds_between(kept["expiresAt"], call.at) > _RECORDING_DELAY
         covered = not late and count <= kept.get("uses", count)
         for path, operand in leaves(kept.get("when", {})):
             if not _is_erased(call, path[0]):
-                covered &= Comparison(path[:-1], path[-1], operand).holds(arguments) is True
+                test = Comparison(path[:-1], path[-1], operand)
+                covered &= bool(test.holds(arguments) or test.holds(arguments, numeric=True))
         for path in left:
-            if type_of(amount := value_at(arguments, path)) == "number":
-                left[path] -= Fraction(str(amount))
+            if (amount := digits.by_value(value_at(arguments, path))) is not None:
+                left[path] -= _fraction(amount)
                 covered &= amount >= 0 and left[path] >= 0
             else:
                 covered &= _is_erased(call, path[0])
         if not covered:
             raise BrokenLog(f"entry {call.seq} lets a call run, but its grant's terms do not cover it")
+
+
+def _fraction(amount: Decimal | None) -> Fraction:
+    """A file may hold an amount such as 1e999999999, whose exact value would take all memory."""
+    if amount is None or abs(int(amount.as_tuple().exponent)) > _MOST_PLACES:
+        raise ValueError("no grant counts such an amount")
+    return Fraction(amount)
 
 
 def _is_erased(call: Record, argument: str) -> bool:

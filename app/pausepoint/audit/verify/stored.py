@@ -102,6 +102,8 @@ def _decisions(call: Call, record: Record, commit: Committer) -> _Facts:
         # It was stopped after its answer, which the outcome shows.
         stored = None
     yield "whether it was answered", stored, record.status if record.status in _UNANSWERED else None
+    if record.status == "settled":
+        yield "whether a restore found it open", call.restored_at is not None, True
     if call.kind in FORMS and not has_authority(call):
         return
     decisions = [decision for decision in call.decisions if decision.verdict not in _UNRECORDED]
@@ -144,7 +146,11 @@ def _outcome(call: Call, record: Record) -> str | None:
         return "running"
     if call.status is Status.CANCELLED:
         return None if record.status in _UNANSWERED else "cancelled"
-    return call.status if call.status in (Status.SUCCEEDED, Status.FAILED, Status.UNKNOWN) else None
+    return (
+        call.status
+        if call.status in (Status.SUCCEEDED, Status.FAILED, Status.RETURNED, Status.UNKNOWN)
+        else None
+    )
 
 
 def _text(text: str | None, commit: Committer) -> Json:

@@ -7,7 +7,7 @@ import re
 
 _STATUSES = [
     "open", "approved", "edited", "rejected", "answered", "cancelled", "expired", "unasked",
-    "allowed", "denied", "granted",
+    "allowed", "denied", "granted", "settled",
 ]  # fmt: skip
 
 
@@ -22,7 +22,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     parser.add_argument("--user", help="only calls that this user asked for or decided")
     parser.add_argument("--status", choices=_STATUSES, metavar="STATUS", help=", ".join(_STATUSES))
     parser.add_argument("--search", metavar="TEXT", help="only records that hold this text, in any case")
-    parser.add_argument("--since", metavar="WHEN", help="from this ISO date or time on, in UTC by default")
+    parser.add_argument("--since", metavar="WHEN", help="decided from this ISO date or time on (UTC)")
     parser.add_argument("--until", metavar="WHEN", help="up to and including this date or time")
     parser.add_argument("--limit", type=_whole_number, metavar="N", help="the latest N (20; with --csv, all)")
     parser.add_argument("--file", help="read an export instead of the database")

@@ -1,19 +1,18 @@
 """What `pausepoint audit`, `audit verify` and `audit export` do."""
 
 import heapq
-import io
 import json
+import re
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 
+from pausepoint import jsonvalue
 from pausepoint.audit import export as export_file
 from pausepoint.audit import names
 from pausepoint.audit.chain import AgentChain, BrokenLog, Head
-from pausepoint.audit.export import Export
 from pausepoint.audit.keys import PublicKey
 from pausepoint.audit.log import Log
 from pausepoint.audit.period import Period
@@ -21,14 +20,14 @@ from pausepoint.audit.records import AnyRecord, Filter
 from pausepoint.audit.reports import spreadsheet
 from pausepoint.audit.verify import verify as verify_log
 from pausepoint.cli.audit.progress import progress
+from pausepoint.cli.audit.sources import open_export, open_logs
 from pausepoint.cli.audit.text import describe
 from pausepoint.cli.text import plural, visible
-from pausepoint.errors import ConfigurationError, Unavailable
-from pausepoint.settings import load_settings
-from pausepoint.store import chap
-from pausepoint.store.database import Database, cause_of
+from pausepoint.errors import ConfigurationError
 
 _LATEST = 20
+# What a terminal might obey or fail to encode.
+_NOT_PLAIN = re.compile("[^ -~]")
 
 
 def show(args: Namespace) -> int:
@@ -37,11 +36,11 @@ def show(args: Namespace) -> int:
         tool=args.tool, user=args.user, status=args.status, text=args.search or None, period=period
     )
     if args.file:
-        with _export(args.file) as file:
+        with open_export(args.file) as file:
             found = (r for r in file.records() if wanted.admits(r) and args.agent in (None, r.agent))
             _print_records(found, args)
     else:
-        with _logs(args.agent) as logs:
+        with open_logs(args.agent) as logs:
             by_agent = [log.records(wanted) for log in logs.values()]
             _print_records(heapq.merge(*by_agent, key=lambda record: record.at, reverse=True), args)
     return 0
@@ -55,7 +54,7 @@ def verify(args: Namespace) -> int:
     if args.export:
         return _verify_file(args.export, AgentChain(earlier, trusted), args)
     broken = False
-    with _logs(args.agent) as logs:
+    with open_logs(args.agent) as logs:
         for agent, log in [_only(logs)] if earlier else logs.items():
             chain = AgentChain(earlier, trusted)
             with progress(f"Verifying {agent}", log.size) as advance:
@@ -68,7 +67,7 @@ def verify(args: Namespace) -> int:
 
 
 def export(args: Namespace) -> int:
-    with _logs(args.agent) as logs:
+    with open_logs(args.agent) as logs:
         agent, log = _only(logs)
         with progress(f"Exporting {agent}", log.size) as advance:
             if args.output in (None, "-"):
@@ -91,7 +90,7 @@ def _print_records(newest_first: Iterable[AnyRecord], args: Namespace) -> None:
     shown = latest[:limit][::-1]
     if args.json:
         for record in shown:
-            print(record.model_dump_json(ensure_ascii=True).replace("\x7f", "\\u007f"))
+            print(_NOT_PLAIN.sub(lambda found: json.dumps(found[0])[1:-1], jsonvalue.dumps(record)))
         return
     if len(latest) > limit:
         print(f"The latest {limit} records; a larger --limit shows more.\n")
@@ -103,7 +102,7 @@ def _verify_file(path: str, chain: AgentChain, args: Namespace) -> int:
     if args.agent:
         chain.workspace = names.workspace(args.agent)
     try:
-        with _export(path) as file:
+        with open_export(path) as file:
             file.verify(chain)
     except BrokenLog as error:
         problem = str(error)
@@ -147,39 +146,6 @@ def _write_file(log: Log, path: Path, advance: Callable[[int], None]) -> None:
     finally:
         if not in_place and partial.exists():
             partial.unlink()
-
-
-@contextmanager
-def _export(path: str) -> Iterator[Export]:
-    try:
-        raw = open(path, "rb")  # noqa: SIM115
-    except OSError as error:
-        raise ConfigurationError(f"Cannot read {path}: {error.strerror}") from None
-    with (
-        # As `json.loads` reads bytes. Windows PowerShell writes redirected output as UTF-16.
-        io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4])) as file,
-        progress(f"Reading {path}", Path(path).stat().st_size) as advance,
-    ):
-        yield Export(file, advance)
-
-
-@contextmanager
-def _logs(only: str | None) -> Iterator[dict[str, Log]]:
-    """By agent. Reading must not create a database, or migrate one that a running server still uses."""
-    with closing(Database(load_settings().database_url)) as database:
-        advice = "Run this where the server runs, or set PAUSEPOINT_DATABASE_URL."
-        if database.is_sqlite and not Path(str(database.url.database)).is_file():
-            raise ConfigurationError(f"There is no database at {database.url.database}. {advice}")
-        try:
-            with database.reading() as connection:
-                if not chap.has_tables(connection):
-                    raise ConfigurationError(f"{database} is not a Pausepoint database. {advice}")
-                agents = chap.agents(connection)
-        except Unavailable as error:
-            raise ConfigurationError(f"Cannot open the database {database}: {cause_of(error)}") from None
-        if only is not None and only not in agents:
-            raise ConfigurationError(f'There is no agent "{only}". The database has: {", ".join(agents)}.')
-        yield {agent: Log(database, names.workspace(agent)) for agent in agents if only in (None, agent)}
 
 
 def _only(logs: dict[str, Log]) -> tuple[str, Log]:

@@ -22,9 +22,11 @@ _VERBS = {
     Verdict.ANSWER: "answered",
 }
 _OUTCOMES = {
+    "waiting": "claimed, and waiting its turn",
     "running": "claimed, with no outcome yet",
     "succeeded": "ran and succeeded",
     "failed": "failed",
+    "returned": "returned a result that does not say whether it succeeded",
     "unknown": "outcome unknown",
     "cancelled": "stopped before it started",
 }
@@ -34,6 +36,7 @@ _ACTIONS = {
     "halt": "halted",
     "halt_lifted": "halt lifted",
     "erasure": "erasure",
+    "reconciliation": "reconciled with an export",
 }
 
 
@@ -49,7 +52,10 @@ def describe(record: AnyRecord) -> str:
 
 def _action(record: ActionRecord) -> Iterator[str]:
     reason = f": {_value(record.reason)}" if record.reason else ""
-    yield f"by {_person(record, record.by)}, entry {record.seq}{reason}"
+    yield f"by {_person(record, record.by) if record.by else 'the server'}, entry {record.seq}{reason}"
+    if head := record.restored_to or record.export:
+        source = "backup" if record.restored_to else "export"
+        yield f"the {source} had {plural(head.count, 'entry', 'entries')}, to {head.head}"
     if record.grant_id:
         yield record.grant_id + (f", for the calls of {record.owner}" if record.owner else "")
     yield from _fields(record.terms, "terms")
@@ -62,12 +68,16 @@ def _call(record: Record) -> Iterator[str]:
     where = f"through {_value(record.client)}" if record.client else f"in thread {_value(record.thread_id)}"
     yield f"for {_person(record, record.owner)} {where}, entry {record.seq}"
     yield from _fields(record.arguments, "arguments")
+    if record.arguments is None and record.arguments_digest:
+        yield f"  its arguments are on record only as {record.arguments_digest}"
     if record.details is not None or record.basis is not None:
         yield "its policy vouched for:"
         yield from _fields(record.details, "details")
         yield from _fields(None if record.basis is None else {"basis": record.basis}, "basis")
     if record.grant:
         yield f"covered by {record.grant.id}, from {_person(record, record.grant.by)}"
+    elif record.arguments_digest:
+        yield "allowed, since its rule did not ask for a person"
     elif record.status in ("allowed", "denied"):
         yield f"{record.status} by its policy" + (f": {_value(record.reason)}" if record.reason else "")
     for position, stage in enumerate(record.stages if record.kind else ()):
@@ -79,9 +89,15 @@ def _call(record: Record) -> Iterator[str]:
     for change in record.changes:
         yield from _change(change)
     yield from _fields(record.values, "answer")
+    if record.started_basis is not None:
+        yield f"started under the basis {_value(record.started_basis)}"
+    if record.status == "settled":
+        yield "its approval was lost in a restore"
     if record.outcome:
         attempts = f", after {record.attempts} attempts" if (record.attempts or 0) > 1 else ""
-        yield _OUTCOMES[record.outcome] + attempts
+        yield _OUTCOMES[record.outcome] + attempts + (f": it raised {record.raised}" if record.raised else "")
+    if record.blocked_by:
+        yield f"held up by {record.blocked_by}"
     yield from (_finding(record, finding) for finding in record.findings)
 
 

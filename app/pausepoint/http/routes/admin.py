@@ -10,13 +10,16 @@ from starlette.responses import Response
 
 from pausepoint.http.access import Admin, closed_agents, is_admin
 from pausepoint.http.deps import App, Caller, at_most, json_response, read_model, takes
+from pausepoint.http.routes import restores
 from pausepoint.http.shapes import ID_PATTERN, Id, Shape
-from pausepoint.pauses import views
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.pauses import halts, views
 from pausepoint.pauses.answers import MAX_NOTE_CHARACTERS
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.store import inbox
 
 router = APIRouter(prefix="/api", tags=["admin"])
+router.include_router(restores.router)
 
 _Reason = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_NOTE_CHARACTERS)
@@ -38,6 +41,8 @@ class Halt(Shape):
     by: str
     by_name: str | None = None
     at: datetime
+    restored: bool | None = None
+    """The server placed it, on noticing that its database had been restored from a backup."""
 
 
 class Halts(Shape):
@@ -64,7 +69,7 @@ async def list_halts(user: Caller, app: App) -> Response:
     """The halts in force on the agents that are open to the caller. An admin gets all."""
     hidden = [] if is_admin(app, user) else closed_agents(app, user)
     return json_response(
-        {"halts": [views.halt(each) for each in await app.controls.halts() if each.agent not in hidden]}
+        {"halts": [_view(each) for each in await app.controls.halts() if each.agent not in hidden]}
     )
 
 
@@ -79,8 +84,13 @@ async def halt(agent: str, request: Request, user: Admin, app: App) -> Response:
 async def lift_halt(
     agent: str, user: Admin, app: App, tool: Annotated[str | None, Query(pattern=ID_PATTERN)] = None
 ) -> Response:
-    """Lift the halt of the agent, or that of one tool. Nothing that it stopped starts by itself."""
-    await app.controls.lift_halt(app.catalog.agent(agent).name, tool, user)
+    """Lift the halt of the agent, or that of one tool. Nothing that it stopped starts by itself.
+
+    Where both an admin and a restore have halted the agent, this lifts the admin's halt first.
+    """
+    name = app.catalog.agent(agent).name
+    if not await app.controls.lift_halt(name, tool, user) and tool is None:
+        await app.reconciling.lift([name], user)
     return Response(status_code=204)
 
 
@@ -110,3 +120,7 @@ async def cancel_anyones_thread(request: Request, user: Admin, app: App) -> Resp
     body = await read_model(request, app, ThreadName)
     await app.commands.cancel(ThreadKey(app.catalog.agent(body.agent).name, body.owner, body.thread_id), user)
     return Response(status_code=204)
+
+
+def _view(halt: halts.Halt) -> JsonObject:
+    return views.halt(halt) | views.present(restored=halt.restored or None)

@@ -160,7 +160,7 @@ async def list_records(
         Literal["json", "csv"], Query(alias="format", description="CSV is not paged")
     ] = "json",
 ) -> Response:
-    """One record for each call, grant, halt and erasure, newest first."""
+    """One record for each call and each action, newest first. A period goes by when a call was decided."""
     wanted = Filter(
         text=(q or "").strip() or None,
         period=Period.parse(since, until),
@@ -200,11 +200,10 @@ async def count_decisions(
 ) -> Response:
     """How many decisions approved, edited and rejected each tool's calls."""
     period = Period.parse(since, until)
-    tally = Tally() if any(period) else audit.slots.tallies[audit.agent]
+    tally = Tally(period) if any(period) else audit.slots.tallies[audit.agent]
 
     def count(log: Log) -> Counts | Report:
-        span = log.span(period)
-        return tally.report(log, span) if detail else Counts(tools=tally.count(log, span))
+        return tally.report(log) if detail else Counts(tools=tally.count(log))
 
     return json_response(await audit.read(count, audit.slots.counting))
 

@@ -69,7 +69,8 @@ class Controls:
                 for c in closed
                 if grants.is_like(c, call.member_path, call.name, call.rules.first_approvers)
             ]
-            covered = [c for c in like if grants.fits(terms, c.arguments, {})]
+            numeric = grants.numeric_in(terms, call)
+            covered = [c for c in like if grants.fits(terms, c.arguments, {}, numeric)]
             rejected = sum(c.status is Status.DECLINED for c in covered)
             return {"calls": len(like), "covered": len(covered), "rejected": rejected}
 
@@ -89,7 +90,8 @@ class Controls:
         def put(connection: Connection) -> Halt:
             now, stored = stored_halts.lock(connection)
             halt = Halt(agent=agent, tool=tool, reason=reason, by=user.id, name=user.name, at=now)
-            stored_halts.write(connection, [*(h for h in stored if (h.agent, h.tool) != (agent, tool)), halt])
+            others = [h for h in stored if h.restored or (h.agent, h.tool) != (agent, tool)]
+            stored_halts.write(connection, [*others, halt])
             self._record(
                 connection, agent, actions.HaltPlaced(tool=tool, reason=reason, by=user.id, name=user.name)
             )
@@ -97,19 +99,21 @@ class Controls:
 
         return await self._database.write(put)
 
-    async def lift_halt(self, agent: str, tool: str | None, user: User) -> None:
-        """Does nothing if there is no such halt in force."""
+    async def lift_halt(self, agent: str, tool: str | None, user: User) -> bool:
+        """Tells whether an admin's halt was in force. A restore's is left alone."""
 
-        def lift(connection: Connection) -> None:
+        def lift(connection: Connection) -> bool:
             now, stored = stored_halts.lock(connection)
-            lifted = [h for h in stored if (h.agent, h.tool, h.lifted_at) == (agent, tool, None)]
+            by_admins = (h for h in stored if not h.restored)
+            lifted = [h for h in by_admins if (h.agent, h.tool, h.lifted_at) == (agent, tool, None)]
             if lifted:
                 stored_halts.write(
                     connection, [replace(h, lifted_at=now) if h in lifted else h for h in stored]
                 )
                 self._record(connection, agent, actions.HaltLifted(tool=tool, by=user.id, name=user.name))
+            return bool(lifted)
 
-        await self._database.write(lift)
+        return await self._database.write(lift)
 
     def _record(self, connection: Connection, agent: str, action: Action) -> None:
         erasable = self._services.catalog.agent(agent).erasable

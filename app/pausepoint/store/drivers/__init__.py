@@ -1,9 +1,11 @@
 """What `Database` and `Prepared` ask of a driver's connection, on either database."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, cast
 
 from sqlalchemy import Connection, Engine
+
+from pausepoint.store.witness import Witness
 
 Values = Mapping[str, object]
 
@@ -37,9 +39,16 @@ class Driver(Protocol):
 class KeptConnection(Connection):
     """SQLAlchemy's connection, with the driver's own at hand. Every transaction gets one."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, witness: Witness) -> None:
         super().__init__(engine)
         self.driver = cast("Driver", self.connection.driver_connection)
+        self.witness = witness
+        # Each is called once the transaction in progress has committed, and never if it has not.
+        self.after_commit: list[Callable[[], None]] = []
+
+
+def kept(connection: Connection) -> KeptConnection:
+    return cast("KeptConnection", connection)
 
 
 def driver_of(connection: Connection) -> Driver:

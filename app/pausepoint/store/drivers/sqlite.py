@@ -17,6 +17,10 @@ _WAL_BYTES = 4 * 1024 * 1024
 _UNIX_EPOCH_AS_JULIAN_DAY = 2440587.5
 
 
+class Replaced(sqlite3.OperationalError):
+    """The connection's files are no longer those at its path, so nobody else sees what it reads and writes."""
+
+
 class File:
     """What one process's connections to a database file share."""
 
@@ -38,8 +42,11 @@ class File:
             hide_parameters=True,
         )
 
-    def needs_checkpoint(self) -> bool:
-        return os.stat(f"{self._path}-wal").st_size > _WAL_BYTES
+    def wal(self) -> os.stat_result | None:
+        try:
+            return os.stat(f"{self._path}-wal")
+        except FileNotFoundError:
+            return None
 
     def checkpoint(self) -> None:
         """Copy the WAL into the database. The caller holds the write lock, on another connection.
@@ -70,17 +77,21 @@ class File:
         if self.clock_offset:
             connection.create_function("julianday", 1, self._moved_clock)
         try:
+            connection.execute("PRAGMA synchronous = FULL")
             self._enter_wal(connection)
             connection.executescript(
-                "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA wal_autocheckpoint = 0;"
+                "PRAGMA foreign_keys = ON; PRAGMA wal_autocheckpoint = 0;"
                 # Cuts the WAL back when it starts again, so that its size tells when a checkpoint is due.
                 f"PRAGMA journal_size_limit = {_WAL_BYTES};"
+                # An erasure relies on this to leave no copy in freed space. Only some builds have it on by default.
+                "PRAGMA secure_delete = ON;"
                 # Opens the WAL of a new database.
                 "PRAGMA schema_version"
             )
         except BaseException:
             connection.close()
             raise
+        connection.wal = self.wal()
         return connection
 
     def _moved_clock(self, _: str) -> float:
@@ -91,7 +102,8 @@ class File:
         deadline = time.monotonic() + self._timeout
         while True:
             try:
-                connection.execute("PRAGMA journal_mode = WAL")
+                if _is_in_wal(connection) or _mark_if_copy(connection):
+                    connection.execute("PRAGMA journal_mode = WAL")
                 return
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
@@ -99,8 +111,29 @@ class File:
                 time.sleep(0.02)
 
 
+def _is_in_wal(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal")
+
+
+def _mark_if_copy(connection: sqlite3.Connection) -> bool:
+    """A file that has our tables and is not in WAL mode is a backup. Tells whether it may enter that mode.
+
+    Entering it removes the sign, so the file is marked first. One in an older format has no place for the mark,
+    and stays as it is until it has been migrated.
+    """
+    with connection:
+        connection.execute("BEGIN")
+        tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+        # Asked again under the lock, since another process may have just made the database.
+        if "pausepoint_version" not in tables or _is_in_wal(connection):
+            return True
+        return "origin" in tables and connection.execute("UPDATE origin SET written_by = NULL").rowcount > 0
+
+
 class SqliteDriver(sqlite3.Connection):
     file: File
+    # The WAL, as it was when this connection opened it.
+    wal: os.stat_result | None
     _wait = 0.0
 
     def is_alive(self) -> bool:
@@ -112,7 +145,12 @@ class SqliteDriver(sqlite3.Connection):
             self.execute(f"PRAGMA busy_timeout = {int(wait * 1000)}")
             self._wait = wait
         self.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-        if write and self.file.needs_checkpoint():
+        if self.wal is None:
+            return
+        wal = self.file.wal()
+        if wal is None or not os.path.samestat(wal, self.wal):
+            raise Replaced("the database's files have been removed or replaced")
+        if write and wal.st_size > _WAL_BYTES:
             self.file.checkpoint()
             # Only a transaction that begins after the checkpoint starts the WAL again.
             self.rollback()

@@ -1,0 +1,164 @@
+"""What `pausepoint reconcile` does. Exports are verified here, since they can be far larger than a request."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pausepoint.audit import folding, lost, names
+from pausepoint.audit.chain import AgentChain, BrokenLog, Head
+from pausepoint.audit.keys import PublicKey
+from pausepoint.audit.lost import LostStretch
+from pausepoint.cli import connection
+from pausepoint.cli.audit.sources import open_database, open_export
+from pausepoint.cli.audit.text import describe
+from pausepoint.cli.reconcile.server import Server
+from pausepoint.cli.text import as_json, columns, plural, print_lines, to_the_second, visible
+from pausepoint.client import ClientError
+from pausepoint.errors import InvalidValue
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.store import origin
+from pausepoint.store.migrate import at_start, migrate
+
+_LONGEST_ARGUMENTS = 100
+
+
+class _Evidence(NamedTuple):
+    """A verified export."""
+
+    path: str
+    agent: str
+    head: Head
+    stretch: LostStretch
+
+
+def reconcile(args: Namespace) -> int:
+    if args.restored:
+        if args.exports or args.lift or args.agent:
+            raise InvalidValue("--restored goes alone. Start the server after it, and then reconcile.")
+        return _declare()
+    with connection.connect(args.url, args.token) as client:
+        server = Server(client)
+        restores, key = server.restores()
+        if args.agent and restores:
+            if args.agent not in restores:
+                raise InvalidValue(f'"{args.agent}" was not restored. These were: {", ".join(restores)}.')
+            restores = {args.agent: restores[args.agent]}
+        if not restores:
+            print(
+                "No restore has been noticed. After one from a snapshot, run: pausepoint reconcile --restored"
+            )
+            return int(bool(args.exports))
+        trusted = [PublicKey.parse(each) for each in args.key or filter(None, [key])]
+        in_doubt = server.in_doubt(restores)
+        # All are verified before any is applied, so that a bad one changes nothing.
+        for evidence in [_read(path, restores, in_doubt, trusted) for path in args.exports]:
+            print_lines(_apply(server, evidence, in_doubt, restores[evidence.agent]["count"]))
+        if args.exports:
+            in_doubt = server.in_doubt(restores)
+        if args.lift:
+            server.lift(args.agent)
+        print_lines(_standing(restores, in_doubt, lifted=args.lift))
+    return 0
+
+
+def _declare() -> int:
+    with open_database() as database:
+        migrate(database)
+        with at_start(database), database.writing() as transaction:
+            origin.declare_copy(transaction)
+    print("The database is marked as restored. A server that uses it will halt every agent.")
+    return 0
+
+
+def _read(
+    path: str, restores: dict[str, JsonObject], in_doubt: Sequence[JsonObject], trusted: Sequence[PublicKey]
+) -> _Evidence:
+    """An export counts only if it verifies, and goes on from exactly where its agent's log ended in the backup."""
+    call_ids = {pause["toolCallId"] for pause in in_doubt}
+    try:
+        with open_export(path) as file:
+            header = file.header()
+        restore = next(
+            (r for r in restores.values() if names.workspace(r["agent"]) == header["workspace"]), None
+        )
+        if restore is None:
+            raise BrokenLog(f"it is not the log of {' or '.join(restores)}")
+        if header["count"] < (start := restore["count"]):
+            raise BrokenLog(f"it is older than the backup, with {header['count']:,} of its {start:,} entries")
+        chain = AgentChain(Head(start, restore["head"]), trusted)
+        with open_export(path) as file:
+            found = file.records(
+                chain, lambda first: first["seq"] >= start or folding.record_id(first) in call_ids
+            )
+            records = list(found)[::-1]
+        if any(record.id == restore["id"] for record in records):
+            raise BrokenLog("it was made after the restore, so it lacks what the restore lost")
+    except BrokenLog as error:
+        raise InvalidValue(visible(f"{path} cannot be used, and nothing was changed: {error}.")) from None
+    return _Evidence(
+        path, restore["agent"], Head(chain.count, chain.head), lost.read(records, start, call_ids)
+    )
+
+
+def _apply(server: Server, evidence: _Evidence, in_doubt: Sequence[JsonObject], start: int) -> Iterator[str]:
+    path, agent, head, stretch = evidence
+    server.record_export(agent, head.entries, head.hash)
+    entries = plural(head.entries - start, "entry", "entries")
+    yield f"{path} verifies, and has {entries} of {agent} that the restore lost."
+    for pause in in_doubt:
+        proof = stretch.proofs.get(pause["toolCallId"])
+        if proof and proof.outcome != pause["status"]:
+            try:
+                yield f"  {pause['id']}  {pause['tool']}  now {server.record_proof(pause['id'], proof)}. {proof.note}"
+            except ClientError as error:
+                if error.code != "already_decided":
+                    raise
+                yield f"  {pause['id']}  {pause['tool']}  was closed meanwhile."
+    in_force = server.admins_halts(agent)
+    for tool, halt in stretch.halts.items():
+        if tool not in in_force:
+            name = f"{agent}/{tool}" if tool else agent
+            try:
+                server.halt(agent, tool, str(halt.reason))
+                yield f"  {name} is halted again, as {halt.by} had it: {as_json(halt.reason)}"
+            except ClientError as error:
+                if error.code != "not_found":
+                    raise
+                yield f"  {name} had been halted by {halt.by}, and is no longer served."
+    for erasure in stretch.erasures:
+        yield (
+            f"  Repeat the erasure that {erasure.by} made at {to_the_second(erasure.at)}, "
+            f"since the backup has what it removed: {as_json(erasure.reason)}"
+        )
+    if stretch.calls:
+        calls = plural(len(stretch.calls), "call", "calls")
+        yield f"  The backup has no trace of {calls} that went ahead. Keep the export."
+        yield from (f"    {line}" for record in stretch.calls for line in describe(record).split("\n"))
+    yield ""
+
+
+def _standing(
+    restores: dict[str, JsonObject], in_doubt: Sequence[JsonObject], *, lifted: bool
+) -> Iterator[str]:
+    for agent, restore in restores.items():
+        state = "halted" if restore["halted"] and not lifted else "the restore's halt is lifted"
+        entries = plural(restore["count"], "entry", "entries")
+        yield f"{agent}: restored at {to_the_second(restore['at'])} to its first {entries}; {state}"
+    yield ""
+    if in_doubt:
+        yield f"{plural(len(in_doubt), 'call', 'calls')} may have run after the backup:"
+        rows = [[p["id"], p["agent"], p["owner"], p["status"], p["tool"], _arguments(p)] for p in in_doubt]
+        yield from (
+            f"  {line}"
+            for line in columns([["PAUSE", "AGENT", "OWNER", "STATUS", "TOOL", "ARGUMENTS"], *rows])
+        )
+        yield "Check each in the system that its tool acts on. If it ran: pausepoint settle PAUSE succeeded"
+    else:
+        yield "No call is in doubt."
+    if not lifted and any(restore["halted"] for restore in restores.values()):
+        yield "To let the agents work again: pausepoint reconcile --lift"
+
+
+def _arguments(pause: JsonObject) -> str:
+    text = as_json(pause.get("editedArgs", pause["arguments"]))
+    return text if len(text) <= _LONGEST_ARGUMENTS else f"{text[:_LONGEST_ARGUMENTS]}…"
