@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pausepoint import Deny, RemoteAgent, config
+from pausepoint import ConfigurationError, Deny, RemoteAgent, config
 from pausepoint.cli.loading import load_agents
 from pausepoint.models import latest_results
 from pausepoint.pauses.rules import Rules
@@ -156,11 +156,18 @@ def test_the_environment_wins_over_a_dotenv_saved_on_windows(monkeypatch):
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_saved_on_windows_reads_the_same(encoding):
     [agent] = load(as_on_windows('[agents.a]\ninstructions = """\nUn café.\nMerci.\n"""\n', encoding))
 
     assert agent.instructions == "Un café.\nMerci.\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-32", "cp1252"])
+def test_another_encoding_is_named_as_the_cause(encoding):
+    word = "café" if encoding == "cp1252" else "tea"
+    with pytest.raises(ConfigurationError, match="not UTF-8"):
+        load(as_on_windows(f'[agents.a]\ninstructions = "{word}"\n', encoding))
 
 
 @pytest.mark.parametrize(

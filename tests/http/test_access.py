@@ -91,7 +91,7 @@ def test_no_route_tells_an_outsider_a_closed_agent_from_a_missing_one(server, va
             requests(server, *real), requests(server, *invented), strict=True
         ):
             answers = seen(request, real), seen(twin, invented)
-            assert answers[0][0] < 500 and (path == "/metrics" or answers[0] == answers[1]), request
+            assert answers[0][0] < 500 and answers[0] == answers[1], request
             paths.add(path)
 
     assert len(paths) > 20 and vault.effects == []

@@ -37,6 +37,8 @@ class Mailbox:
     def __init__(self):
         self.port = free_port()
         self.full = False
+        # The addresses that are refused.
+        self.unknown = set()
         self.refused, self.mails = 0, []
 
     def url(self, person):
@@ -48,7 +50,7 @@ class Mailbox:
         return [(mail["subject"], mail.get_body(["plain"]).get_content()) for mail in mine]
 
     async def handle_DATA(self, server, session, envelope):
-        if self.full:
+        if self.full or self.unknown.intersection(envelope.rcpt_tos):
             self.refused += 1
             return "452 Try again later"
         self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))

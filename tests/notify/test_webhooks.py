@@ -3,7 +3,9 @@ import socket
 import pytest
 
 from pausepoint import ConfigurationError, Settings, create_app
+from pausepoint.testing import call
 from tests.notify.receiver import KEY
+from tests.support.server import SECRET
 from tests.support.shop import LOCATE, REFUND, YES, Shop
 from tests.support.waiting import eventually
 
@@ -60,3 +62,38 @@ def test_an_address_that_could_never_be_reached_is_refused_at_start(setting, url
     settings = Settings(**{"webhook_urls": "http://localhost", "webhook_secret": KEY, setting: url})
     with pytest.raises(ConfigurationError, match=f"PAUSEPOINT_{setting.upper()} must be"):
         create_app([Shop().agent], settings)
+
+
+@pytest.mark.parametrize(
+    ("option", "released", "has_values"),
+    [
+        ({}, "", True),
+        ({"erasable": True}, "", False),
+        ({"access": ["auditor"]}, "", False),
+        ({"erasable": True}, "shop", True),
+        ({"access": ["auditor"]}, "*", True),
+    ],
+)
+def test_a_closed_or_erasable_agent_sends_values_only_when_asked(
+    serve, receiver, option, released, has_values
+):
+    shop = Shop(call("refund", order="zoe-1", amount=10), message="Pay zoe-2?", timeout=0.01, agent=option)
+    shop.gate.clear()
+    page = serve(shop.agent, jwt_secret=SECRET, send_values=released, **receiver.settings).page()
+    page.say("refund")
+    page.resume({"approved": True, "editedArgs": {"order": "zoe-3", "amount": 5}, "note": "For zoe-4."})
+    eventually(lambda: len(receiver.events) == 3)
+    shop.gate.set()
+
+    assert [f"zoe-{n}" in str(receiver.events) for n in (1, 2, 3, 4)] == [has_values] * 4
+    closed = receiver.events["pause.closed"]
+    assert (closed["tool"], closed["owner"], closed["decisions"][0]["verdict"]) == (
+        "refund",
+        "ada",
+        "override",
+    )
+
+
+def test_values_cannot_be_released_for_an_agent_that_does_not_exist():
+    with pytest.raises(ConfigurationError, match=r"PAUSEPOINT_SEND_VALUES.*'shpo'"):
+        create_app([Shop().agent], Settings(send_values="shpo"))

@@ -1,7 +1,7 @@
 """The context providers that ship with Pausepoint."""
 
 import asyncio
-import codecs
+import logging
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -12,16 +12,18 @@ from pausepoint.agents.context import RunContext
 from pausepoint.errors import ConfigurationError
 from pausepoint.pauses.thread import Message
 
+log = logging.getLogger(__name__)
+
 
 class FileProvider:
-    """A context provider that gives a text file, read again whenever it has changed."""
+    """A context provider that gives a UTF-8 text file, read again whenever it has changed."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = Path(path).absolute()
         self._last: tuple[object, str] = (None, "")
 
     async def provide(self, ctx: RunContext, messages: Sequence[Message]) -> str:
-        """The file's text, which may be UTF-8 or UTF-16."""
+        """The file's text."""
         return await asyncio.to_thread(self._read)
 
     def _read(self) -> str:
@@ -29,8 +31,12 @@ class FileProvider:
         version = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         seen, text = self._last
         if version != seen:
-            utf16 = self._path.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            text = self._path.read_text("utf-16" if utf16 else "utf-8-sig")
+            try:
+                text = self._path.read_text("utf-8-sig")
+            except UnicodeError:
+                # The failure of a provider is logged by its type alone, which would not say what to mend.
+                log.error("%s is not UTF-8 text. Save it again as UTF-8.", self._path)
+                raise
             self._last = (version, text)
         return text
 

@@ -25,6 +25,12 @@ def export_dotenv() -> None:
 
 def load_agents(target: str | None, settings: Settings) -> list[BaseAgent]:
     """Every agent in a file or a module, in the order of their declaration; with no target, the demo's."""
+    agents = _declared(target, settings)
+    settings.check_variables()
+    return agents
+
+
+def _declared(target: str | None, settings: Settings) -> list[BaseAgent]:
     if not target:
         from pausepoint.demo import demo_agents
 

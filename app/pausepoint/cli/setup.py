@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import sys
+from typing import TYPE_CHECKING
 
 from pausepoint.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from pausepoint.settings import Settings
 
 _MOST_HOURS = 10 * 365 * 24
 
@@ -27,13 +32,22 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     migrate.set_defaults(run=_migrate)
 
 
+def _settings() -> Settings:
+    from pausepoint.settings import load_settings, unknown_variables
+
+    settings = load_settings()
+    # These commands are given no agents' file, so they cannot tell a mistake from a variable that the file uses.
+    if unknown := unknown_variables():
+        print(f"pausepoint: {unknown}", file=sys.stderr)
+    return settings
+
+
 def _token(args: argparse.Namespace) -> int:
     from pausepoint.http.identity.tokens import mint
-    from pausepoint.settings import load_settings
 
     if not 0 < args.hours <= _MOST_HOURS:
         raise ConfigurationError(f"--hours must be above 0 and at most {_MOST_HOURS}.")
-    print(mint(load_settings(), args.name, args.role, args.hours * 3600))
+    print(mint(_settings(), args.name, args.role, args.hours * 3600))
     return 0
 
 
@@ -48,11 +62,10 @@ def _keygen(_: argparse.Namespace) -> int:
 
 
 def _migrate(args: argparse.Namespace) -> int:
-    from pausepoint.settings import load_settings
     from pausepoint.store.database import Database
     from pausepoint.store.migrate import migrate
 
-    database = Database(load_settings().database_url)
+    database = Database(_settings().database_url)
     try:
         print(f"The database has format {migrate(database)}.")
     finally:

@@ -1,17 +1,17 @@
 """From a file's bytes to its tables."""
 
-import io
-import json
 import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
+from pausepoint import digits
 from pausepoint.errors import ConfigurationError
 
 _LINE = re.compile(r"at line (\d+)")
 # By what the faulty line has in it. The line itself is never shown, since it may hold a secret.
 _ADVICE = {
+    "\0": "The file is not UTF-8 text. Save it again as UTF-8.",
     r"^\s*```": "Remove the Markdown fence.",
     "[\u2018\u2019\u201c\u201d]": "Use straight quotes, not curly ones.",
     "[\u00a0\u200b\u202f\u3000\ufeff]": "The line has an invisible character or an unusual space; type it again.",
@@ -27,7 +27,7 @@ def read_tables(path: Path) -> dict[str, Any]:
     """Parse a TOML file. Raises `ConfigurationError`, with advice for the common errors of syntax."""
     text = _text(path)
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text, parse_float=digits.read_toml_float)
     except RecursionError:
         raise ConfigurationError(f"{path} is nested too deeply.") from None
     except ValueError as error:
@@ -36,8 +36,7 @@ def read_tables(path: Path) -> dict[str, Any]:
 
 def _text(path: Path) -> str:
     try:
-        data = path.read_bytes()
-        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        return path.read_text("utf-8-sig")
     except FileNotFoundError:
         raise ConfigurationError(f"There is no file {path}.") from None
     except OSError as error:

@@ -1,24 +1,17 @@
 """`${NAME}` in strings. It is filled in after parsing, so a value can never change the file's structure."""
 
-import os
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from dotenv import dotenv_values
-
 from pausepoint.config.mistakes import Key, Mistakes
+from pausepoint.settings.environment import read_environment as read_environment
+from pausepoint.settings.environment import used_by_files
 
 _REFERENCE = re.compile(
     r"(?P<escaped>\$\$\{)|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^{}]*))?\})?", re.ASCII
 )
-
-
-def read_environment() -> dict[str, str]:
-    """The variables that are set. As for settings, the environment wins over `.env`, and an empty one is unset."""
-    sources = (dotenv_values(".env", encoding="utf-8-sig"), os.environ)
-    return {name: value for source in sources for name, value in source.items() if value}
 
 
 def fill_in(value: Any, environment: Mapping[str, str], mistakes: Mistakes, key: Key = ()) -> Any:
@@ -28,6 +21,8 @@ def fill_in(value: Any, environment: Mapping[str, str], mistakes: Mistakes, key:
         name = reference["name"]
         if reference["escaped"]:
             return "${"
+        if name:
+            used_by_files.add(name)
         if name is None:
             mistakes.add(
                 key, "has a ${ that names no variable. Write ${NAME}, or $${ for the characters themselves."

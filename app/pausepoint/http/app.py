@@ -1,6 +1,7 @@
 """The ASGI app."""
 
 from collections.abc import Iterable
+from functools import partial
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -68,10 +69,12 @@ def create_app(
     or async, from Starlette's `Request` to a `User`, or to None for a 401. It must leave the body unread.
     """
     settings = settings or load_settings()
+    settings.check_variables()
     if authenticate is not None:
         settings = settings.with_own_authentication()
     authenticator = Authenticator(settings, authenticate)
-    runtime = Runtime(agents, settings, Notifier)
+    agents = list(agents)
+    runtime = Runtime(agents, settings, partial(Notifier, agents=agents))
     lifecycle = Lifecycle(runtime)
     app = FastAPI(
         title="Pausepoint",

@@ -8,8 +8,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from types import FrameType
 
+from pausepoint import telemetry
 from pausepoint.errors import ConfigurationError, Unavailable
 from pausepoint.runs.runtime import Runtime
+from pausepoint.telemetry import privacy
 
 log = logging.getLogger(__name__)
 
@@ -23,15 +25,23 @@ class Lifecycle:
 
     async def start(self) -> None:
         """Start it for a request. A mistake in the settings goes to the log, and not to the sender."""
+        telemetry.log_fields.set({})
         try:
             await self._start()
         except ConfigurationError as error:
             log.error("cannot start: %s", error)
             raise Unavailable("The server could not start; its log says why.") from None
 
+    def protect_logs(self, *, every_logger: bool = False) -> None:
+        """Keep errors' texts out of the erasable agents' log lines, until the lifespan ends."""
+        erasable = [name for name, agent in self._runtime.catalog.agents.items() if agent.erasable]
+        privacy.protect(self, erasable, every_logger=every_logger)
+
     async def _start(self) -> None:
-        await self._runtime.start()
         loop = asyncio.get_running_loop()
+        if loop is not self._loop:
+            self.protect_logs()
+        await self._runtime.start()
         if loop is not self._loop:
             self._loop = loop
             if threading.current_thread() is threading.main_thread():
@@ -41,10 +51,12 @@ class Lifecycle:
     @asynccontextmanager
     async def lifespan(self, app: object) -> AsyncIterator[None]:
         try:
+            self.protect_logs()
             await self._start()
             yield
         finally:
             await self._runtime.aclose()
+            privacy.protect(self, ())
 
     def _drain_on(self, number: signal.Signals, loop: asyncio.AbstractEventLoop) -> None:
         """Begin the drain at the signal. A server ends the lifespan only after the streams, which the drain ends."""

@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import random
+from collections.abc import Collection
 from functools import partial
 
 from sqlalchemy import Connection
 
+from pausepoint.agents.agent import BaseAgent
 from pausepoint.errors import ConfigurationError
 from pausepoint.notify.announcements import Announcements
 from pausepoint.notify.receiver import SEND_SECONDS, Failure, Receiver
@@ -33,10 +35,10 @@ _PRUNE_SECONDS = 600
 class Notifier:
     """Queues what each commit has to tell, and delivers the queue. Replicas share the work."""
 
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(self, database: Database, settings: Settings, agents: Collection[BaseAgent]) -> None:
         self._database = database
         console = settings.public_url
-        self._channels = (Webhooks(settings), Announcements(settings))
+        self._channels = (Webhooks(settings, agents), Announcements(database, settings, agents))
         self._receivers: dict[str, Receiver] = {
             receiver.address: receiver for channel in self._channels for receiver in channel.receivers
         }
@@ -92,8 +94,9 @@ class Notifier:
                 retry_in = max(backoff, min(failure.quiet_for, RETRY_DELAYS[-1]))
             then = f"retrying in {retry_in:.0f} s" if retry_in else "giving up"
             log.warning("sending %s to %s failed (%s); %s", delivery.id, receiver.name, failure.reason, then)
+            delivery = delivery._replace(body=failure.body or delivery.body)
         await self._database.write(
-            partial(outbox.finish, address=receiver.address, message_id=delivery.id, retry_in=retry_in)
+            partial(outbox.finish, address=receiver.address, delivery=delivery, retry_in=retry_in)
         )
         return failure
 

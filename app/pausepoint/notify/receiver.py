@@ -16,6 +16,8 @@ class Failure:
     gone: bool = False
     # The receiver wants nothing at all for this many seconds.
     quiet_for: float = 0
+    # What to queue for the next try, if this one got part of the way.
+    body: str | None = None
 
 
 class Receiver(Protocol):

@@ -5,13 +5,15 @@ import base64
 import hmac
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 from pausepoint import jsonvalue
+from pausepoint.agents.agent import BaseAgent
 from pausepoint.errors import ConfigurationError
 from pausepoint.ids import new_id
+from pausepoint.notify import disclosure
 from pausepoint.notify.receiver import SEND_SECONDS, Failure, pause_link
 from pausepoint.pauses import views
 from pausepoint.pauses.call import Kind
@@ -35,13 +37,14 @@ _WHILE_OPEN = {
 class Webhooks:
     """Every URL gets every event."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, agents: Iterable[BaseAgent]) -> None:
         if not all(map(is_web_url, settings.webhook_urls)):
             raise ConfigurationError(
                 "PAUSEPOINT_WEBHOOK_URLS must be http or https URLs, separated by commas."
             )
         keys = _signing_keys(settings.webhook_secret.get_secret_value()) if settings.webhook_secret else []
         self._console = settings.public_url
+        self._guarded = disclosure.guarded(agents, released=settings.send_values)
         self.receivers = [_Endpoint(url, keys) for url in dict.fromkeys(settings.webhook_urls)]
 
     def messages(self, thread: Thread) -> Iterator[Queued]:
@@ -54,6 +57,8 @@ class Webhooks:
         # This view has no `details`, which are only for those who may decide.
         data = views.pause(thread.key, transition.call)
         data.pop("responseSchema", None)
+        if thread.key.agent in self._guarded:
+            data = disclosure.without_values(data)
         if self._console:
             data["url"] = pause_link(self._console, data["id"])
         return jsonvalue.dumps({"type": name, "timestamp": views.timestamp(thread.now), "data": data})

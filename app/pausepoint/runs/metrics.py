@@ -18,8 +18,7 @@ class Metrics:
     """One app's own registry, so that two apps in a process do not mix their counts."""
 
     def __init__(self, agents: Iterable[BaseAgent]) -> None:
-        # The route needs no token, so the agents that are closed to some people share one label.
-        self.labels = {agent.name: agent.name if agent.access is None else "(closed)" for agent in agents}
+        self.labels = {agent.name: agent.name for agent in agents}
         self._registry = registry = CollectorRegistry()
         by_agent = ["agent"]
         self.runs = Counter(

@@ -44,14 +44,13 @@ def take(connection: Connection, address: str, limit: int, seconds: float) -> li
     return taken
 
 
-def finish(connection: Connection, address: str, message_id: str, retry_in: float | None) -> None:
-    this = (outbox.c.url == address, outbox.c.id == message_id)
+def finish(connection: Connection, address: str, delivery: Delivery, retry_in: float | None) -> None:
+    this = (outbox.c.url == address, outbox.c.id == delivery.id)
     if retry_in is None:
         connection.execute(delete(outbox).where(*this))
     else:
-        connection.execute(
-            update(outbox).where(*this).values(due_at=Now() + retry_in, attempts=outbox.c.attempts + 1)
-        )
+        again = {"body": delivery.body, "due_at": Now() + retry_in, "attempts": outbox.c.attempts + 1}
+        connection.execute(update(outbox).where(*this).values(again))
 
 
 def postpone(connection: Connection, address: str, seconds: float) -> None:

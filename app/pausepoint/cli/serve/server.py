@@ -24,13 +24,12 @@ from pausepoint.errors import ConfigurationError, PausepointError
 from pausepoint.http.app import create_app
 from pausepoint.http.guard import OPEN_UP, is_loopback
 from pausepoint.runs.runtime import Runtime
-from pausepoint.settings import Settings, load_settings
+from pausepoint.settings import Settings, load_settings, unknown_variables
+from pausepoint.settings.environment import SERVE_TARGET
 from pausepoint.telemetry import configure_logging
 
 log = logging.getLogger("pausepoint")
 
-# Workers are new processes, and learn what to serve from their environment.
-_TARGET = "PAUSEPOINT_SERVE_TARGET"
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 # Longer than a proxy keeps an idle connection, so that the proxy is the one to close it.
 _KEEP_ALIVE_SECONDS = 75
@@ -44,14 +43,15 @@ def serve(target: str | None, host: str, port: int, workers: int) -> int:
         raise ConfigurationError("--port must be from 1 to 65535, and --workers 1 or more.")
     if not (is_loopback(host) or settings.authenticates or settings.allow_unauthenticated):
         raise ConfigurationError(
-            f"Without authentication the server binds to loopback only, not {host}. {OPEN_UP}"
+            f"Without authentication the server binds to loopback only, not {host}. "
+            f"{OPEN_UP} {unknown_variables()}".rstrip()
         )
     # A stop that was asked for is a success. uvicorn raises the signal again once it has drained.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     # Users' own tools, and ${NAME} in a TOML file, read the environment too.
     export_dotenv()
     url = _url(host, port)
-    os.environ[_TARGET] = target or ""
+    os.environ[SERVE_TARGET] = target or ""
     # A server that listens everywhere cannot know by which name people reach it.
     if not settings.public_url and host not in _EVERY_ADDRESS:
         os.environ["PAUSEPOINT_PUBLIC_URL"] = url
@@ -72,7 +72,8 @@ def serve(target: str | None, host: str, port: int, workers: int) -> int:
 def build_app() -> FastAPI:
     settings = load_settings()
     configure_logging(settings.log_format, settings.log_level)
-    app = create_app(load_agents(os.environ[_TARGET], settings), settings)
+    app = create_app(load_agents(os.environ[SERVE_TARGET], settings), settings)
+    app.state.lifecycle.protect_logs(every_logger=True)
     inner = app.router.lifespan_context
 
     @asynccontextmanager

@@ -1,17 +1,18 @@
 """What the server offers, and how it is doing."""
 
+import hmac
 from importlib.metadata import version
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Depends, Request
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.responses import PlainTextResponse, Response
 
 from pausepoint.agents.agent import Agent, BaseAgent
 from pausepoint.agents.toolbox import Toolbox
 from pausepoint.agui.emitter import PROTOCOL_VERSION
-from pausepoint.errors import Unavailable
+from pausepoint.errors import Forbidden, Unauthorized, Unavailable
 from pausepoint.http.access import OpenAgent, is_admin, may_audit, may_use
-from pausepoint.http.deps import App, Caller, json_response
+from pausepoint.http.deps import App, Caller, caller_of, json_response
 from pausepoint.http.shapes import Shape
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses.views import present
@@ -94,9 +95,27 @@ async def ready(app: App) -> Probe:
     return Probe(status="ready")
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+async def _may_scrape(request: Request, app: App) -> None:
+    """The metrics name every agent, closed ones included. A token that is set is needed without authentication too."""
+    if token := app.settings.metrics_token:
+        scheme, _, sent = request.headers.get("authorization", "").partition(" ")
+        wanted = token.get_secret_value().strip().encode()
+        if scheme.lower() == "bearer" and hmac.compare_digest(sent.strip().encode("latin-1"), wanted):
+            return
+        if not app.settings.authenticates:
+            raise Unauthorized("Send PAUSEPOINT_METRICS_TOKEN in the header Authorization: Bearer <token>.")
+    needed = "The metrics need PAUSEPOINT_METRICS_TOKEN, or an admin's token."
+    try:
+        user = await caller_of(request)
+    except Unauthorized as error:
+        raise Unauthorized(f"{needed} {error}") from None
+    if not is_admin(app, user):
+        raise Forbidden(needed)
+
+
+@router.get("/metrics", response_class=PlainTextResponse, dependencies=[Depends(_may_scrape)])
 async def metrics(app: App) -> Response:
-    """Prometheus metrics of this process."""
+    """Prometheus metrics of this process. With authentication on, for the metrics' token or an admin."""
     try:
         open_pauses = await app.database.read(inbox.count_open)
     except Unavailable:

@@ -1,11 +1,12 @@
 """The environment and `.env`, read once."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    ModelWrapValidatorHandler,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -19,9 +20,12 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from pausepoint import jsonvalue
 from pausepoint.errors import ConfigurationError
+from pausepoint.settings import environment
 
 MEGABYTE = 1024 * 1024
 DAY = 24 * 60 * 60
+# Under this key the unknown variables travel from the sources to the model.
+_UNKNOWN = "unknown variables"
 
 
 def _comma_separated(value: object) -> object:
@@ -64,6 +68,12 @@ def _check_pairs(pairs: tuple[str, ...]) -> tuple[str, ...]:
     return pairs
 
 
+def _not_blank(secret: SecretStr) -> SecretStr:
+    if not secret.get_secret_value().strip():
+        raise ValueError("must not be blank")
+    return secret
+
+
 Pairs = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_pairs), AfterValidator(_check_pairs)]
 CommaSeparated = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_comma_separated)]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
@@ -73,11 +83,12 @@ class Settings(BaseSettings):
     """A server's settings, for `create_app`.
 
     A field that is not given as an argument is read from `PAUSEPOINT_<NAME>` in the environment, and then in `.env`.
-    There an empty value counts as unset, and a list is separated by commas.
+    There an empty value counts as unset, and a list is separated by commas. An unknown keyword raises
+    `ConfigurationError` at once, and an unknown variable does so in `create_app`.
     """
 
     model_config = SettingsConfigDict(
-        env_prefix="PAUSEPOINT_",
+        env_prefix=environment.PREFIX,
         env_file=".env",
         env_file_encoding="utf-8-sig",
         env_ignore_empty=True,
@@ -147,6 +158,8 @@ class Settings(BaseSettings):
     """`claim=value` pairs that every token must have."""
     admin_role: str | None = None
     """The operators' role. With authentication on and this unset, nobody is an admin."""
+    metrics_token: Annotated[SecretStr, AfterValidator(_not_blank)] | None = None
+    """The bearer token for `/metrics`. With authentication on and this unset, only an admin may read them."""
     allow_unauthenticated: bool = False
     """Serve any peer without authentication, since something else decides who can connect."""
     allowed_hosts: CommaSeparated = ()
@@ -204,7 +217,7 @@ class Settings(BaseSettings):
     """Synchronous functions running at once in a process."""
     policy_timeout: PositiveFloat = 10
     """Seconds for a policy to answer, after which its call does not run."""
-    max_grant_seconds: PositiveInt = 30 * DAY
+    max_grant_seconds: PositiveInt = DAY
     """The longest that a grant may last."""
     mcp_wait_seconds: NonNegativeFloat = 3
     """How long an MCP request waits for a person, before its client is told that the call is waiting."""
@@ -215,6 +228,8 @@ class Settings(BaseSettings):
     """Where webhooks go. Each gets every event."""
     webhook_secret: SecretStr | None = None
     """Signs them: `whsec_` and base64, or several such with commas."""
+    send_values: CommaSeparated = ()
+    """The agents with `access` or `erasable` whose values may go out in webhooks and announcements, or `*`."""
     notify: Annotated[dict[str, tuple[str, ...]], NoDecode, BeforeValidator(_urls_by_role)] = Field(
         default={}, repr=False
     )
@@ -230,6 +245,34 @@ class Settings(BaseSettings):
     """Under `pausepoint serve`."""
 
     _own_authentication: bool = PrivateAttr(default=False)
+    _unknown_variables: list[str] = PrivateAttr(default=[])
+
+    # Type checkers keep the signature that they derive from the fields.
+    if not TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None:
+            fields = type(self).model_fields
+            known = {*fields, *(field.validation_alias for field in fields.values())}
+            # pydantic-settings has keywords of its own, such as `_env_file`.
+            if unknown := [name for name in values if name not in known and not name.startswith("_")]:
+                raise ConfigurationError(
+                    " ".join(
+                        f"{name} is not a setting. Did you mean {environment.nearest(name.lower(), fields)}?"
+                        for name in unknown
+                    )
+                )
+            try:
+                super().__init__(**values)
+            except UnicodeDecodeError:
+                raise ConfigurationError(f".env {environment.NOT_UTF8}") from None
+
+    def check_variables(self) -> None:
+        """Raise `ConfigurationError` if these settings were read beside a `PAUSEPOINT_*` variable that is none.
+
+        It is called at the start, since only then have the TOML files said which variables they use.
+        """
+        if problem := environment.describe_unknown(self._unknown_variables, self._variables()):
+            raise ConfigurationError(problem)
 
     @property
     def checks_tokens(self) -> bool:
@@ -246,6 +289,38 @@ class Settings(BaseSettings):
         copy = self.model_copy()
         copy._own_authentication = True
         return copy
+
+    @classmethod
+    def _variables(cls) -> list[str]:
+        return [environment.PREFIX + name.upper() for name in cls.model_fields]
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: Any,
+        env_settings: Any,
+        dotenv_settings: Any,
+        file_secret_settings: Any,
+    ) -> tuple[Any, ...]:
+        """The usual sources, and one that notes the variables which they pass over."""
+        files = dotenv_settings.env_file or ()
+        for path in files if isinstance(files, list | tuple) else [files]:
+            environment.check_dotenv(path)
+
+        def unknown_variables() -> dict[str, list[str]]:
+            given = {**dotenv_settings.env_vars, **env_settings.env_vars}
+            return {_UNKNOWN: environment.unknown_variables(given, cls._variables())}
+
+        return init_settings, env_settings, dotenv_settings, file_secret_settings, unknown_variables
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_unknown_variables(cls, values: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        settings = handler(values)
+        if isinstance(values, dict):
+            settings._unknown_variables = values.get(_UNKNOWN, [])
+        return settings
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -270,15 +345,22 @@ def load_settings() -> Settings:
     """Read the settings, naming each bad one without echoing its value."""
     try:
         return Settings()
-    except UnicodeError:
-        raise ConfigurationError(".env is not UTF-8 text. Save it again as UTF-8.") from None
     except ValidationError as error:
         problems = [
             "".join(f"{_variable(str(name))}: " for name in problem["loc"][:1])
             + problem["msg"].removeprefix("Value error, ")
             for problem in error.errors()
         ]
-        raise ConfigurationError("; ".join(problems)) from None
+        # One setting may be wrong only because another is misspelt.
+        raise ConfigurationError(f"{'; '.join(problems)}. {unknown_variables()}".rstrip()) from None
+
+
+def unknown_variables() -> str:
+    """What `check_variables` would say now, for where the agents' files have not been read. It may be empty."""
+    known = Settings._variables()
+    return environment.describe_unknown(
+        environment.unknown_variables(environment.read_environment(), known), known
+    )
 
 
 def _variable(field: str) -> str:

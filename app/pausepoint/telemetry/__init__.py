@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from opentelemetry import context as otel_context
 from opentelemetry import trace
 
-# The agent, thread and run that the current task works for.
+# The agent, thread and run that the current task works for. It is empty in a request of ours, outside any run.
 log_fields: ContextVar[Mapping[str, object] | None] = ContextVar("pausepoint_log_fields", default=None)
 _encode = json.JSONEncoder(default=str).encode
 
@@ -29,8 +29,8 @@ class JsonFormatter(logging.Formatter):
             "message": record.getMessage(),
             **_fields(record),
         }
-        if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
+        if record.exc_info or record.exc_text:
+            line["exception"] = self.formatException(record.exc_info) if record.exc_info else record.exc_text
         return _encode(line)
 
 
