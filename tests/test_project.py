@@ -27,7 +27,7 @@ LAYERS = [
     {"wire"},
     {"pauses"},
     {"settings", "telemetry"},
-    {"errors", "ids", "jsonvalue", "urls"},
+    {"digits", "errors", "ids", "jsonvalue", "urls"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

@@ -214,14 +214,18 @@ class AsyncClient:
         timeout = httpx.Timeout(self.http.timeout.connect, read=None) if request.slow else self.http.timeout
         with connection.as_client_errors(self.url):
             response = await self.http.request(
-                request.method, request.path, params=request.query, json=request.body, timeout=timeout
+                request.method,
+                request.path,
+                params=request.query,
+                timeout=timeout,
+                **routes.content(request.body),
             )
         return request.read(connection.json_of(response))
 
     @asynccontextmanager
     async def _stream(self, method: str, path: str, body: Json = None) -> AsyncIterator[AsyncIterator[bytes]]:
         with connection.as_client_errors(self.url):
-            async with self.http.stream(method, path, json=body) as response:
+            async with self.http.stream(method, path, **routes.content(body)) as response:
                 if not response.is_success:
                     await response.aread()
                     connection.json_of(response)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
+from pausepoint import jsonvalue
 from pausepoint.client.values import Answer, ClientError, Pause
 from pausepoint.jsonvalue import Json, JsonObject
 
@@ -25,6 +26,13 @@ class Request(Generic[T]):
     body: Json = None
     # Whether the server may be silent for longer than the client's time-out.
     slow: bool = False
+
+
+def content(body: Json) -> dict[str, Any]:
+    """httpx's options for a JSON body. Its own encoder would round a long number, and refuse a `Decimal`."""
+    if body is None:
+        return {}
+    return {"content": jsonvalue.encode(body), "headers": {"content-type": "application/json"}}
 
 
 def first(kind: str) -> Request[str]:

@@ -202,13 +202,20 @@ class Client:
         timeout = httpx.Timeout(self.http.timeout.connect, read=None) if request.slow else self.http.timeout
         with connection.as_client_errors(self.url):
             response = self.http.request(
-                request.method, request.path, params=request.query, json=request.body, timeout=timeout
+                request.method,
+                request.path,
+                params=request.query,
+                timeout=timeout,
+                **routes.content(request.body),
             )
         return request.read(connection.json_of(response))
 
     @contextmanager
     def _stream(self, method: str, path: str, body: Json = None) -> Iterator[Iterator[bytes]]:
-        with connection.as_client_errors(self.url), self.http.stream(method, path, json=body) as response:
+        with (
+            connection.as_client_errors(self.url),
+            self.http.stream(method, path, **routes.content(body)) as response,
+        ):
             if not response.is_success:
                 response.read()
                 connection.json_of(response)

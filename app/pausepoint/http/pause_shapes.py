@@ -8,7 +8,7 @@ from pydantic import Field
 from pausepoint.http.shapes import Error, Shape
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import MAX_NOTE_CHARACTERS
-from pausepoint.pauses.call import CancelReason, Kind, Style, Verdict
+from pausepoint.pauses.call import CancelReason, Doubt, Kind, Style, Verdict
 from pausepoint.pauses.lifecycle import Status
 
 
@@ -31,6 +31,16 @@ class Finding(Shape):
     outcome: str
     detail: str | None = None
     at: datetime
+
+
+class Repeat(Shape):
+    """Another call of the same tool with the same arguments."""
+
+    id: str
+    """The call's. If it is in the inbox, the routes for one pause take this id too."""
+    status: Status
+    at: datetime
+    """When it started, or else when it was made."""
 
 
 class Stage(Shape):
@@ -80,6 +90,14 @@ class Pause(Shape):
     restored_at: datetime | None = None
     """A restore from a backup found it unfinished. Even while it is open, its outcome can be recorded."""
     cancelled_by: str | None = None
+    blocked_by: str | None = None
+    """The call that held its basis, or that it repeated, if it was cancelled for that."""
+    raised: str | None = None
+    """The type of the exception that left its outcome unknown."""
+    repeats: list[Repeat]
+    """Identical calls that are unknown, unfinished or from the last day, in that order: 20 at most."""
+    doubt: Doubt | None = None
+    """Why no rule and no grant may let this call through."""
     style: Style | None = None
     message: str | None = None
     response_schema: JsonObject | None = None
@@ -101,6 +119,7 @@ class Pause(Shape):
     expires_at: datetime | None = None
     closed_at: datetime | None = None
     may_decide: bool
+    may_settle: bool
     waits_for_me: bool
     may_grant: bool
     details: Json = None

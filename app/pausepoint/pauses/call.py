@@ -78,6 +78,15 @@ class CancelReason(StrEnum):
     RESTORED = "restored"
 
 
+class Doubt(StrEnum):
+    """Why a person must decide a call, whatever a rule or a grant would say."""
+
+    # An identical call may or may not have taken effect.
+    UNKNOWN_REPEAT = "unknown_repeat"
+    # Its caller never got the result of an identical call, and may only be asking for that again.
+    POSSIBLE_RETRY = "possible_retry"
+
+
 class Gating(StrEnum):
     """What stands between a proposed call and its function."""
 
@@ -96,6 +105,8 @@ class GrantTerms:
     when: JsonObject = field(default_factory=dict)
     uses: int | None = None
     budget: JsonObject = field(default_factory=dict)
+    # `User.token_times` of its giver, by which a later token of theirs is told from an earlier one.
+    token_times: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -138,9 +149,31 @@ class PolicyResult:
     reason: str = ""
     details: Json = None
     basis: Json = None
+    # Of the basis as the policy gave it, in which 10 and 10.00 are one `Decimal` though their JSON differs.
+    basis_digest: str | None = None
     rules: Rules = _OWNER_DECIDES
     grant_id: str | None = None
     granted_by: str | None = None
+    # Set if a predicate or a `when` let the call through. It keys the digests in that record, and is never shown.
+    digest_key: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """A call's turn at a basis. No other call with an equal basis starts until this one has ended."""
+
+    basis: Json
+    turn: int
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    """Another call of the same tool with the same arguments."""
+
+    id: str
+    status: Status
+    # When it started, or else when it was made.
+    at: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,7 +188,9 @@ class ToolTraits:
     read_only: bool = False
     # For an AG2 turn, the tools that approving it would run.
     wraps: tuple[str, ...] = ()
-    # These two are read again as each attempt starts.
+    # These three are read again as each attempt starts.
+    # Its function needs a thread of its own.
+    blocks: bool = False
     takes_context: bool = False
     idempotent: bool = False
 
@@ -192,6 +227,9 @@ class Pause:
     stage: int = 0
     escalations: tuple[int, ...] = ()
     reminders: tuple[int, ...] = ()
+    doubt: Doubt | None = None
+    # Those that its owner could see when it opened. The routes look them up afresh for each reader.
+    repeats: tuple[Repeat, ...] = ()
 
     @property
     def current(self) -> Stage | None:
@@ -241,6 +279,8 @@ class Call:
     arguments: JsonObject
     # False for a tool that cannot pause: its arguments have passed validation, but are kept as they were written.
     validated: bool = True
+    # Whether a text among its arguments may be an amount, as a `Decimal` is.
+    has_amounts: bool = True
     tool: ToolTraits = ToolTraits()
     executor: Executor = Executor.SERVER
 
@@ -276,6 +316,13 @@ class Call:
     # When a restore from a backup found it unfinished. It may have been decided, and have run, after that backup.
     restored_at: float | None = None
 
+    # The call that holds its basis, or that it repeats, if it was cancelled for that.
+    blocked_by: str | None = None
+
+    # It did not start in the commit that claimed it, so its start has a record of its own.
+    waits: bool = False
+    hold: Hold | None = None
+    started_at: float | None = None
     attempts: int = 0
     # The type of the exception that left its outcome unknown. The exception's text may hold anything.
     raised: str | None = None
@@ -315,7 +362,7 @@ class Call:
 
     @property
     def rules(self) -> Rules:
-        """A call that ran under a grant has no pause, and belongs to the people who would have been asked."""
+        """A call that a grant or a predicate let through belongs to the people who would have been asked."""
         return self.pause.rules if self.pause else self.policy.rules if self.policy else _OWNER_DECIDES
 
     @property
@@ -341,6 +388,29 @@ class Call:
         if self.pause:
             return self.pause.approved
         return self.policy is not None and self.policy.outcome in ("allowed", "granted")
+
+    @property
+    def waived(self) -> bool:
+        """Whether a predicate or a `when` let it through."""
+        return self.policy is not None and self.policy.digest_key is not None
+
+    @property
+    def refused(self) -> bool:
+        """Whether a person's answer lets nothing run. An engine may still be handed such a call, to pass that on."""
+        return self.decision is not None and self.decision.verdict not in LETS_RUN
+
+    @property
+    def basis(self) -> Json:
+        """The facts that it rests on: as its policy named them when it started, or else when it was judged."""
+        if self.hold:
+            return self.hold.basis
+        return self.policy.basis if self.policy and not self.refused else None
+
+    @property
+    def holds_basis(self) -> bool:
+        """From its start until it has ended or been settled. That includes the wait between two attempts."""
+        retrying = self.status is Status.CLAIMED and self.attempts > 0
+        return self.basis is not None and (retrying or self.status in (Status.RUNNING, Status.UNKNOWN))
 
     @property
     def approved_by(self) -> list[str]:

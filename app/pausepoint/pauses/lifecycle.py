@@ -120,6 +120,7 @@ TRANSITIONS: dict[Status, dict[Event, Status]] = {
 }
 
 UNFINISHED = frozenset({Status.OPEN, Status.CLAIMED, Status.RUNNING})
+CLAIMING = frozenset({Event.APPROVE, Event.ALLOW, Event.GRANT})
 CLOSING = frozenset({Event.APPROVE, Event.ANSWER, Event.DECLINE, Event.CANCEL, Event.EXPIRE})
 
 

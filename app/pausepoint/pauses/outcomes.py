@@ -10,6 +10,9 @@ UNKNOWN = (
     "Do not repeat it until someone has checked."
 )
 UNCHECKED = "Error: this call could not be checked, so it did not run."
+HOLDER_UNKNOWN = "rests on the same facts, and its outcome is unknown. Someone must settle it first"
+REPEAT_UNKNOWN = "is identical, and its outcome is unknown. If you propose this one again, a person is asked"
+SAME_BATCH = "rests on the same facts, and goes first. You may propose this one again once that has ended"
 NO_RESULT = "No result: the server has no record that this call ran."
 
 _CANCELLED = {
@@ -32,6 +35,10 @@ _CANCELLED = {
 
 def cancelled(reason: CancelReason, cause: str = "") -> str:
     return f"{_CANCELLED[reason]} {cause}".rstrip()
+
+
+def obstructed(other: str, why: str) -> str:
+    return f"Cancelled (unchecked): this call did not run. The call {other} {why}."
 
 
 def unknown(raised: str | None) -> str:

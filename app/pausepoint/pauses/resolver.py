@@ -188,7 +188,7 @@ def _decision(call: Call, reading: Reading, user: User, now: float) -> Decision:
         tags=reading.tags,
         intent_preserved=reading.intent_preserved,
         stage=call.pause.stage if call.pause else 0,
-        grant=reading.grant.terms() if reading.grant else None,
+        grant=replace(reading.grant.terms(), token_times=user.token_times) if reading.grant else None,
     )
 
 

@@ -34,6 +34,13 @@ class User:
         if not isinstance(self.roles, frozenset):
             object.__setattr__(self, "roles", frozenset(role_names("roles", self.roles)))
 
+    @property
+    def token_times(self) -> dict[str, float]:
+        """When their token was issued and when it expires, as `iat` and `exp`, where its claims say."""
+        times = ((name, self.claims.get(name)) for name in ("iat", "exp"))
+        # The bound leaves out NaN, and integers that no float can hold.
+        return {name: float(at) for name, at in times if isinstance(at, int | float) and abs(at) < 1e18}
+
 
 @dataclass(frozen=True, slots=True)
 class Stage:

@@ -1,37 +1,40 @@
 """What a thread does next: which claimed calls start, which pauses are shown, and when its run ends."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
+from pausepoint import jsonvalue
 from pausepoint.pauses import halts
-from pausepoint.pauses.call import Call, CancelReason, Executor, Gating, Style
-from pausepoint.pauses.copying import replace
+from pausepoint.pauses.call import Call, CancelReason, Executor, Gating, Hold, Style, ToolTraits
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import Thread, cancellation
 
 
 class Clearance(NamedTuple):
-    """A call's leave to start, with the traits that depend on the function that is about to run."""
+    """A call's leave to start."""
 
-    idempotent: bool
-    takes_context: bool
+    # With the traits of the function that is about to run, which may have changed since the call was made.
+    tool: ToolTraits
+    # The turn at its basis that was free before its policy was asked. The commit fails if that has been taken.
+    hold: Hold | None = None
 
 
 # By id, the calls that were checked against their tool and its policy just now. A check holds for one commit:
 # a call that cannot start in that commit is checked again when its turn comes.
 Cleared: TypeAlias = Mapping[str, Clearance]
+# Sets aside what a call's function needs in this process, or tells that the call must wait for it.
+Reserve: TypeAlias = Callable[[str, ToolTraits], bool]
 
 
-def advance(thread: Thread, cleared: Cleared) -> None:
+def advance(thread: Thread, cleared: Cleared, reserve: Reserve = lambda call_id, tool: False) -> None:
     """Start what can start, show what can be shown, and give up the lease if nothing is left to do."""
     _cancel_stopped(thread)
     turn = next_calls(thread)
-    # An engine is handed all of a step's decisions together.
-    handing_over = all(call.id in cleared or call.tool.gate is not Gating.POLICY for call in turn)
-    for call in turn:
-        if call.id in cleared if call.executor is Executor.SERVER else handing_over:
-            traits = replace(call.tool, **cleared[call.id]._asdict()) if call.id in cleared else call.tool
-            thread.apply(call.id, Event.START, attempts=call.attempts + 1, shown=True, tool=traits)
+    for call, (tool, hold) in _starting(turn, cleared, reserve):
+        attempts = call.attempts + 1
+        thread.apply(
+            call.id, Event.START, attempts=attempts, started_at=thread.now, shown=True, tool=tool, hold=hold
+        )
     if turn or thread.having(Status.RUNNING):
         return
     if pauses := thread.having(Status.OPEN):
@@ -56,7 +59,8 @@ def next_calls(thread: Thread) -> list[Call]:
         return unfinished
     busy = {queue for call in unfinished if call.status is Status.RUNNING for queue in _queues(call)}
     turn = []
-    for position, call in enumerate(unfinished):
+    # A call that is to be retried goes first: it still holds its basis, for which an earlier call may be waiting.
+    for position, call in sorted(enumerate(unfinished), key=lambda each: not each[1].attempts):
         if call.status is not Status.CLAIMED or call.executor is not Executor.SERVER:
             continue
         if any(_must_follow(call, earlier) for earlier in unfinished[:position]):
@@ -67,9 +71,28 @@ def next_calls(thread: Thread) -> list[Call]:
     return turn
 
 
+def _starting(turn: list[Call], cleared: Cleared, reserve: Reserve) -> list[tuple[Call, Clearance]]:
+    starting: list[tuple[Call, Clearance]] = []
+    bases: set[bytes] = set()
+    for call in turn:
+        clearance = cleared.get(call.id)
+        if clearance is None:
+            continue
+        basis = clearance.hold and jsonvalue.canonical(clearance.hold.basis)
+        if basis not in bases and (call.executor is Executor.ENGINE or reserve(call.id, clearance.tool)):
+            starting.append((call, clearance))
+            bases |= {basis} if basis else set()
+    # An engine is handed all of a step's decisions together.
+    if len(starting) < len(turn) and turn[0].executor is Executor.ENGINE:
+        return []
+    return starting
+
+
 def _queues(call: Call) -> set[str]:
     """Calls in one queue run one at a time."""
-    queues = {"authorised": call.authorised and not call.tool.concurrent, "state": call.tool.takes_context}
+    passed_predicate = call.waived and call.tool.gate is Gating.PREDICATE
+    in_order = call.authorised and not (call.tool.concurrent or passed_predicate)
+    queues = {"authorised": in_order, "state": call.tool.takes_context}
     return {name for name, member in queues.items() if member}
 
 

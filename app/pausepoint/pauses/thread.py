@@ -1,5 +1,6 @@
 """A thread as a value: loaded whole, changed in memory, and committed only if nobody else has changed it."""
 
+import dataclasses
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -16,6 +17,7 @@ from pausepoint.pauses.call import (
     CancelReason,
     Content,
     Finding,
+    Hold,
     Kind,
     Pause,
     PolicyResult,
@@ -25,7 +27,17 @@ from pausepoint.pauses.call import (
 from pausepoint.pauses.conversation import Message as Message
 from pausepoint.pauses.copying import replace
 from pausepoint.pauses.halts import Halt
-from pausepoint.pauses.lifecycle import CLOSING, OWES_STEP, PHASES, SPOKEN, Event, Move, Phase, Status
+from pausepoint.pauses.lifecycle import (
+    CLAIMING,
+    CLOSING,
+    OWES_STEP,
+    PHASES,
+    SPOKEN,
+    Event,
+    Move,
+    Phase,
+    Status,
+)
 from pausepoint.pauses.rules import User
 
 
@@ -72,6 +84,9 @@ class CallChanges(TypedDict, total=False):
     policy: PolicyResult
     tool: ToolTraits
     shown: bool
+    hold: Hold | None
+    started_at: float
+    blocked_by: str
     attempts: int
     raised: str | None
     cancel_reason: CancelReason
@@ -95,11 +110,18 @@ class Ruling:
     by_name: str | None = None
 
 
-def cancellation(call: Call, reason: CancelReason, by: User | None = None) -> Ruling:
-    changes = CallChanges(cancel_reason=reason, result=outcomes.cancelled(reason))
+def cancellation(call: Call, reason: CancelReason, by: User | None = None, *, cause: str = "") -> Ruling:
+    changes = CallChanges(cancel_reason=reason, result=outcomes.cancelled(reason, cause))
     if by is None:
         return Ruling(call.id, Event.CANCEL, changes=changes)
     return Ruling(call.id, Event.CANCEL, by.id, changes | {"cancelled_by": by.id}, by_name=by.name)
+
+
+def obstruction(call: Call, other: str, why: str) -> Ruling:
+    """Cancel a claimed call, since its facts cannot be checked until the call `other` is known to have ended."""
+    result = outcomes.obstructed(other, why)
+    changes = CallChanges(cancel_reason=CancelReason.UNCHECKED, blocked_by=other, result=result)
+    return Ruling(call.id, Event.CANCEL, changes=changes)
 
 
 class NewState(NamedTuple):
@@ -229,6 +251,11 @@ class Thread:
     @property
     def stop_requested(self) -> bool:
         return self.lease is not None and self.stop_lease == self.lease
+
+    @property
+    def moved_calls(self) -> Iterable[Call]:
+        """Each call that has had a transition since the last commit, as the last one left it."""
+        return {transition.call.id: transition.call for transition in self.transitions}.values()
 
     @property
     def pending_calls(self) -> list[Call]:
@@ -473,11 +500,20 @@ class Thread:
 
     def reconcile(self, before: "Thread", reply_ids: Mapping[str, str] | None = None) -> None:
         """Before a commit: make the messages agree with the calls. What `before` had agreed already."""
+        self._note_waiting()
         changed = [call for call in self.calls.values() if call is not before.calls.get(call.id)]
         start = 0 if self.replaced_messages else conversation.first_holder(self.messages, changed)
         self.messages = self.messages[:start] + conversation.reconcile(
             self.messages[start:], self.calls, reply_ids
         )
+
+    def _note_waiting(self) -> None:
+        """Mark the calls that this commit claims and does not start, so that their records do not say `running`."""
+        for position, step in enumerate(self.transitions):
+            call = self.calls.get(step.call.id)
+            if step.event in CLAIMING and call and call.status is Status.CLAIMED:
+                self.calls[call.id] = replace(call, waits=True)
+                self.transitions[position] = dataclasses.replace(step, call=replace(step.call, waits=True))
 
     def _replace_messages(self, messages: list[Message]) -> None:
         self.messages = conversation.with_provider_data(messages, self.messages)

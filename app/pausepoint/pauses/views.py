@@ -1,10 +1,11 @@
 """A pause as clients see it: as an AG-UI interrupt, and on the HTTP routes."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import conversation
-from pausepoint.pauses.call import Call, Decision, Finding, Pause
+from pausepoint.pauses.call import Call, Decision, Finding, Pause, Repeat
 from pausepoint.pauses.halts import Halt
 from pausepoint.pauses.kinds import kind_of
 from pausepoint.pauses.lifecycle import Event, Status
@@ -33,6 +34,8 @@ def interrupt(call: Call) -> JsonObject:
         hints=call.pause.hints or None,
         restoredAt=_optional_timestamp(call.restored_at),
         details=call.policy.details if call.policy and not call.approvers else None,
+        doubt=call.pause.doubt,
+        repeats=[_repeat(other) for other in call.pause.repeats] or None,
     )
     return present(
         id=call.pause_id,
@@ -64,6 +67,8 @@ def pause(key: ThreadKey, call: Call) -> JsonObject:
         status=call.status,
         cancelReason=call.cancel_reason,
         cancelledBy=call.cancelled_by,
+        blockedBy=call.blocked_by,
+        raised=call.raised,
         approvers=list(call.approvers),
         access=list(call.deciders.access) or None,
         quorum=call.pause.quorum if call.pause else 1,
@@ -78,12 +83,16 @@ def pause(key: ThreadKey, call: Call) -> JsonObject:
     return listed | _question(call, call.pause) if call.pause else listed
 
 
-def pause_for(key: ThreadKey, call: Call, user: User) -> JsonObject:
-    """A pause with what it means for `user`."""
+def pause_for(
+    key: ThreadKey, call: Call, user: User, repeats: Iterable[Repeat] = (), *, may_settle: bool = False
+) -> JsonObject:
+    """A pause with what it means for `user`. `repeats` are those that they may see."""
     reviews = call.may_decide(user, key.owner) or (user.id != key.owner and call.may_see(user, key.owner))
     waits = call.waits_for(user, key.owner)
     return pause(key, call) | present(
         mayDecide=call.may_decide(user, key.owner),
+        maySettle=may_settle,
+        repeats=[_repeat(other) for other in repeats],
         waitsForMe=waits,
         mayGrant=waits and call.may_grant(user, key.owner),
         details=call.policy.details if call.policy and reviews else None,
@@ -92,6 +101,7 @@ def pause_for(key: ThreadKey, call: Call, user: User) -> JsonObject:
 
 
 def thread(thread: Thread) -> JsonObject:
+    owner = thread.owner
     return {
         "agent": thread.key.agent,
         "threadId": thread.key.thread_id,
@@ -99,7 +109,15 @@ def thread(thread: Thread) -> JsonObject:
         "messages": conversation.for_client(thread.messages, thread.calls),
         "state": {} if thread.progress.state is None else thread.progress.state,
         "pauses": [
-            pause_for(thread.key, call, thread.owner) for call in thread.having(Status.OPEN) if call.shown
+            pause_for(
+                thread.key,
+                call,
+                owner,
+                call.pause.repeats,
+                may_settle=call.may_be_settled and call.may_decide(owner, owner.id),
+            )
+            for call in thread.having(Status.OPEN)
+            if call.shown and call.pause
         ],
         "lastError": thread.progress.error,
         "lastContextReport": thread.progress.context_report,
@@ -137,6 +155,7 @@ def _question(call: Call, pause: Pause) -> JsonObject:
         responseSchema=pause.response_schema,
         hints=pause.hints or None,
         grantable=call.grantable or None,
+        doubt=pause.doubt,
     )
     if not rules.stages:
         return asked
@@ -167,6 +186,10 @@ def _decision(decision: Decision) -> JsonObject:
         stage=decision.stage or None,
         grantId=decision.grant.id if decision.grant else None,
     )
+
+
+def _repeat(other: Repeat) -> JsonObject:
+    return {"id": other.id, "status": other.status, "at": timestamp(other.at)}
 
 
 def _finding(finding: Finding) -> JsonObject:

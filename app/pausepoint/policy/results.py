@@ -1,5 +1,7 @@
 """What a tool's policy answers: allow, deny or ask."""
 
+import hashlib
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -24,10 +26,13 @@ class Allow:
 
     reason: str = ""
     basis: Json = None
+    basis_digest: str | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         _check_text("Allow's reason", self.reason)
-        object.__setattr__(self, "basis", _as_json("basis", self.basis))
+        given = self.basis
+        object.__setattr__(self, "basis", _as_json("basis", given))
+        object.__setattr__(self, "basis_digest", _digest(given))
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,13 +62,14 @@ class Ask:
         stages: In place of `approvers` and `quorum`: groups that approve one after another.
         message: The prompt on the card. The owner, webhooks and announcements see it too.
         details: JSON facts that the server vouches for. Only those who may decide, and auditors, see them.
-        basis: JSON that names the version of those facts. If it has changed when the last approval comes,
-            nothing runs. The function gets it as `ctx.basis`.
+        basis: JSON that names those facts and their version, such as `[order.id, order.version]`. An agent's
+            calls with an equal basis run one at a time, and if it has changed when one is to start, that one
+            does not run. The function gets it as `ctx.basis`.
         expires_in: Seconds until the pause expires.
         grantable: Whether an approver may allow such calls in advance.
     """
 
-    __slots__ = ("basis", "details", "message", "rules")
+    __slots__ = ("basis", "basis_digest", "details", "message", "rules")
 
     def __init__(
         self,
@@ -82,6 +88,7 @@ class Ask:
         self.message = message
         self.details = _as_json("details", details)
         self.basis = _as_json("basis", basis)
+        self.basis_digest = _digest(basis)
 
     def __repr__(self) -> str:
         return f"Ask({self.rules}, message={self.message!r}, details={self.details!r}, basis={self.basis!r})"
@@ -93,9 +100,30 @@ Result: TypeAlias = Allow | Deny | Ask
 def on_record(said: Result) -> PolicyResult:
     """A policy's answer as it is stored with the call."""
     if isinstance(said, Ask):
-        return PolicyResult(outcome="asked", details=said.details, basis=said.basis, rules=said.rules)
+        return PolicyResult(
+            outcome="asked",
+            details=said.details,
+            basis=said.basis,
+            basis_digest=said.basis_digest,
+            rules=said.rules,
+        )
     reason = jsonvalue.well_formed(said.reason[:_MAX_REASON_CHARACTERS])
-    return PolicyResult(outcome="allowed" if isinstance(said, Allow) else "denied", reason=reason)
+    if isinstance(said, Waived):
+        return PolicyResult(
+            outcome="allowed", reason=reason, rules=said.rules, digest_key=secrets.token_hex(16)
+        )
+    return PolicyResult(
+        outcome="allowed" if isinstance(said, Allow) else "denied", reason=reason, basis=basis_of(said)
+    )
+
+
+def basis_of(said: Result) -> Json:
+    return None if isinstance(said, Deny) else said.basis
+
+
+def rests_on(said: Result, basis: Json) -> bool:
+    """Whether holding `basis` is enough for a call of which the policy says this."""
+    return basis_of(said) is None or jsonvalue.same(basis_of(said), basis)
 
 
 def still_holds(earlier: PolicyResult, said: Result) -> bool:
@@ -107,7 +135,7 @@ def still_holds(earlier: PolicyResult, said: Result) -> bool:
     if earlier.outcome == "granted" and not said.rules.grantable:
         return False
     same_people = _who(said.rules) == _who(earlier.rules) and said.rules.access == earlier.rules.access
-    return same_people and jsonvalue.same(said.basis, earlier.basis)
+    return same_people and _same_basis(said, earlier)
 
 
 def objection_to_edit(
@@ -124,9 +152,18 @@ def objection_to_edit(
     may_decide = user.id != owner and not user.roles.isdisjoint(roles) if roles else user.id == owner
     if not (said.rules.single_approval and may_decide and said.rules.admits(user)):
         return "this edit needs other approvals than yours; decline with a note"
-    if not jsonvalue.same([said.basis, said.details], [shown.basis, shown.details]):
+    if not (_same_basis(said, shown) and jsonvalue.same(said.details, shown.details)):
         return "this edit rests on other facts than those shown; decline with a note"
     return None
+
+
+def _same_basis(said: Ask, earlier: PolicyResult) -> bool:
+    same_value = said.basis_digest is not None and said.basis_digest == earlier.basis_digest
+    return same_value or jsonvalue.same(said.basis, earlier.basis)
+
+
+def _digest(basis: object) -> str | None:
+    return None if basis is None else hashlib.sha256(jsonvalue.canonical(basis)).hexdigest()[:32]
 
 
 def _who(rules: Rules) -> list[tuple[frozenset[str], int, frozenset[str]]]:

@@ -3,19 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from pausepoint.agents.options import Declaration, Policy
+from pausepoint.agents.options import Declaration, ToolOptions
 from pausepoint.errors import InvalidAnswer, InvalidValue, Unavailable
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses import halts, resolver
+from pausepoint.pauses import digests, halts, resolver
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, CancelReason, PolicyResult
+from pausepoint.pauses.call import Call, CancelReason, Hold
 from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.rules import User
-from pausepoint.pauses.schedule import Cleared
+from pausepoint.pauses.schedule import Clearance, Cleared
 from pausepoint.pauses.thread import Ruling, Thread, cancellation
 from pausepoint.policy import grants, results
 from pausepoint.policy.results import Ask, Result
-from pausepoint.runs.gate import CallGate, clearance
+from pausepoint.runs.clearing import clearance
+from pausepoint.runs.gate import CallGate
 from pausepoint.runs.services import Services
 
 _Declared = Mapping[str, Declaration | None]
@@ -54,14 +55,13 @@ class Decisions:
     async def _confirm_all(
         self, rulings: Sequence[Ruling], declared: _Declared
     ) -> tuple[list[Ruling], Cleared]:
-        confirmed = [await self._confirm(ruling, declared.get(ruling.call_id)) for ruling in rulings]
-        return confirmed, {
-            call_id: clearance(self._thread.calls[call_id], tool)
-            for call_id, tool in declared.items()
-            if tool
-        }
+        calls = self._thread.calls
+        cleared = {call_id: clearance(calls[call_id], tool) for call_id, tool in declared.items() if tool}
+        return [await self._confirm(each, declared.get(each.call_id), cleared) for each in rulings], cleared
 
-    async def _confirm(self, ruling: Ruling, tool: Declaration | None) -> Ruling:
+    async def _confirm(
+        self, ruling: Ruling, tool: Declaration | None, cleared: dict[str, Clearance]
+    ) -> Ruling:
         """An approval stands only if nothing is halted and, if it is the last, its policy still says the same."""
         thread = self._thread
         call = thread.calls[ruling.call_id]
@@ -77,27 +77,46 @@ class Decisions:
             if decided.decision and decided.decision.grant:
                 grants.check_terms(decided.decision.grant, decided, self._services.settings.max_grant_seconds)
             if call.policy and tool.options.policy:
-                return await self._check_facts(ruling, decided, call.policy, tool.options.policy)
+                return await self._check_basis(ruling, decided, tool.options, cleared)
         except InvalidValue as error:
             raise InvalidAnswer(f"Invalid answer for {call.name}: {error}.") from None
         return ruling
 
-    async def _check_facts(self, ruling: Ruling, call: Call, shown: PolicyResult, policy: Policy) -> Ruling:
-        if not results.still_holds(shown, await self._consult(call, policy, call.arguments)):
-            return cancellation(call, CancelReason.STALE)
+    async def _check_basis(
+        self, ruling: Ruling, call: Call, options: ToolOptions, cleared: dict[str, Clearance]
+    ) -> Ruling:
+        """Check the facts. The call stays in `cleared`, and so may start at once, only if its basis was free."""
+        standing = None
+        if call.basis is not None:
+            digest = digests.of_basis(self._thread.key.agent, call.basis)
+            standing = await self._services.repository.bases.standing(digest)
+        ruling, said = await self._check_facts(ruling, call, options)
+        if (standing and standing.holder) or not results.rests_on(said, call.basis):
+            del cleared[call.id]
+        elif standing:
+            cleared[call.id] = cleared[call.id]._replace(hold=Hold(call.basis, standing.next_turn))
+        return ruling
+
+    async def _check_facts(self, ruling: Ruling, call: Call, options: ToolOptions) -> tuple[Ruling, Result]:
+        """The ruling as the facts leave it, and what the policy says of the arguments that would run."""
+        shown = call.policy
+        assert shown is not None
+        said = await self._consult(call, options, call.arguments)
+        if not results.still_holds(shown, said):
+            return cancellation(call, CancelReason.STALE), said
         if call.edited is None:
-            return ruling
-        said = await self._consult(call, policy, call.edited)
+            return ruling, said
+        said = await self._consult(call, options, call.edited)
         owner, escalated = self._thread.key.owner, call.pause is not None and call.pause.escalated
         if objection := results.objection_to_edit(shown, said, self._user, owner, escalated=escalated):
             raise InvalidValue(f"editedArgs: {objection}")
         if not isinstance(said, Ask):
-            return ruling
+            return ruling, said
         # A later check is of the edited arguments, so it must be compared with what the policy said of those.
-        return replace(ruling, changes=ruling.changes | {"policy": replace(shown, rules=said.rules)})
+        return replace(ruling, changes=ruling.changes | {"policy": replace(shown, rules=said.rules)}), said
 
-    async def _consult(self, call: Call, policy: Policy, arguments: JsonObject) -> Result:
-        said = await self._gate.consult(self._thread, call, policy, arguments)
+    async def _consult(self, call: Call, options: ToolOptions, arguments: JsonObject) -> Result:
+        said = await self._gate.consult(self._thread, call, options, arguments)
         if said is None:
             raise Unavailable(
                 f"The facts behind {call.name} could not be checked. Send the same answer again; "

@@ -1,7 +1,7 @@
 """The one gate between a proposed call and its function: allow, deny or ask.
 
-A call is judged when it is proposed, and cleared once more if it had to wait its turn. In between, `decisions.py`
-confirms its approval. Users' predicates and policies run here, never inside a transaction.
+A call is judged here when it is proposed. Then `decisions.py` confirms its approval, and `clearing.py` checks it
+once more if it had to wait its turn. Users' predicates and policies run here, never inside a transaction.
 """
 
 import asyncio
@@ -10,32 +10,34 @@ import dataclasses
 import logging
 import secrets
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import partial
 
 from pausepoint import jsonvalue
 from pausepoint.agents import calling
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.agents.options import Declaration, Policy, Predicate
-from pausepoint.agents.tool import Tool
+from pausepoint.agents.options import Declaration, ToolOptions
 from pausepoint.engines.proposals import Proposal
 from pausepoint.errors import (
     InvalidValue,
     ModelError,
     Overloaded,
-    PausepointError,
     Unavailable,
 )
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses import halts, outcomes
-from pausepoint.pauses.call import Call, CancelReason, Executor, Gating, Kind
+from pausepoint.pauses import digests, halts, outcomes
+from pausepoint.pauses.call import Call, CancelReason, Doubt, Executor, Gating, Kind, PolicyResult
 from pausepoint.pauses.copying import replace
 from pausepoint.pauses.kinds import KINDS
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.recordable import check_recordable
+from pausepoint.pauses.rules import Rules
 from pausepoint.pauses.schedule import Clearance, Cleared
-from pausepoint.pauses.thread import Ruling, Thread, cancellation
+from pausepoint.pauses.thread import Thread
 from pausepoint.policy import grants, results
-from pausepoint.policy.results import Allow, Ask, Deny, Result
+from pausepoint.policy.results import Allow, Ask, Deny, Result, Waived
+from pausepoint.policy.values import Numeral
+from pausepoint.runs import repeats
 from pausepoint.runs.services import Services
 from pausepoint.store import grants as stored_grants
 from pausepoint.store import halts as stored_halts
@@ -57,7 +59,10 @@ class CallGate:
     async def judge(
         self, thread: Thread, proposals: Sequence[Proposal], *, must_ask: bool = False
     ) -> tuple[list[Call], Cleared]:
-        """Turn one response's proposals into calls that are CLAIMED, OPEN, DENIED or INVALID."""
+        """Turn one response's proposals into calls that are CLAIMED, OPEN, DENIED, INVALID or CANCELLED.
+
+        With `must_ask`, a person decides each gated call that is not denied.
+        """
         settings = self._services.settings
         if len(proposals) > settings.max_calls_per_response:
             raise ModelError(
@@ -85,53 +90,30 @@ class CallGate:
                 calls.append(await self._judge(thread, call, proposal))
             except (InvalidValue, Overloaded) as error:
                 calls.append(_invalid(call, str(error)))
+        calls = await self._weigh_repeats(thread, calls, proposals, must_ask=must_ask)
+        # A call with a basis must first read whose turn it is, and then be put to its policy again.
         return calls, {
-            p.call.id: Clearance(p.options.idempotent, p.call.tool.takes_context) for p in proposals
+            call.id: Clearance(replace(call.tool, idempotent=proposal.options.idempotent))
+            for call, proposal in zip(calls, proposals, strict=True)
+            if call.basis is None
         }
 
     async def use_grants(self, thread: Thread, calls: Sequence[Call]) -> list[Call]:
         """Let grants answer the pauses that they cover. The commit raises `Stale` if one was spent meanwhile."""
         key = thread.key
-        tools = {c.name for c in calls if c.grantable and not halts.in_force(thread.halts, key.agent, c)}
-        if not tools or thread.stop_requested:
+        answerable = [
+            call
+            for call in calls
+            if call.pause
+            and call.grantable
+            and not (call.pause.doubt or halts.in_force(thread.halts, key.agent, call))
+        ]
+        if not answerable or thread.stop_requested:
             return list(calls)
+        tools = {call.name for call in answerable}
         held = await self._services.database.read(partial(stored_grants.for_thread, key=key, tools=tools))
-        return grants.use(held, calls, self._services.repository.draft(thread).now)
-
-    async def clear(self, thread: Thread, calls: Sequence[Call]) -> tuple[list[Ruling], Cleared]:
-        """Check claimed calls whose turn has come. Gives the cancellations, and the calls that may start."""
-        refused, cleared = [], {}
-        for call in calls:
-            outcome = await self._clear(thread, call)
-            if isinstance(outcome, CancelReason):
-                refused.append(cancellation(call, outcome))
-            else:
-                cleared[call.id] = clearance(call, outcome)
-        return refused, cleared
-
-    async def _clear(self, thread: Thread, call: Call) -> Declaration | CancelReason | None:
-        """Why the call must not start; or else its tool, if that was looked up."""
-        checks_facts = call.tool.gate is Gating.POLICY and call.authorised
-        if call.executor is Executor.ENGINE and not checks_facts:
-            return None
-        try:
-            tool = await self.declaration(call)
-        except OlderReplica:
-            raise
-        except PausepointError:
-            # Its MCP server is out of reach. The runner tries once more, or fails the call and says why.
-            return CancelReason.UNCHECKED if checks_facts else None
-        if tool is None:
-            return CancelReason.TOOL_CHANGED
-        if checks_facts and call.policy and tool.options.policy:
-            overdue = self._services.functions.overdue_calls
-            # A call before it that timed out is still running, and may be about to change the facts.
-            if not call.tool.concurrent and not overdue.isdisjoint(thread.progress.pending):
-                return CancelReason.UNCHECKED
-            said = await self.consult(thread, call, tool.options.policy, call.final_arguments)
-            if said is None or not results.still_holds(call.policy, said):
-                return CancelReason.STALE if said else CancelReason.UNCHECKED
-        return tool
+        used = {c.id: c for c in grants.use(held, answerable, self._services.repository.draft(thread).now)}
+        return [used.get(call.id, call) for call in calls]
 
     def may_be_newer(self, call: Call) -> bool:
         """Whether another process made the call after this one had started."""
@@ -160,42 +142,61 @@ class CallGate:
         if call.executor is Executor.SERVER:
             self._services.functions.check(thread.key.owner)
         elif call.executor is Executor.CLIENT and await self._is_halted(thread, call):
-            result = outcomes.cancelled(CancelReason.HALTED)
-            return replace(call, status=Status.CANCELLED, cancel_reason=CancelReason.HALTED, result=result)
-        if options.kind is None or (
-            options.predicate and not await self._asks(thread, call, options.predicate)
-        ):
+            return _cancelled(call, CancelReason.HALTED)
+        if options.kind is None:
             return replace(call, status=Status.CLAIMED)
+        call = replace(call, has_amounts=_has_amounts(options.for_rules(call.arguments)))
+        if options.predicate and not await self._asks(thread, call, options):
+            waived = results.on_record(Waived(rules=options.rules))
+            return replace(call, status=Status.CLAIMED, policy=waived)
         if KINDS[options.kind].asks_person:
             check_recordable(call.arguments, "The arguments")
-        rules, message = options.rules, options.message
-        if options.policy:
-            said = await self.consult(thread, call, options.policy, call.arguments)
-            if said is None:
-                return replace(call, status=Status.FAILED, result=outcomes.UNCHECKED)
-            recorded = results.on_record(said)
-            call = replace(call, policy=recorded)
-            if isinstance(said, Allow):
-                return replace(call, status=Status.CLAIMED)
-            if isinstance(said, Deny):
-                return replace(call, status=Status.DENIED, result=outcomes.denied(recorded.reason))
-            rules = dataclasses.replace(said.rules, expires_in=said.rules.expires_in or rules.expires_in)
-            message = said.message or message
-        if call.caller and options.kind is Kind.CONFIRMATION:
-            rules = rules.or_else(call.caller.deciders)
-        return proposal.paused(
-            call, rules, message, thread.progress.inputs.style_for(call.name, options.kind)
-        )
+        if not options.policy:
+            return _paused(thread, call, proposal, options.rules)
+        said = await self.consult(thread, call, options, call.arguments)
+        if said is None:
+            return _cancelled(call, CancelReason.UNCHECKED)
+        recorded = results.on_record(said)
+        call = replace(call, policy=recorded)
+        if isinstance(said, Allow):
+            return replace(call, status=Status.CLAIMED)
+        if isinstance(said, Deny):
+            return replace(call, status=Status.DENIED, result=outcomes.denied(recorded.reason))
+        return _paused(thread, call, proposal, said.rules, said.message)
+
+    async def _weigh_repeats(
+        self, thread: Thread, calls: list[Call], proposals: Sequence[Proposal], *, must_ask: bool
+    ) -> list[Call]:
+        """Give each pause its repeats, and make a pause of each call that is in doubt and would run unasked."""
+        gated = {
+            call.id: call
+            for call, proposal in zip(calls, proposals, strict=True)
+            if not call.finished and digests.is_watched(call) and not proposal.options.never_asks
+        }
+        if not gated:
+            return calls
+        seen, unknown = await repeats.of_new_calls(self._services.database, thread, list(gated.values()))
+
+        def weighed(call: Call, proposal: Proposal) -> Call:
+            doubt = Doubt.UNKNOWN_REPEAT if call.id in unknown else Doubt.POSSIBLE_RETRY if must_ask else None
+            if doubt and call.pause is None:
+                call = _asked_after_all(thread, call, proposal)
+            if call.pause is None:
+                return call
+            return replace(call, pause=replace(call.pause, doubt=doubt, repeats=seen[call.id]))
+
+        return [weighed(c, p) if c.id in gated else c for c, p in zip(calls, proposals, strict=True)]
 
     async def _is_halted(self, thread: Thread, call: Call) -> bool:
         """For a call that the page runs. No transaction of ours starts it, so this is the last chance to stop it."""
         in_force = await self._services.database.read(stored_halts.read)
         return halts.in_force(in_force, thread.key.agent, call) is not None
 
-    async def _asks(self, thread: Thread, call: Call, predicate: Predicate) -> bool:
+    async def _asks(self, thread: Thread, call: Call, options: ToolOptions) -> bool:
+        assert options.predicate is not None
         ctx = self._services.context(thread, call.member_path).for_call(call)
         try:
-            return await calling.call(predicate, ctx, jsonvalue.copy(call.arguments)) is not False
+            return await calling.call(options.predicate, ctx, options.for_rules(call.arguments)) is not False
         except (Exception, asyncio.CancelledError):
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
@@ -203,17 +204,20 @@ class CallGate:
             return True
 
     async def consult(
-        self, thread: Thread, call: Call, policy: Policy, arguments: JsonObject
+        self, thread: Thread, call: Call, options: ToolOptions, arguments: JsonObject
     ) -> Result | None:
         """None if the policy fails. It runs apart from the request, and so knows nothing of who is answering."""
-        services, owner = self._services, thread.key.owner
+        services, owner, policy = self._services, thread.key.owner, options.policy
+        assert policy is not None
         ctx = services.context(thread, call.member_path).for_call(call)
 
         async def consult() -> Result | None:
             try:
-                said = await calling.call(policy, ctx, jsonvalue.copy(arguments))
+                said = await calling.call(policy, ctx, options.for_rules(arguments))
                 if not isinstance(said, Allow | Deny | Ask):
                     raise TypeError(f"a policy must return Allow, Deny or Ask, not {type(said).__name__}")
+                if isinstance(said, Allow):
+                    check_recordable(said.basis, "its basis")
                 if isinstance(said, Ask):
                     check_recordable([arguments, said.details, said.basis], "its details")
                     if call.caller:
@@ -238,17 +242,48 @@ class CallGate:
         return None
 
 
-def clearance(call: Call, tool: Declaration | None) -> Clearance:
-    if isinstance(tool, Tool):
-        return Clearance(tool.options.idempotent, tool.takes_context)
-    return Clearance(idempotent=False, takes_context=call.tool.takes_context)
+def _paused(thread: Thread, call: Call, proposal: Proposal, rules: Rules, message: str | None = None) -> Call:
+    """The tool's own expiry and message hold where its policy gives none."""
+    options = proposal.options
+    assert options.kind is not None
+    rules = dataclasses.replace(rules, expires_in=rules.expires_in or options.rules.expires_in)
+    if call.caller and options.kind is Kind.CONFIRMATION:
+        rules = rules.or_else(call.caller.deciders)
+    style = thread.progress.inputs.style_for(call.name, options.kind)
+    return proposal.paused(call, rules, message or options.message, style)
+
+
+def _asked_after_all(thread: Thread, call: Call, proposal: Proposal) -> Call:
+    """A call that was allowed, as a pause. An `Allow` names nobody, so it goes to those who decide by default."""
+    try:
+        check_recordable([call.arguments, call.basis], "The arguments")
+    except InvalidValue as error:
+        return _invalid(replace(call, policy=None), str(error))
+    paused = _paused(thread, call, proposal, call.rules)
+    asked = PolicyResult(outcome="asked", basis=call.basis, rules=paused.rules)
+    return replace(paused, policy=asked if proposal.options.policy else None)
+
+
+def _has_amounts(value: object) -> bool:
+    """Whether arguments, as a rule gets them, have a number that the card shows as a text."""
+    if isinstance(value, dict | list):
+        return any(map(_has_amounts, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Decimal | Numeral)
+
+
+def _cancelled(call: Call, reason: CancelReason) -> Call:
+    return replace(call, status=Status.CANCELLED, cancel_reason=reason, result=outcomes.cancelled(reason))
 
 
 def _same_gate(call: Call, now: Gating) -> bool:
     """A call that was judged by a policy needs one still. One that nobody was asked about needs no new gate."""
     if call.tool.gate is Gating.POLICY:
         return now is Gating.POLICY
-    return call.pause is not None or call.authorised or now in (call.tool.gate, Gating.NONE)
+    return (
+        call.pause is not None
+        or (call.authorised and not call.waived)
+        or now in (call.tool.gate, Gating.NONE)
+    )
 
 
 def _invalid(call: Call, problem: str) -> Call:

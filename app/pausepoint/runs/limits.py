@@ -3,11 +3,10 @@
 import asyncio
 import math
 import time
-from collections import Counter, OrderedDict
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections import Counter, OrderedDict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
-from weakref import WeakValueDictionary
 
 from pausepoint.errors import Overloaded, Unavailable
 from pausepoint.runs.memory import MemoryLimits
@@ -99,19 +98,40 @@ class FunctionLimits:
     def __init__(self, settings: Settings) -> None:
         self._most = settings.max_tool_threads
         self._share = max(self._most // 4, 1) if settings.authenticates else self._most
-        self._threads = asyncio.Semaphore(self._most)
-        self._own_threads: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._held: Counter[str] = Counter()
+        # By owner, in the order in which owners get the next free thread.
+        self._queues: dict[str, deque[asyncio.Future[None]]] = {}
         self._overdue: Counter[str] = Counter()
         # The ids of the calls whose functions those are.
         self.overdue_calls: set[str] = set()
 
-    @asynccontextmanager
-    async def thread(self, owner: str) -> AsyncIterator[bool]:
-        """Hold a thread, and tell whether that took a wait. One owner's calls can hold only a share of them."""
-        own = self._own_threads.setdefault(owner, asyncio.Semaphore(self._share))
-        waits = own.locked() or self._threads.locked()
-        async with own, self._threads:
-            yield waits
+    def ask_for_thread(self, owner: str) -> asyncio.Future[None]:
+        """A ticket that is done once a thread is set aside for it. One owner can hold only a share of them."""
+        ticket = asyncio.get_running_loop().create_future()
+        self._queues.setdefault(owner, deque()).append(ticket)
+        self._hand_out()
+        return ticket
+
+    def give_back(self, owner: str, ticket: asyncio.Future[None]) -> None:
+        """Free the ticket's thread, or its place in the queue."""
+        if not ticket.cancel():
+            _count(self._held, owner, -1)
+        self._hand_out()
+
+    def _hand_out(self) -> None:
+        for owner in list(self._queues):
+            queue = self._queues[owner]
+            while queue and (queue[0].cancelled() or self._has_thread_for(owner)):
+                if not (ticket := queue.popleft()).cancelled():
+                    _count(self._held, owner, 1)
+                    ticket.set_result(None)
+                    # An owner who has just been served goes to the back.
+                    self._queues[owner] = self._queues.pop(owner)
+            if not queue:
+                del self._queues[owner]
+
+    def _has_thread_for(self, owner: str) -> bool:
+        return self._held[owner] < self._share and self._held.total() < self._most
 
     def count_overdue(self, owner: str, task: asyncio.Task[Any], call_id: str | None = None) -> None:
         """A function is never interrupted, so one that has passed its time limit is counted until it ends."""

@@ -1,28 +1,25 @@
 """Loading threads, and the one commit by which any change to one becomes durable."""
 
-import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 from typing import Protocol
-from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection
 
 from pausepoint.audit.ledger import Ledger
 from pausepoint.ids import new_id
 from pausepoint.pauses.thread import Thread, ThreadKey
+from pausepoint.runs.bases import Bases
 from pausepoint.runs.recent import RecentThreads
-from pausepoint.store import call_keys, grants, leases, threads
+from pausepoint.runs.signals import Signals
+from pausepoint.store import bases, call_keys, grants, leases, threads
 from pausepoint.store.database import Database
 from pausepoint.store.groups import GroupCommit
 from pausepoint.store.threads import Stale
 
-_FIRST_POLL_SECONDS = 0.02
-_LONGEST_POLL_SECONDS = 0.5
 _GROUP_CHARACTERS = 500_000
 
 
@@ -49,6 +46,7 @@ class Repository:
         self, database: Database, ledger: Ledger, outbox: Outbox | None, lease_seconds: float
     ) -> None:
         self.ledger = ledger
+        self.bases = Bases(database)
         # Each is called with the thread before and after, once a commit has succeeded.
         self.after_commit: list[Callable[[Thread, Thread], None]] = []
         self._database = database
@@ -57,7 +55,7 @@ class Repository:
         self._lease_seconds = lease_seconds
         self._clock_offset = 0.0
         self._recent = RecentThreads()
-        self._changed: WeakValueDictionary[ThreadKey, asyncio.Event] = WeakValueDictionary()
+        self._changed = Signals()
 
     async def load(self, key: ThreadKey) -> Thread:
         known = self._recent.take(key)
@@ -77,8 +75,8 @@ class Repository:
         await self._groups.commit(_Commit(before, after), lane=lane, owner=after.key.owner)
         if after.lease is None and not after.progress.deleted:
             self._recent.keep(after)
-        if changed := self._changed.pop(after.key, None):
-            changed.set()
+        self._changed.send(after.key)
+        self.bases.committed(after)
         for observer in self.after_commit:
             observer(before, after)
 
@@ -89,7 +87,7 @@ class Repository:
             raise stale
 
     def _write(self, connection: Connection, waiting: Sequence[_Commit]) -> list[Stale | None]:
-        """The whole transaction. It locks the halts, the threads, any grants, and last the agents' workspaces."""
+        """The whole transaction. It locks the halts, the threads, grants, bases, and last the agents' workspaces."""
         changes = self._fitting(waiting)
         applied = threads.apply(connection, changes)
         current = list(compress(waiting, applied))
@@ -98,6 +96,7 @@ class Repository:
             call_keys.save(connection, commit.before, commit.after)
             if self._outbox:
                 self._outbox.enqueue(connection, commit.after)
+        bases.save(connection, [(commit.before, commit.after) for commit in current])
         self.ledger.record_all(connection, [(c.after.key, c.after.transitions, c.after.now) for c in current])
         return [None if each else Stale() for each in applied]
 
@@ -117,19 +116,12 @@ class Repository:
 
     def wake_waiters(self) -> None:
         """End every `wait_for_change`, so that each caller looks again at whether to go on waiting."""
-        for changed in list(self._changed.values()):
-            changed.set()
-        self._changed.clear()
+        self._changed.send_all()
 
     async def wait_for_change(self, thread: Thread) -> None:
         """Until someone commits to the thread, or its lease runs out. Other replicas' commits are polled for."""
-        changed = self._changed.setdefault(thread.key, asyncio.Event())
-        seconds = _FIRST_POLL_SECONDS
-        while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await changed.wait()
-                    return
-            if not await self._database.read(partial(leases.is_current, thread=thread)):
-                return
-            seconds = min(seconds * 1.5, _LONGEST_POLL_SECONDS)
+
+        async def has_changed() -> bool:
+            return not await self._database.read(partial(leases.is_current, thread=thread))
+
+        await self._changed.wait(thread.key, has_changed)

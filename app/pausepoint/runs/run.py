@@ -4,8 +4,9 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from functools import cached_property, partial
+from typing import Any
 
 from pausepoint import telemetry
 from pausepoint.agents.agent import BaseAgent
@@ -29,6 +30,7 @@ from pausepoint.pauses.call import CancelReason
 from pausepoint.pauses.lifecycle import Event, Phase, Status
 from pausepoint.pauses.schedule import Cleared
 from pausepoint.pauses.thread import CallEnd, Thread, ThreadKey
+from pausepoint.runs.clearing import clear
 from pausepoint.runs.events import Committed, Ended, RunEvent, Subscriber
 from pausepoint.runs.gate import CallGate, OlderReplica
 from pausepoint.runs.services import Services
@@ -87,8 +89,12 @@ class Run:
     async def begin(self, draft: Thread, cleared: Cleared | None = None) -> None:
         """Commit `draft` and take the lease with it. Raises `Stale` if anyone else got there first."""
         draft.take_lease(self._lease)
-        schedule.advance(draft, cleared or {})
-        await self._services.repository.commit(self.thread, draft, self._reply_ids)
+        self._advance(draft, cleared or {})
+        try:
+            await self._services.repository.commit(self.thread, draft, self._reply_ids)
+        except BaseException:
+            self._tools.room.close()
+            raise
         self.thread = draft
         if self.holds_thread:
             self._services.heartbeat.hold(self._lease, draft.key, self._stop)
@@ -101,10 +107,8 @@ class Run:
             self._publish(Committed(self.thread))
             while self.holds_thread:
                 self._tools.launch(self.thread)
-                if schedule.next_calls(self.thread):
-                    await self._start_calls()
-                elif self._tools.busy:
-                    await self._collect()
+                if self._tools.busy or schedule.next_calls(self.thread):
+                    await self._run_calls()
                 else:
                     await self._step()
             return self._end(self._stopped_by)
@@ -120,26 +124,69 @@ class Run:
             raise
         finally:
             self._services.heartbeat.drop(self._lease)
-            self._tools.allowance.close()
+            self._tools.room.close()
 
-    async def _start_calls(self) -> None:
-        """Calls that had to wait their turn pass the gate again."""
+    async def _run_calls(self) -> None:
+        """Start the calls that can start. If none can, wait for whatever may change that."""
         try:
-            refused, cleared = await self._gate.clear(self.thread, schedule.next_calls(self.thread))
+            if (awaited := await self._start_calls()) is not None:
+                await self._wait(awaited)
         except OlderReplica:
-            # They are left for a newer replica, once the results of what is running have been stored.
+            # Its calls are left for a newer replica, once the results of what is running have been stored.
             if not self._tools.busy:
                 raise
-            await self._collect()
-            return
-        draft = self._draft()
-        draft.decide(refused)
-        schedule.advance(draft, cleared)
-        # Giving up here would lose the result of any function that is still running.
-        await self._commit_patiently(draft)
+            await asyncio.wait(self._tools.tasks, return_when=asyncio.FIRST_COMPLETED)
+        except Unavailable as error:
+            # Giving up here would lose the result of any function that is still running.
+            await self._bear(error)
+        if ends := self._tools.ends():
+            await self._collect(ends)
 
-    async def _collect(self) -> None:
-        ends = await self._tools.ends()
+    async def _start_calls(self) -> set[str] | None:
+        """Check the calls whose turn it is, and commit what follows. If nothing does, give the bases awaited."""
+        room, turn = self._tools.room, schedule.next_calls(self.thread)
+        queued = [call.id for call in turn if room.is_queued(call.id)]
+        if not turn:
+            room.keep_only(())
+            return set()
+        checked = await clear(
+            self._services, self._gate, self.thread, [c for c in turn if c.id not in queued]
+        )
+        room.keep_only([*queued, *checked.cleared])
+        draft = self._draft()
+        draft.decide(checked.refused)
+        self._advance(draft, checked.cleared)
+        if not draft.transitions:
+            return checked.awaited
+        await self._commit(draft)
+        return None
+
+    async def _wait(self, bases: set[str]) -> None:
+        """Until a function ends, a waiting call gets its room or its basis, or someone else changes the thread."""
+        repository, room = self._services.repository, self._tools.room
+        waiting = schedule.next_calls(self.thread)
+        if not (waiting or self.thread.having(Status.OPEN)):
+            await asyncio.wait(self._tools.tasks, return_when=asyncio.FIRST_COMPLETED)
+            return
+        async with AsyncExitStack() as place_in_line:
+            change = asyncio.create_task(repository.wait_for_change(self.thread))
+            lines = [repository.bases.next_in_line(digest) for digest in bases]
+            turns = [asyncio.create_task(place_in_line.enter_async_context(line)) for line in lines]
+            if waiting and not room.allowance.has_room:
+                turns.append(asyncio.create_task(room.allowance.wait_for_room()))
+            try:
+                events: list[asyncio.Future[Any]] = [change, *turns, *room.queued, *self._tools.tasks]
+                done, _ = await asyncio.wait(events, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for task in (change, *turns):
+                    task.cancel()
+            await asyncio.gather(*done.intersection([change, *turns]))
+            if change in done:
+                await self._reload()
+            if done.intersection(turns):
+                await self._start_calls()
+
+    async def _collect(self, ends: Mapping[str, CallEnd]) -> None:
         await self._store_results(ends, advance=True)
         self._tools.forget(ends)
         # This also takes back what a tool published before it failed.
@@ -153,7 +200,7 @@ class Run:
             for call_id, end in ends.items():
                 draft.end_call(call_id, end, attended=self._attended)
             if advance:
-                schedule.advance(draft, {})
+                self._advance(draft, {})
             if await self._commit_patiently(draft):
                 return
 
@@ -175,11 +222,12 @@ class Run:
             calls = await self._gate.use_grants(self.thread, judged)
             draft = self._draft()
             for call in draft.having(Status.RUNNING):
-                draft.apply(call.id, Event.SUCCEED, result="Delivered.")
+                # The engine was handed this decision, and has not said what came of it.
+                draft.apply(call.id, Event.RETURN if call.authorised else Event.SUCCEED, result="Delivered.")
             transcript.write(draft, end, calls, attended=self._attended)
             if draft.stop_requested:
                 draft.cancel_pauses(CancelReason.CANCELLED)
-            schedule.advance(draft, cleared)
+            self._advance(draft, cleared)
             if await self._commit(draft):
                 return
 
@@ -216,7 +264,7 @@ class Run:
             inputs=thread.progress.inputs,
             deps_of=partial(self._services.lifespans.deps, self._agent),
         )
-        interrupter, allowance = asyncio.timeout(None), self._tools.allowance
+        interrupter, allowance = asyncio.timeout(None), self._tools.room.allowance
         try:
             async with interrupter, aclosing(self._engine.step(step)) as outputs:
                 self._allow_stop(interrupter)
@@ -232,7 +280,7 @@ class Run:
                             self._interrupter = None
                             return output
                         case Outcome():
-                            end = CallEnd(Event.FAIL if output.failed else Event.SUCCEED, output.result)
+                            end = CallEnd(output.event, output.result, raised=output.raised)
                             if self.thread.calls[output.call_id].status is Status.RUNNING:
                                 await self._store_results({output.call_id: end}, advance=False)
                             self._allow_stop(interrupter)
@@ -262,33 +310,39 @@ class Run:
     def _draft(self) -> Thread:
         return self._services.repository.draft(self.thread)
 
+    def _advance(self, draft: Thread, cleared: Cleared) -> None:
+        schedule.advance(draft, cleared, self._tools.room.reserve)
+
+    async def _reload(self) -> None:
+        self.thread = await self._services.repository.load(self.thread.key)
+        if not self.holds_thread:
+            raise LeaseLost
+
     async def _commit(self, draft: Thread) -> bool:
         """False if someone else committed first. `self.thread` is then theirs, and the change must be redone."""
         repository = self._services.repository
         try:
             await repository.commit(self.thread, draft, self._reply_ids)
         except Stale:
-            self.thread = await repository.load(draft.key)
-            if not self.holds_thread:
-                raise LeaseLost from None
+            await self._reload()
             return False
-        self.thread = draft
+        self.thread, self._failing_since = draft, None
         self._publish(Committed(draft))
         return True
 
     async def _commit_patiently(self, draft: Thread) -> bool:
         """Also False, after a pause, while the database is away. Subscribers are not kept waiting for long."""
-        began = self._failing_since or time.monotonic()
         try:
-            committed = await self._commit(draft)
+            return await self._commit(draft)
         except Unavailable as error:
-            self._failing_since = began
-            if time.monotonic() - began > _PATIENCE_SECONDS:
-                self._end(error)
-            await asyncio.sleep(_RETRY_SECONDS)
+            await self._bear(error)
             return False
-        self._failing_since = None
-        return committed
+
+    async def _bear(self, outage: Unavailable) -> None:
+        self._failing_since = self._failing_since or time.monotonic()
+        if time.monotonic() - self._failing_since > _PATIENCE_SECONDS:
+            self._end(outage)
+        await asyncio.sleep(_RETRY_SECONDS)
 
     def _publish(self, event: RunEvent) -> None:
         for subscriber in self.subscribers:

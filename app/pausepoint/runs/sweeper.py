@@ -13,7 +13,7 @@ from pausepoint.runs.gate import OlderReplica
 from pausepoint.runs.recovery import load_in_order
 from pausepoint.runs.services import Services
 from pausepoint.runs.tasks import repeat
-from pausepoint.store import call_keys, grants, leases
+from pausepoint.store import bases, call_keys, grants, leases, recent_calls
 
 log = logging.getLogger(__name__)
 
@@ -83,8 +83,8 @@ class Sweeper:
 
     async def _prune(self, retention: float) -> None:
         database, agents = self._services.database, list(self._services.catalog.agents)
-        await database.write(grants.prune)
-        await database.write(call_keys.prune)
+        for prune in (grants.prune, call_keys.prune, recent_calls.prune, bases.prune):
+            await database.write(prune)
         while retention < math.inf and await database.write(
             partial(leases.prune, agents=agents, seconds=retention)
         ):

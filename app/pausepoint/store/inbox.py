@@ -24,7 +24,7 @@ from sqlalchemy import (
 from pausepoint import jsonvalue
 from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.rules import APPROVER, User
+from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.store import listing
 from pausepoint.store.formats import read_call
@@ -89,7 +89,9 @@ class Query:
 
 
 def find(connection: Connection, pause_id: str) -> Listed | None:
-    row = connection.execute(_CALLS.where(calls.c.pause_id == pause_id)).first()
+    """A pause can also be named by its call's id, as it is among another's repeats."""
+    column = calls.c.id if pause_id.startswith("call_") else calls.c.pause_id
+    row = connection.execute(_CALLS.where(column == pause_id, _listed)).first()
     return Listed(ThreadKey(*row[:3]), read_call(row.data)) if row else None
 
 
@@ -191,11 +193,10 @@ def running(connection: Connection, agents: Collection[str], limit: int) -> list
 
 def _audiences_of(connection: Connection, user: User) -> list[str]:
     """The user, and those of their roles that any pause names. A token may bring hundreds of others."""
-    own = listing.of_user(user.id)
-    if not user.roles:
+    own, *by_role = listing.audiences_of_user(user)
+    if not by_role:
         return [own]
-    kinds = [listing.of_role, listing.of_approver_with] if APPROVER in user.roles else [listing.of_role]
-    roles = jsonvalue.dumps([kind(role) for kind in kinds for role in user.roles if "\0" not in role])
+    roles = jsonvalue.dumps(by_role)
     if connection.dialect.name == "sqlite":
         each = func.json_each(roles).table_valued("value")
     else:

@@ -10,6 +10,7 @@ from pausepoint import jsonvalue
 from pausepoint.jsonvalue import Json
 from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Status
+from pausepoint.pauses.rules import APPROVER, User
 from pausepoint.pauses.thread import ThreadKey
 from pausepoint.store.prepared import Prepared, Statement
 from pausepoint.store.tables import audiences, search_texts
@@ -90,6 +91,22 @@ def of_approver_with(role: str) -> str:
     return f"approver-with:{role}"
 
 
+def audiences_of_call(key: ThreadKey, call: Call) -> dict[str, bool]:
+    """Each audience that may see the call, and whether it may decide it now."""
+    roles = call.approvers
+    owner = {of_user(key.owner): not roles}
+    if access := call.deciders.access:
+        return owner | {of_approver_with(role): True for role in access}
+    return owner | {of_role(role): role in roles for role in call.audience}
+
+
+def audiences_of_user(user: User) -> list[str]:
+    """Each audience that the user belongs to. The first is the user alone."""
+    kinds = [of_role, of_approver_with] if APPROVER in user.roles else [of_role]
+    # PostgreSQL's text cannot hold a NUL, so no pause is listed under such a role.
+    return [of_user(user.id), *(kind(role) for kind in kinds for role in user.roles if "\0" not in role)]
+
+
 def people(ids: Iterable[str]) -> str:
     """Each id as JSON on a line of its own, so that the text for one id is found only in lists that have it."""
     return "\n" + "".join(f"{jsonvalue.dumps(each)}\n" for each in ids)
@@ -107,13 +124,7 @@ def _standing(call: Call) -> tuple[State, float | None]:
 
 
 def _listing(key: ThreadKey, call: Call) -> _Listing:
-    roles = call.approvers
-    decides = {of_user(key.owner): not roles}
-    if access := call.deciders.access:
-        decides |= {of_approver_with(role): True for role in access}
-    else:
-        decides |= {of_role(role): role in roles for role in call.audience}
-    return _Listing(*_standing(call), people(_involved(key, call)), decides)
+    return _Listing(*_standing(call), people(_involved(key, call)), audiences_of_call(key, call))
 
 
 def _involved(key: ThreadKey, call: Call) -> list[str]:

@@ -32,7 +32,7 @@ from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.halts import Halt
 from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.thread import Message, Thread, ThreadKey
-from pausepoint.store import halts, listing
+from pausepoint.store import halts, listing, recent_calls
 from pausepoint.store.database import Joined, Now
 from pausepoint.store.formats import read_call, read_progress, write_call, write_progress
 from pausepoint.store.prepared import Prepared, Statement, read_together
@@ -156,6 +156,8 @@ def change(before: Thread, after: Thread, lease_seconds: float) -> Change:
             # It comes back with nothing but the calls that somebody has yet to settle.
             again = _changes(Thread(key=key, now=before.now), after, lease_seconds)
             statements = [*statements, *again] if before.revision else list(again)
+    for call in after.moved_calls:
+        statements += recent_calls.changes(key, before.calls.get(call.id), call)
     return Change(key.id, statements[0], statements[1:], after.halts if goes_on else None)
 
 

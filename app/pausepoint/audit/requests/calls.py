@@ -42,7 +42,7 @@ def requests_for(key: ThreadKey, transition: Transition, commit: Committer) -> l
         # What the model was told, whether the function or the server wrote it.
         last = requests[-1].params
         holder = last["output"] if transition.event in (Event.SUCCEED, Event.FAIL, Event.RETURN) else last
-        holder["result_digest"] = result_digest(call.result, commit)
+        holder["result_digest"] = result_digest(call.result, digester(call))
     return requests
 
 
@@ -75,6 +75,21 @@ def vouched(call: Call, commit: Committer) -> tuple[Json, Json]:
     """The policy's details and basis, as the log has them."""
     details, basis = (call.policy.details, call.policy.basis) if call.policy else (None, None)
     return None if details is None else commit.fields(details), None if basis is None else commit.value(basis)
+
+
+def digester(call: Call) -> Committer:
+    """What makes a call's digests. They are keyed if its values are erasable, or are left out of the log."""
+    return Committer(call.salt or (call.policy.digest_key if call.policy else None))
+
+
+def recorded_arguments(call: Call, arguments: JsonObject, commit: Committer) -> Json:
+    """None for a call that a predicate let through: nobody saw its values, so a lasting log does not keep them."""
+    return None if call.waived and call.salt is None else commit.fields(arguments)
+
+
+def arguments_digest(call: Call) -> str | None:
+    """What binds such a call's record to its arguments, for as long as its thread keeps the key."""
+    return digester(call).digest(jsonvalue.canonical(call.arguments)) if call.waived else None
 
 
 def note_of(decision: Decision) -> str:
@@ -135,6 +150,8 @@ class _Step:
                 return [self._claim(), self._outcome(_OUTCOMES[event])]
             case Event.REPORT_LATE | Event.SETTLE_SUCCEEDED | Event.SETTLE_FAILED:
                 return self._finding()
+            case Event.START if call.waits and call.attempts == 1 and has_authority(call):
+                return [self._start()]
             case Event.START | Event.RETRY | Event.REMIND | Event.SUCCEED | Event.FAIL | Event.RETURN:
                 return []
         raise ValueError(f"{call.id} has no record for {event}")
@@ -170,7 +187,13 @@ class _Step:
         call, commit = self._call, self._commit
         details, basis = vouched(call, commit)
         grant = {"id": policy.grant_id, "by": policy.granted_by} if policy.outcome == "granted" else None
-        given = present(arguments=commit.fields(call.arguments), details=details, basis=basis, grant=grant)
+        given = present(
+            arguments=recorded_arguments(call, call.arguments, commit),
+            arguments_digest=arguments_digest(call),
+            details=details,
+            basis=basis,
+            grant=grant,
+        )
         output = {"reason": commit.value(shortened(policy.reason))} if policy.reason else {}
         context = self._context() | artefacts.pack(given)
         return [
@@ -269,7 +292,10 @@ class _Step:
         return [*opening, self._cancellation(self._review_id(), "settled"), *finding]
 
     def _cancellation(self, task_id: str, reason: str) -> Request:
-        params = {"reason": reason, **display_name(self._transition.by_name, self._commit)}
+        params = {
+            **present(reason=reason, blocked_by=self._call.blocked_by),
+            **display_name(self._transition.by_name, self._commit),
+        }
         return self._about(task_id, "control.cancel", actor(self._transition.by), params, self._agent)
 
     def _claim(self) -> Request:
@@ -279,12 +305,23 @@ class _Step:
         else:
             given = {"review": self._review_id()} if call.pause else {"policy": self._policy_id()}
         values = commit.fields(call.decision.values) if call.decision and call.kind in FORMS else None
-        runs = what_runs(call.name, commit.fields(call.final_arguments), *vouched(call, commit), values)
-        given["digest"] = canonical.digest(runs)
+        arguments = recorded_arguments(call, call.final_arguments, commit)
+        stand_in = arguments_digest(call) if arguments is None else arguments
+        given["digest"] = canonical.digest(what_runs(call.name, stand_in, *vouched(call, commit), values))
+        if call.waits:
+            given["waits"] = True
         return self._task(names.task(call.id), EXECUTION, names.SERVICE, names.SERVICE, given)
 
+    def _start(self) -> Request:
+        """Only a call that had to wait has this entry. Any other starts in the commit that records its claim."""
+        call = self._call
+        params: JsonObject = {"state": "in_progress"}
+        if call.policy and not jsonvalue.same(call.basis, call.policy.basis):
+            params["input"] = artefacts.pack({"basis": self._commit.value(call.basis)})
+        return self._about(names.task(call.id), "task.update", names.SERVICE, params, self._agent)
+
     def _outcome(self, outcome: str) -> Request:
-        params = {"output": {"outcome": outcome, "attempts": self._call.attempts}}
+        params = {"output": present(outcome=outcome, attempts=self._call.attempts, raised=self._call.raised)}
         return self._about(names.task(self._call.id), "task.complete", names.SERVICE, params, self._agent)
 
     def _finding(self) -> list[Request]:
@@ -292,7 +329,7 @@ class _Step:
         by = None if self._transition.event is Event.REPORT_LATE else self._transition.by
         output: JsonObject = {"outcome": finding.outcome}
         if by is None:
-            output["result_digest"] = result_digest(finding.detail, commit)
+            output["result_digest"] = result_digest(finding.detail, digester(self._call))
         elif finding.detail:
             output["note"] = commit.value(shortened(finding.detail))
         task_id, params = new_id("tsk"), {"output": output, **display_name(finding.name, commit)}

@@ -2,6 +2,8 @@
 
 import logging
 import math
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -18,12 +20,13 @@ from pausepoint.http.errors import INTERNAL, error_body
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import conversation, views
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call
+from pausepoint.pauses.call import Call, Repeat
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import Message, Thread
 from pausepoint.runs.runtime import Runtime
-from pausepoint.store import inbox
+from pausepoint.store import inbox, recent_calls
+from pausepoint.store.inbox import Listed
 
 log = logging.getLogger(__name__)
 
@@ -121,7 +124,7 @@ async def get_pause(pause_id: str, user: Caller, app: App) -> Response:
     if not admin:
         await check_pause(app, user, pause_id)
     thread, call = await app.commands.pause(pause_id, user, admin=admin)
-    pause = views.pause_for(thread.key, call, user)
+    [pause] = await _shown(app, user, [Listed(thread.key, call)])
     if not is_party(app, user, thread.key, call):
         return json_response(pause | {"messages": []})
     return json_response(pause | views.present(result=call.result, messages=_lead_up(thread, call)))
@@ -171,10 +174,11 @@ async def answer_pauses(request: Request, user: Caller, app: App) -> Response:
 async def record_outcome(pause_id: str, request: Request, user: Caller, app: App) -> Response:
     """Record what really became of a call whose outcome is unknown."""
     body = await read_model(request, app, shapes.OutcomeBody)
-    await check_pause(app, user, pause_id)
-    return json_response(
-        views.pause_for(*await app.commands.settle(pause_id, body.outcome, body.note or "", user), user)
-    )
+    admin = is_admin(app, user)
+    if not admin:
+        await check_pause(app, user, pause_id)
+    settled = await app.commands.settle(pause_id, body.outcome, body.note or "", user, admin=admin)
+    return json_response(_view(app, user, settled))
 
 
 async def _page(app: Runtime, user: User, query: inbox.Query) -> Response:
@@ -183,10 +187,11 @@ async def _page(app: Runtime, user: User, query: inbox.Query) -> Response:
         partial(inbox.page, user=user, query=replace(query, limit=query.limit + 1))
     )
     shown = found[: query.limit]
+    pauses = await _shown(app, user, [Listed(entry.key, entry.call) for entry in shown])
     return json_response(
         {
             "pauses": [
-                views.pause_for(entry.key, entry.call, user) | {"position": entry.position} for entry in shown
+                pause | {"position": entry.position} for pause, entry in zip(pauses, shown, strict=True)
             ],
             "next": "{}~{}".format(*shown[-1].cursor) if len(found) > len(shown) else None,
         }
@@ -200,7 +205,26 @@ async def _answer(app: Runtime, user: User, pause_id: str, body: shapes.AnswerBo
         await check_pause(app, user, pause_id)
     if not answer.cancelled:
         app.check_capacity(user)
-    return views.pause_for(*await app.commands.answer(pause_id, answer, user, admin=as_admin), user)
+    answered = await app.commands.answer(pause_id, answer, user, admin=as_admin)
+    # The decision is on record, and a failure to look up its repeats must not hide that.
+    with suppress(Unavailable):
+        return (await _shown(app, user, [answered]))[0]
+    return _view(app, user, answered)
+
+
+async def _shown(app: Runtime, user: User, pauses: list[Listed]) -> list[JsonObject]:
+    """The pauses as they stand for the user. Each that somebody has yet to decide or settle has its repeats."""
+    waiting = [(key.agent, call) for key, call in pauses if call.status in (Status.OPEN, Status.UNKNOWN)]
+    reader = None if is_admin(app, user) else user
+    find = partial(recent_calls.repeats, calls=waiting, reader=reader)
+    repeats = await app.database.read(find) if waiting else {}
+    return [_view(app, user, pause, repeats.get(pause.call.id, ())) for pause in pauses]
+
+
+def _view(app: Runtime, user: User, pause: Listed, repeats: Sequence[Repeat] = ()) -> JsonObject:
+    key, call = pause
+    may_settle = call.may_be_settled and app.commands.may_settle(key, call, user, admin=is_admin(app, user))
+    return views.pause_for(key, call, user, repeats, may_settle=may_settle)
 
 
 async def _outage(app: Runtime) -> Unavailable | None:

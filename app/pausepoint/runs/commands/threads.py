@@ -17,6 +17,7 @@ from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import Thread, ThreadKey, cancellation
 from pausepoint.runs.decisions import Decisions
 from pausepoint.runs.recovery import load_in_order
+from pausepoint.runs.repeats import with_repeats
 from pausepoint.runs.run import carry_on
 from pausepoint.runs.services import Services
 from pausepoint.store import inbox
@@ -35,7 +36,7 @@ class Commands:
 
     async def thread(self, key: ThreadKey) -> Thread:
         self._services.catalog.agent(key.agent)
-        return _existing(await self._repository.load(key))
+        return await with_repeats(self._services.database, _existing(await self._repository.load(key)))
 
     async def pause(self, pause_id: str, user: User, *, admin: bool = False) -> tuple[Thread, Call]:
         """A pause with its thread, for its owner, for those who decide it, and for admins."""
@@ -74,17 +75,25 @@ class Commands:
                 return Listed(key, call)
 
     async def settle(
-        self, pause_id: str, outcome: Literal["succeeded", "failed"], note: str, user: User
+        self,
+        pause_id: str,
+        outcome: Literal["succeeded", "failed"],
+        note: str,
+        user: User,
+        *,
+        admin: bool = False,
     ) -> Listed:
-        """Record what really became of a call whose outcome is unknown."""
+        """Record what really became of a call whose outcome is unknown. An admin may do so for any call."""
         key, found = await self._find(pause_id)
         while True:
             thread = await load_in_order(self._services, key, must_run=False)
             call = _call_in(thread, found.id)
             if user.id == key.owner and not self._owner_may_settle(key):
                 raise NotAnApprover("A toolbox's caller may not record the outcome of its own call.")
-            if not call.may_decide(user, key.owner):
-                raise NotAnApprover("Only someone who may decide this call may record its outcome.")
+            if not self.may_settle(key, call, user, admin=admin):
+                raise NotAnApprover(
+                    "Only an admin, or someone who may decide this call, may record its outcome."
+                )
             if any((f.by, f.outcome, f.detail) == (user.id, outcome, note) for f in call.findings):
                 return Listed(key, call)
             if not call.may_be_settled:
@@ -126,6 +135,12 @@ class Commands:
             draft.delete()
             with suppress(Stale):
                 return await self._repository.commit(thread, draft)
+
+    def may_settle(self, key: ThreadKey, call: Call, user: User, *, admin: bool) -> bool:
+        """Whether the user would be let to record this call's outcome, if that were unknown."""
+        if user.id == key.owner and not self._owner_may_settle(key):
+            return False
+        return admin or call.may_decide(user, key.owner)
 
     def _owner_may_settle(self, key: ThreadKey) -> bool:
         """A toolbox's caller could otherwise call an unknown call failed, and so clear the way for a repeat."""

@@ -17,6 +17,7 @@ from pausepoint.runs.live.entries import SHOWN, Commit, Entry, Holding, Said, Sh
 from pausepoint.runs.live.feed import Feed
 from pausepoint.runs.live.mirror import Follower, Mirror
 from pausepoint.runs.live.relay import FOLLOW_SECONDS, Relay
+from pausepoint.runs.repeats import with_repeats
 from pausepoint.runs.tasks import repeat
 from pausepoint.settings import Settings
 from pausepoint.store.database import Database
@@ -70,6 +71,7 @@ class Hub:
         self, database: Database, settings: Settings, load: Callable[[ThreadKey], Awaitable[Thread]]
     ) -> None:
         self._relay = Relay(database)
+        self._database = database
         self._load = load
         self._settings = settings
         self._feeds: dict[str, Feed] = {}
@@ -210,7 +212,7 @@ class Hub:
         """If this fails, the mirror stays unready, and the next check begins again."""
         with suppress(Unavailable):
             await self._relay.register()
-            mirror.load(await self._load(mirror.key))
+            mirror.load(await with_repeats(self._database, await self._load(mirror.key)))
             with suppress(TimeoutError):
                 async with asyncio.timeout(JOIN_SECONDS):
                     await mirror.ready.wait()

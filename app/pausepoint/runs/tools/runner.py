@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 
 from pausepoint import jsonvalue
@@ -10,15 +10,14 @@ from pausepoint.agents.agent import BaseAgent
 from pausepoint.agents.context import RunContext
 from pausepoint.engines.protocol import Delta
 from pausepoint.errors import PausepointError, Unavailable
-from pausepoint.pauses import halts, outcomes
 from pausepoint.pauses.answers import Secrets, text_of
-from pausepoint.pauses.call import Call, CancelReason, Executor, Finding
+from pausepoint.pauses.call import Call, Executor, Finding
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import CallEnd, Progress, Thread, ThreadKey
-from pausepoint.runs.gate import CallGate
 from pausepoint.runs.services import Services
 from pausepoint.runs.tools.channel import ToolChannel
-from pausepoint.runs.tools.invocation import LOST, Redactor, invoke
+from pausepoint.runs.tools.invocation import LOST, Redactor, invoke, not_started
+from pausepoint.runs.tools.room import Room
 from pausepoint.store.threads import Stale
 
 _LATE_POLL_SECONDS = 0.25
@@ -36,7 +35,7 @@ class ToolRunner:
         publish: Callable[[Delta], None],
         secrets: Mapping[str, Secrets],
     ) -> None:
-        self.allowance = services.limits.memory.allowance(key.owner)
+        self.room = Room(services.functions, services.limits.memory.allowance(key.owner), key.owner)
         self._services = services
         self._agent = agent
         self._key = key
@@ -53,11 +52,15 @@ class ToolRunner:
         for call in thread.having(Status.RUNNING):
             if call.executor is Executor.SERVER and call.id not in self._running:
                 ctx = self._services.context(thread, call.member_path)
-                self._running[call.id] = call, self._services.tasks.spawn(self._run(call, ctx))
+                work = self._run(call, ctx, self.room.occupy(call.id))
+                self._running[call.id] = call, self._services.tasks.spawn(work)
 
-    async def ends(self) -> dict[str, CallEnd]:
-        """Wait for at least one function to end."""
-        await asyncio.wait([task for _, task in self._running.values()], return_when=asyncio.FIRST_COMPLETED)
+    @property
+    def tasks(self) -> list[asyncio.Task[CallEnd]]:
+        return [task for _, task in self._running.values()]
+
+    def ends(self) -> dict[str, CallEnd]:
+        """By call id, how the functions that have ended did so."""
         return {call.id: _end_of(task) for call, task in self._running.values() if task.done()}
 
     def forget(self, ends: Mapping[str, CallEnd]) -> None:
@@ -70,31 +73,30 @@ class ToolRunner:
             self._services.tasks.spawn(self._report_late(call, task))
         self._running.clear()
 
-    async def _run(self, call: Call, ctx: RunContext) -> CallEnd:
+    async def _run(self, call: Call, ctx: RunContext, free_thread: Callable[[], None]) -> CallEnd:
         services = self._services
-        try:
-            tool = await self._agent.find_tool(call)
-        except PausepointError as error:
-            return _not_run(call, outcomes.failed(f"It did not run: {error}"))
-        if tool is None:
-            return _not_run(call, outcomes.cancelled(CancelReason.TOOL_CHANGED))
         secrets = self._secrets.pop(call.id, {})
         redact = Redactor(secrets, ctx.state)
         channel = ToolChannel(self._publish, redact)
         if call.tool.takes_context:
             ctx = ctx.for_call(call, channel)
-            ctx.approved_by, ctx.basis = call.approved_by, jsonvalue.copy(call.policy and call.policy.basis)
-        # The time limit begins once the function has a thread, which it then holds until it returns.
-        held = AsyncExitStack()
-        waited = await self._wait_for_room(held, needs_thread=tool.blocks)
+            ctx.approved_by, ctx.basis = call.approved_by, jsonvalue.copy(call.basis)
+        try:
+            tool = await self._agent.find_tool(call)
+            cause = "The tool has been changed or removed."
+        except PausepointError as unreachable:
+            tool, cause = None, str(unreachable)
+        if tool is None:
+            free_thread()
+            return not_started(cause)
 
         async def work() -> CallEnd:
-            async with held:
-                if waited and (reason := await self._objection(call)):
-                    return _not_run(call, outcomes.cancelled(reason))
+            try:
                 end = await invoke(tool, call, ctx, secrets, redact, services.settings.max_tool_result_bytes)
-                self.allowance.add(len(end.result if isinstance(end.result, str) else repr(end.result)))
-                return end
+            finally:
+                free_thread()
+            self.room.allowance.add(len(end.result if isinstance(end.result, str) else repr(end.result)))
+            return end
 
         try:
             if tool.options.timeout is None:
@@ -109,30 +111,6 @@ class ToolRunner:
             return LOST
         finally:
             channel.close()
-
-    async def _wait_for_room(self, held: AsyncExitStack, *, needs_thread: bool) -> bool:
-        """Until the owner has memory to spare and, in `held`, a thread. Tells whether that took a wait."""
-        waited = False
-        while True:
-            waited |= not self.allowance.has_room
-            await self.allowance.wait_for_room()
-            if needs_thread:
-                waited |= await held.enter_async_context(self._services.functions.thread(self._key.owner))
-            if self.allowance.has_room:
-                return waited
-            # The room went while it waited for a thread, which the run whose turn it is may need.
-            await held.aclose()
-
-    async def _objection(self, call: Call) -> CancelReason | None:
-        """A call that has waited for room was cleared too long ago: a halt or the facts may stop it now."""
-        try:
-            thread = await self._services.repository.load(self._key)
-            if halts.has_stopped(thread.halts, self._key.agent, call):
-                return CancelReason.HALTED
-            refused, _ = await CallGate(self._services, self._agent).clear(thread, [call])
-        except Unavailable:
-            return CancelReason.UNCHECKED
-        return refused[0].changes["cancel_reason"] if refused else None
 
     async def _report_late(self, launched: Call, task: asyncio.Task[CallEnd]) -> None:
         """Add a function's result to the record of a call that has been given up as unknown."""
@@ -162,11 +140,6 @@ class ToolRunner:
                     await repository.commit(thread, draft)
                     return
             await asyncio.sleep(_LATE_POLL_SECONDS)
-
-
-def _not_run(call: Call, result: str) -> CallEnd:
-    """If this was a retry, the attempt before it may have taken effect."""
-    return LOST if call.attempts > 1 else CallEnd(Event.FAIL, result)
 
 
 def _end_of(task: asyncio.Task[CallEnd]) -> CallEnd:

@@ -2,7 +2,11 @@
 
 from alembic import context
 
-from pausepoint.store.migrate import VERSION_TABLE
+from pausepoint.store import reindexing
+from pausepoint.store.migrate import VERSION_TABLE, revisions
 
-context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
+connection = context.config.attributes["connection"]
+context.configure(connection=connection, version_table=VERSION_TABLE)
 context.run_migrations()
+if context.get_context().get_current_revision() == revisions()[-1]:
+    reindexing.index_calls(connection)

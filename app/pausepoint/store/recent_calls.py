@@ -1,0 +1,135 @@
+"""An agent's recent calls, by what they do, so that a repeat is noticed whichever thread it comes from.
+
+The rows change in the transaction that changes their call. They hold a digest of the arguments, and no value.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+
+from sqlalchemy import Connection, Integer, bindparam, delete, or_, select, update
+from sqlalchemy.dialects import postgresql
+
+from pausepoint import jsonvalue
+from pausepoint.pauses import digests
+from pausepoint.pauses.call import Call, Repeat
+from pausepoint.pauses.lifecycle import UNFINISHED, Status
+from pausepoint.pauses.rules import User
+from pausepoint.pauses.thread import ThreadKey
+from pausepoint.store import listing
+from pausepoint.store.database import Now
+from pausepoint.store.prepared import Prepared, Statement, read_together
+from pausepoint.store.tables import recent_calls
+
+DAY = 24 * 60 * 60
+_MOST_SHOWN = 20
+# How far a search goes through the identical calls that its reader may not see.
+_MOST_SEARCHED = 1000
+
+
+class _Rank(IntEnum):
+    """Orders a call's repeats, so that no number of ordinary ones can hide one whose outcome is unknown."""
+
+    ENDED = 0
+    UNFINISHED = 1
+    UNKNOWN = 2
+
+
+_this = recent_calls.c.call_id == bindparam("call")
+_recent = or_(recent_calls.c.rank > int(_Rank.ENDED), recent_calls.c.at > Now() - DAY)
+_INSERT = Prepared(postgresql.insert(recent_calls).on_conflict_do_nothing())
+_UPDATE = Prepared(update(recent_calls).where(_this), "status", "rank", "at", "readers")
+_DELETE = Prepared(delete(recent_calls).where(_this))
+_FIND = Prepared(
+    select(*recent_calls.c["call_id", "status", "at", "readers"])
+    .where(recent_calls.c.digest == bindparam("digest"), recent_calls.c.call_id != bindparam("call"), _recent)
+    .order_by(recent_calls.c.rank.desc(), recent_calls.c.at.desc())
+    .limit(bindparam("most", type_=Integer))
+)
+
+
+def changes(key: ThreadKey, old: Call | None, call: Call) -> Iterator[Statement]:
+    """What brings a call's rows up to date."""
+    before = old and _row(key, old)
+    row = _row(key, call)
+    if old and before and row and old.edited is call.edited:
+        if row != before:
+            yield _UPDATE, {**row, "call": call.id}
+        return
+    if before:
+        yield _DELETE, {"call": call.id}
+    if row:
+        for digest in digests.of_actions(key.agent, call):
+            yield _INSERT, {**row, "call_id": call.id, "digest": digest}
+
+
+def repeats(
+    connection: Connection, calls: Iterable[tuple[str, Call]], reader: User | None
+) -> dict[str, tuple[Repeat, ...]]:
+    """For each agent's call, by its id, the identical calls that `reader` may see. None may see them all.
+
+    Those whose outcome is unknown come first, then the unfinished ones, and then the rest, newest first.
+    """
+    calls = list(calls)
+    wanted = [(call.id, digest) for agent, call in calls for digest in digests.of_actions(agent, call)]
+    names = None if reader is None else set(listing.audiences_of_user(reader))
+    found: dict[str, dict[str, Repeat]] = {call.id: {} for _, call in calls}
+    for most in (_MOST_SHOWN, _MOST_SEARCHED):
+        pages = _pages(connection, wanted, most)
+        unfilled = []
+        for (call_id, digest), rows in zip(wanted, pages, strict=True):
+            for other, status, at, readers in rows:
+                if names is None or not names.isdisjoint(jsonvalue.loads(readers)):
+                    found[call_id][other] = Repeat(other, Status(status), at)
+            if len(rows) == most and len(found[call_id]) < _MOST_SHOWN:
+                unfilled.append((call_id, digest))
+        wanted = unfilled
+    return {call_id: in_order(others.values()) for call_id, others in found.items()}
+
+
+def unknown_repeats(connection: Connection, agent: str, calls: Iterable[Call]) -> dict[str, str]:
+    """By call id, an identical call whose outcome is unknown, whoever owns it."""
+    wanted = [(call.id, digest) for call in calls for digest in digests.of_actions(agent, call)]
+    pages = zip(wanted, _pages(connection, wanted, 1), strict=True)
+    return {
+        call_id: other
+        for (call_id, _), rows in pages
+        for other, status, *_ in rows
+        if status == Status.UNKNOWN
+    }
+
+
+def in_order(others: Iterable[Repeat]) -> tuple[Repeat, ...]:
+    """The repeats that a card shows, in its order."""
+    return tuple(
+        sorted(others, key=lambda other: (_rank(other.status), other.at), reverse=True)[:_MOST_SHOWN]
+    )
+
+
+def prune(connection: Connection) -> None:
+    connection.execute(delete(recent_calls).where(~_recent))
+
+
+def _pages(
+    connection: Connection, wanted: Sequence[tuple[str, str]], most: int
+) -> list[list[tuple[str, str, float, str]]]:
+    reads = [(_FIND, {"call": call_id, "digest": digest, "most": most}) for call_id, digest in wanted]
+    return read_together(connection, *reads) if reads else []
+
+
+def _row(key: ThreadKey, call: Call) -> dict[str, object] | None:
+    """None for a call that did not run and never will."""
+    rank = _rank(call.status)
+    if not digests.is_watched(call) or call.refused or (rank is _Rank.ENDED and not call.attempts):
+        return None
+    return {
+        "status": call.status.value,
+        "rank": int(rank),
+        "at": call.started_at or call.closed_at or call.created_at,
+        "readers": jsonvalue.dumps(list(listing.audiences_of_call(key, call))),
+    }
+
+
+def _rank(status: Status) -> _Rank:
+    if status is Status.UNKNOWN:
+        return _Rank.UNKNOWN
+    return _Rank.UNFINISHED if status in UNFINISHED else _Rank.ENDED
