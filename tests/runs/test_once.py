@@ -242,10 +242,10 @@ def test_a_timeout_is_an_unknown_outcome_and_the_late_result_reaches_the_log(ser
     [
         (
             RuntimeError("postgres://admin:hunter2@db"),
-            "Error: the call failed. It raised RuntimeError.",
-            "failed",
+            "Outcome unknown: this call started, but it raised RuntimeError",
+            "unknown",
         ),
-        (SystemExit(3), "Error: the call failed. It raised", "failed"),
+        (SystemExit(3), "Outcome unknown", "unknown"),
         (ToolError("The card has expired."), "Error: the call failed. The card has expired.", "failed"),
         (OutcomeUnknown("the bank hung up"), "Outcome unknown", "unknown"),
     ],

@@ -125,7 +125,7 @@ def test_a_predicate_that_returns_false_skips_the_pause_but_cannot_change_the_ca
     shop = Shop(REFUND, requires_confirmation=small)
     server = serve(shop.agent)
     assert server.page().say("refund").results == ["Refunded 10 on A1."]
-    assert server.methods() == []
+    assert server.records("decide") == []
 
 
 @pytest.mark.parametrize(

@@ -110,6 +110,7 @@ def _cancel_stopped(thread: Thread) -> None:
         if not any(call.shown for call in thread.having(Status.OPEN)):
             thread.cancel_pauses(CancelReason.SUPERSEDED)
     if thread.halts:
-        claimed = thread.having(Status.CLAIMED)
+        # A turn that was answered with words alone runs nothing, so a halt has nothing of it to stop.
+        claimed = [call for call in thread.having(Status.CLAIMED) if call.authorised or not call.pause]
         stopped = [call for call in claimed if halts.has_stopped(thread.halts, thread.key.agent, call)]
         thread.decide(cancellation(call, CancelReason.HALTED) for call in stopped)

@@ -124,6 +124,13 @@ def obstruction(call: Call, other: str, why: str) -> Ruling:
     return Ruling(call.id, Event.CANCEL, changes=changes)
 
 
+def _lapses_in_doubt(call: Call, ruling: Ruling) -> bool:
+    """Whether a pause that may have run before a restore would close as not run, with nobody having checked."""
+    unchecked = (CancelReason.SUPERSEDED, CancelReason.THREAD_DELETED)
+    lapses = ruling.event is Event.EXPIRE or ruling.changes.get("cancel_reason") in unchecked
+    return lapses and call.restored_at is not None and call.kind not in (Kind.USER_FEEDBACK, Kind.EXTERNAL)
+
+
 class NewState(NamedTuple):
     """A wrapper, since null is a state too."""
 
@@ -313,6 +320,9 @@ class Thread:
         for ruling in rulings:
             if ruling.event is Event.CANCEL and self.calls[ruling.call_id].attempts:
                 # It waits for a retry. Its lost attempt may have taken effect, so nobody can say that it did not run.
+                self.lose(self.calls[ruling.call_id])
+                continue
+            if _lapses_in_doubt(self.calls[ruling.call_id], ruling):
                 self.lose(self.calls[ruling.call_id])
                 continue
             self.apply(ruling.call_id, ruling.event, by=ruling.by, by_name=ruling.by_name, **ruling.changes)

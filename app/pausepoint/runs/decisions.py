@@ -6,9 +6,9 @@ from dataclasses import replace
 from pausepoint.agents.options import Declaration, ToolOptions
 from pausepoint.errors import InvalidAnswer, InvalidValue, Unavailable
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses import digests, halts, resolver
+from pausepoint.pauses import digests, halts, outcomes, resolver
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, CancelReason, Hold
+from pausepoint.pauses.call import Call, CancelReason, Hold, Verdict
 from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.rules import User
 from pausepoint.pauses.schedule import Clearance, Cleared
@@ -66,6 +66,11 @@ class Decisions:
         thread = self._thread
         call = thread.calls[ruling.call_id]
         decided = replace(call, pause=ruling.changes.get("pause"))
+        said = decided.decision if ruling.event is Event.APPROVE else None
+        if said and said.verdict is Verdict.REJECT and halts.in_force(thread.halts, thread.key.agent, call):
+            # A turn's rejection is claimed, for its engine to pass on. Under a halt it ends here, as a call's does.
+            result = outcomes.declined(said.note)
+            return replace(ruling, event=Event.DECLINE, changes=ruling.changes | {"result": result})
         if tool is None or not (decided.authorised or ruling.event in (Event.ENDORSE, Event.PASS_STAGE)):
             return ruling
         if halt := halts.in_force(thread.halts, thread.key.agent, call):

@@ -156,10 +156,11 @@ class Run:
         draft = self._draft()
         draft.decide(checked.refused)
         self._advance(draft, checked.cleared)
-        if not draft.transitions:
-            return checked.awaited
-        await self._commit(draft)
-        return None
+        if draft.transitions:
+            await self._commit(draft)
+            return None
+        # A thread may have come for one of the queued calls during the check, and that must not be slept through.
+        return checked.awaited if all(map(room.is_queued, queued)) else None
 
     async def _wait(self, bases: set[str]) -> None:
         """Until a function ends, a waiting call gets its room or its basis, or someone else changes the thread."""
@@ -240,7 +241,7 @@ class Run:
         """The step stays owed, so that sending the request again repeats the step and nothing else."""
         if isinstance(error, ModelError):
             metrics = self._services.metrics
-            metrics.model_errors.labels(metrics.labels[self._agent.name]).inc()
+            metrics.model_errors.labels(self._agent.name).inc()
             log.warning("model error: %s", error)
         while True:
             draft = self._draft()
@@ -389,7 +390,7 @@ def spawn_run(
                 outcome = await work()
         finally:
             services.limits.count_run(key.owner, -1)
-            services.metrics.runs.labels(services.metrics.labels[key.agent], outcome).inc()
+            services.metrics.runs.labels(key.agent, outcome).inc()
             seconds = round(time.monotonic() - began, 3)
             log.info("run ended", extra={"fields": {"outcome": outcome, "seconds": seconds}})
 
