@@ -10,7 +10,16 @@ from pausepoint.audit.folding import CallFolding
 from pausepoint.audit.log import PAGE, Log, entries_by_record
 from pausepoint.audit.records import Record
 from pausepoint.audit.requests import FORMS, POLICY_KINDS, shortened
-from pausepoint.audit.requests.calls import has_authority, has_review, note_of, result_digest, vouched
+from pausepoint.audit.requests.calls import (
+    arguments_digest,
+    digester,
+    has_authority,
+    has_review,
+    note_of,
+    recorded_arguments,
+    result_digest,
+    vouched,
+)
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Call, Gating, Kind, Verdict
 from pausepoint.pauses.lifecycle import Status
@@ -78,7 +87,8 @@ def _facts(call: Call, owner: str, folded: CallFolding, commit: Committer) -> _F
     yield "the owner", owner, record.owner
     stages = [[*stage.approvers, stage.quorum] for stage in call.rules.sequence]
     yield "the approvers", stages, [[*stage.approvers, stage.quorum] for stage in record.stages]
-    yield "the arguments", commit.fields(call.arguments), record.arguments
+    yield "the arguments", recorded_arguments(call, call.arguments, commit), record.arguments
+    yield "the arguments' digest", arguments_digest(call), record.arguments_digest
     yield "the message", _text(call.message, commit), record.message
     if call.kind not in FORMS:
         yield "the details or the basis", list(vouched(call, commit)), [record.details, record.basis]
@@ -133,9 +143,15 @@ def _ending(call: Call, folded: CallFolding, commit: Committer) -> _Facts:
         yield "the outcome", _outcome(call, record), settled[-1] if settled else record.outcome
     if call.cancelled_by and record.decisions:
         yield "who cancelled it", names.user_id(names.human(call.cancelled_by)), record.decisions[-1].by
+    if record.outcome:
+        yield (
+            "what it raised, or what held it up",
+            [call.raised, call.blocked_by],
+            [record.raised, record.blocked_by],
+        )
     if folded.result_digest:
-        yield "the result", result_digest(call.result, commit), folded.result_digest
-    late = [result_digest(finding.detail, commit) for finding in call.findings if finding.by is None]
+        yield "the result", result_digest(call.result, digester(call)), folded.result_digest
+    late = [result_digest(finding.detail, digester(call)) for finding in call.findings if finding.by is None]
     yield "a late result", late, folded.late_digests
     found = [[f.outcome, _text(f.detail, commit)] for f in call.findings if f.by is not None]
     yield "a finding", found, [[f.outcome, f.note] for f in record.findings if f.by is not None]
@@ -143,7 +159,7 @@ def _ending(call: Call, folded: CallFolding, commit: Committer) -> _Facts:
 
 def _outcome(call: Call, record: Record) -> str | None:
     if call.status in (Status.CLAIMED, Status.RUNNING):
-        return "running"
+        return "waiting" if call.waits and not call.attempts else "running"
     if call.status is Status.CANCELLED:
         return None if record.status in _UNANSWERED else "cancelled"
     return (
