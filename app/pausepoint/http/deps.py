@@ -13,7 +13,7 @@ from pausepoint import jsonvalue
 from pausepoint.errors import InvalidRequest
 from pausepoint.http.bodies import SENDER, read_body
 from pausepoint.http.errors import describe
-from pausepoint.http.identity.authenticator import Authenticator
+from pausepoint.http.identity.authenticator import LOCAL, Authenticator
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.rules import User
 from pausepoint.runs.runtime import Runtime
@@ -36,6 +36,8 @@ class _Bearer(HTTPBearer):
         authenticator: Authenticator = request.app.state.authenticator
         user = await authenticator.user(request)
         request.scope[SENDER] = user.id
+        if user is not LOCAL:
+            await (await runtime_of(request)).givers.see(user)
         return user
 
 

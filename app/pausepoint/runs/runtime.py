@@ -15,6 +15,7 @@ from pausepoint.runs.commands.controls import Controls
 from pausepoint.runs.commands.reconciling import Reconciling
 from pausepoint.runs.commands.threads import Commands
 from pausepoint.runs.commands.toolbox import ToolboxCalls
+from pausepoint.runs.givers import Givers
 from pausepoint.runs.heartbeat import Heartbeat
 from pausepoint.runs.lifespans import Lifespans
 from pausepoint.runs.limits import FunctionLimits, RunLimits
@@ -73,7 +74,8 @@ class Runtime:
         self.commands = Commands(services)
         self.controls = Controls(services)
         self.calls = ToolboxCalls(services, self.commands)
-        self.reconciling = Reconciling(services)
+        self.reconciling = Reconciling(services, self.commands)
+        self.givers = Givers(services)
         self._sweeper = Sweeper(services)
         self._starting: asyncio.Task[None] | None = None
         self._draining: asyncio.Task[None] | None = None
@@ -151,6 +153,7 @@ class Runtime:
         tasks.keep_running("the relay", self.services.live.relay_forever)
         watch = partial(restores.watch_forever, self.database, self.services.repository, self.catalog.agents)
         tasks.keep_running("the watch for restores", watch)
+        tasks.keep_running("the check of grants' givers", self.givers.check_forever)
         tasks.keep_running("the outbox", self._outbox.deliver_forever)
 
     async def _drain(self) -> None:

@@ -11,12 +11,13 @@ from sqlalchemy import Connection
 from pausepoint.audit import names
 from pausepoint.audit.log import Log
 from pausepoint.audit.records import ActionRecord, Filter
-from pausepoint.errors import AlreadyDecided, NotFound
+from pausepoint.errors import AlreadyDecided, NotAnApprover, NotFound
 from pausepoint.pauses import actions, outcomes
 from pausepoint.pauses.call import Call, CancelReason, Finding
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.rules import User
 from pausepoint.pauses.thread import Thread, cancellation
+from pausepoint.runs.commands.threads import Commands
 from pausepoint.runs.recovery import load_in_order
 from pausepoint.runs.run import carry_on
 from pausepoint.runs.services import Services
@@ -31,8 +32,9 @@ Fate: TypeAlias = Literal["succeeded", "failed", "unknown", "not_run"]
 class Reconciling:
     """It covers every agent in the database, since a restore also halts those that no server declares."""
 
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, commands: Commands) -> None:
         self._services = services
+        self._commands = commands
         self._database = services.database
         self._ledger = services.repository.ledger
 
@@ -63,6 +65,8 @@ class Reconciling:
             call = thread.calls.get(found.call.id) if thread and found else None
             if thread is None or call is None:
                 raise NotFound("There is no such pause.")
+            if not self._commands.may_settle(thread.key, call, user, admin=True):
+                raise NotAnApprover("A toolbox's caller may not record the outcome of its own call.")
             if not call.may_be_settled:
                 raise AlreadyDecided(f"No restore has left {call.name} in doubt: the call is {call.status}.")
             draft = self._services.repository.draft(thread)
