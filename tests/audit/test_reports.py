@@ -2,11 +2,12 @@
 
 import csv
 import io
+from datetime import datetime, timedelta
 from typing import get_args
 
 import pytest
 
-from pausepoint.audit import log
+from pausepoint.audit import export, log
 from pausepoint.audit.period import Period
 from pausepoint.audit.records import Filter, RecordStatus
 from pausepoint.audit.reports import spreadsheet
@@ -14,7 +15,7 @@ from pausepoint.audit.reports.figures import Tally
 from pausepoint.errors import InvalidRequest
 from pausepoint.pauses.call import CancelReason, Kind, Verdict
 from pausepoint.pauses.lifecycle import Event
-from tests.audit.scribe import FINANCE
+from tests.audit.scribe import FINANCE, TWO_STAGES
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -65,15 +66,53 @@ def test_what_is_no_time_is_named(text):
 
 
 @on_sqlite
-def test_a_period_holds_the_records_that_began_in_it(scribe):
-    calls = []
-    for _ in range(4):
-        calls.append(scribe.open())
-        scribe.database.advance_clock(3600)
-    scribe.decide(calls[0])
-    period = Period(scribe.log.record(calls[1]).at, scribe.log.record(calls[2]).at)
-    for text in (None, "refund"):
-        assert [record.id for record in scribe.log.records(Filter(period=period, text=text))] == calls[2:0:-1]
+@pytest.mark.parametrize("few", [3000, 0])
+def test_a_period_goes_by_the_decision_in_the_list_the_file_and_the_figures(scribe, monkeypatch, few):
+    def next_day():
+        scribe.database.advance_clock(86400)
+        return scribe.log.record(scribe.unasked("allowed", {"day": 1})).at
+
+    monkeypatch.setattr(log, "_FEW", few)
+    first = next_day()
+    approved, expired, halted, untouched = (scribe.open() for _ in range(4))
+    staged, withdrawn, unfinished = (scribe.open(rules=TWO_STAGES) for _ in range(3))
+    form = scribe.open({"account": "a"}, kind=Kind.USER_INPUT)
+    scribe.decide(halted)
+    for call in (staged, withdrawn):
+        scribe.decide(call, by="lee", event=Event.ENDORSE)
+    second = next_day()
+    scribe.decide(approved)
+    scribe.decide(form, Verdict.ANSWER, values={"code": "1"})
+    scribe.apply(expired, Event.EXPIRE, result="Too late.")
+    scribe.apply(halted, Event.CANCEL, cancel_reason=CancelReason.HALTED)
+    scribe.apply(withdrawn, Event.CANCEL, cancel_reason=CancelReason.CANCELLED)
+    scribe.decide(staged, by="max", event=Event.PASS_STAGE)
+    scribe.decide(unfinished, by="lee", event=Event.ENDORSE)
+    third = next_day()
+    scribe.decide(staged, by="grace")
+    scribe.run(approved)
+    with open("log.json", "wb") as file:
+        export.write(scribe.log, file)
+
+    for since, expected in {
+        first: [untouched, halted],
+        second: [form, unfinished, withdrawn, expired, approved],
+        third: [staged],
+    }.items():
+        until = datetime.fromisoformat(since) + timedelta(hours=12)
+        period = Period.parse(since, until.isoformat())
+        for text in (None, "refund"):
+            wanted = Filter(period=period, text=text)
+            records = list(scribe.log.records(wanted))
+            assert [record.id for record in records if record.kind] == expected
+            for position, record in enumerate(records, 1):
+                assert list(scribe.log.records(wanted, record.seq)) == records[position:]
+        with open("log.json") as file:
+            assert list(filter(wanted.admits, export.Export(file).records())) == records
+        approvals = sum(d.verdict is Verdict.APPROVE for record in records for d in record.decisions)
+        total = Tally(period).report(scribe.log).total
+        assert (total.approved, total.waits.count, total.allowed) == (approvals, approvals, 1)
+    assert Tally().report(scribe.log).total.approved == 7
 
 
 @on_sqlite

@@ -1,4 +1,4 @@
-"""The six things that must hold afterwards. Each check returns what is wrong."""
+"""The seven things that must hold afterwards. Each check returns what is wrong."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -105,6 +105,11 @@ def broken_chains(evidence):
     return [verification["problem"] for verification in evidence.verifications if not verification["ok"]]
 
 
+def restores_noticed(evidence):
+    """Kills, freezes and a crash of the database lose no commit, so none may be taken for a restore."""
+    return [params["ts"] for params in evidence.params("control.pause")]
+
+
 CHECKS = {
     "no side effect happened twice": repeated_effects,
     "each side effect has exactly one approval on record": effects_without_one_approval,
@@ -112,6 +117,7 @@ CHECKS = {
     "no call was cancelled without need": needless_cancellations,
     "no thread is stuck": stuck_threads,
     "the chain verifies": broken_chains,
+    "no restore was noticed": restores_noticed,
 }
 
 

@@ -27,7 +27,10 @@ def test_a_short_storm(kind, tmp_path):
         evidence,
         effects=evidence.effects * 2,
         envelopes=[envelope for envelope in evidence.envelopes if envelope["method"] != "decide.approve"]
-        + [{"method": "control.cancel", "params": evidence.params("review.request")[0]}],
+        + [
+            {"method": method, "params": evidence.params("review.request")[0]}
+            for method in ("control.cancel", "control.pause")
+        ],
         threads={order: thread | {"running": True} for order, thread in evidence.threads.items()},
         verifications=[{"ok": False, "problem": "entry 7 was altered"}],
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select, text
 
-from pausepoint.errors import Unavailable
+from pausepoint.errors import ConfigurationError, Unavailable
 from pausepoint.store.database import Database, Now
 from pausepoint.store.drivers import driver_of, sqlite
 from pausepoint.store.migrate import migrate
@@ -87,3 +87,28 @@ def test_the_clock_can_be_moved(database):
         with database.reading() as connection:
             assert connection.scalar(select(Now())) - time.time() == pytest.approx(days * 86400, abs=600)
         database.advance_clock(86400)
+
+
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize("name", ["link.db", "link-to-link.db", "linked-folder/real.db"])
+def test_the_file_may_be_a_symbolic_link(database_url, name, exists):
+    Path("volume").mkdir()
+    Path("link.db").symlink_to("volume/real.db")
+    Path("link-to-link.db").symlink_to("link.db")
+    Path("linked-folder").symlink_to("volume")
+    for path in ["volume/real.db"] * exists + [name]:
+        with closing(Database(f"sqlite:///{path}")) as database:
+            migrate(database)
+            with database.writing() as connection:
+                connection.execute(FILL, {"size": 1})
+    with closing(sqlite3.connect("volume/real.db")) as connection:
+        assert connection.execute("SELECT count(*) FROM probes").fetchone() == (1 + exists,)
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"), [("gone/real.db", "gone does not exist"), ("link.db", "link.db")]
+)
+def test_a_link_that_leads_nowhere_is_named(database_url, target, cause):
+    Path("link.db").symlink_to(target)
+    with pytest.raises(ConfigurationError, match=cause):
+        migrate(Database("sqlite:///link.db"))

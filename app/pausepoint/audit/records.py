@@ -13,7 +13,7 @@ from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Kind, Verdict
 
 # "unasked": the call needed nobody, and has a record only because its outcome was unknown or a halt stopped it.
-# "settled": its approval was lost in a restore, and someone has since said that it went ahead.
+# "settled": it was open in a backup, and whatever was decided of it was lost in the restore.
 RecordStatus: TypeAlias = Literal[
     "open", "approved", "edited", "rejected", "answered", "cancelled", "expired", "unasked",
     "allowed", "denied", "granted", "settled",

@@ -92,7 +92,7 @@ def _call(record: Record) -> Iterator[str]:
     if record.started_basis is not None:
         yield f"started under the basis {_value(record.started_basis)}"
     if record.status == "settled":
-        yield "its approval was lost in a restore"
+        yield "whatever was decided of it was lost in a restore"
     if record.outcome:
         attempts = f", after {record.attempts} attempts" if (record.attempts or 0) > 1 else ""
         yield _OUTCOMES[record.outcome] + attempts + (f": it raised {record.raised}" if record.raised else "")

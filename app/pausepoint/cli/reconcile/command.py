@@ -111,9 +111,9 @@ def _apply(server: Server, evidence: _Evidence, in_doubt: Sequence[JsonObject], 
             try:
                 yield f"  {pause['id']}  {pause['tool']}  now {server.record_proof(pause['id'], proof)}. {proof.note}"
             except ClientError as error:
-                if error.code != "already_decided":
+                if error.code not in ("already_decided", "not_an_approver"):
                     raise
-                yield f"  {pause['id']}  {pause['tool']}  was closed meanwhile."
+                yield f"  {pause['id']}  {pause['tool']}  left as it is. {error}"
     in_force = server.admins_halts(agent)
     for tool, halt in stretch.halts.items():
         if tool not in in_force:
