@@ -2,7 +2,11 @@
 
 import io
 import json
+import random
 import re
+import sqlite3
+import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import chap_analytics
@@ -13,6 +17,7 @@ from pausepoint.audit import erasure, export
 from pausepoint.audit.chain import AgentChain
 from pausepoint.audit.erasure import Eraser
 from pausepoint.audit.erasure.matching import Matcher
+from pausepoint.audit.erasure.report import Preview
 from pausepoint.audit.keys import SigningKey
 from pausepoint.audit.records import Filter
 from pausepoint.audit.verify import verify
@@ -21,7 +26,7 @@ from pausepoint.errors import Busy
 from pausepoint.pauses.call import Verdict
 from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.rules import User
-from pausepoint.store import outbox, tables
+from pausepoint.store import outbox, scrubbing, tables
 from pausepoint.testing import call
 from tests.audit.scribe import Scribe
 from tests.audit.test_authority import exported
@@ -81,7 +86,7 @@ def test_after_an_erasure_the_text_is_gone_and_the_rest_is_still_proved(
     assert (server.verify(), "newald" in everything_stored(database_url)) == (before, True)
 
     report = admin.post("/api/erase", json=REQUEST).json()
-    assert report == preview | {"dryRun": False}
+    assert report == preview | {"dryRun": False, "matches": []}
     assert (report["values"], report["messages"], report["kept"]) == (2, 2, [])
     assert sorted(thread["threadId"] for thread in report["threads"]) == ["one", "two"]
     assert "newald" not in everything_stored(database_url).lower()
@@ -211,10 +216,10 @@ def test_names_of_fields_and_very_wide_values_are_erased_too(scribe):
 def test_a_large_erasure_is_several_and_one_that_overtakes_a_reader_breaks_nothing(scribe, monkeypatch):
     for n in range(3):
         scribe.apply(scribe.open({"to": f"{ADDRESS} {n}"}), Event.EXPIRE)
-    monkeypatch.setattr(erasure, "_VALUES_AT_ONCE", 2)
+    monkeypatch.setattr(erasure, "_THINGS_AT_ONCE", 4)
     earlier = scribe.log
     report = erase(scribe, ADDRESS)
-    assert [record.removed.values for record in scribe.log.records(Filter(type="erasure"))] == [1, 2]
+    assert [record.removed.values for record in scribe.log.records(Filter(type="erasure"))] == [2, 1]
     assert (report.values, problem(exported(scribe))) == (3, None)
 
     assert verify(earlier, scribe.agent, AgentChain()).problem is None
@@ -233,30 +238,193 @@ def test_a_thread_that_changes_after_it_was_found_is_kept(scribe):
     assert (report.threads, report.kept[0].why) == ([], "It changed during the erasure. Erase again.")
 
 
+WHOLE, LONGER, NONE = [False], [True], []
+
+
 @pytest.mark.parametrize(
-    ("text", "value", "holds"),
+    ("text", "value", "found"),
     [
-        ("STRASSE 5", "Straße 5", True),
-        ("Zoë", "Zoe\u0308", True),
-        ("main street", "Main\n  Street", True),
-        ("Zoë", json.dumps({"to": json.dumps("Zoë")}), True),
-        ("Zoë", 'It ran with {"to": "Zo\\u00eb', True),
-        ("5551234", {"phone": 15551234}, True),
-        ("ada@example.com", {"Ada\uff20example.com": 1}, True),
-        ("ada", {"ada": 1}, True),
-        ("ada_lovelace", {"for_ada_lovelace": 1}, True),
-        ("Ted", {"created_at": 1}, False),
-        ("Stan", {"role": "assistant"}, False),
-        ("Ada", ["sha256:" + "ada0" * 16, "call_0" + "ADA00" * 5], False),
-        ("Ada", {"id": "6f1ada0c-2b7e-4c55-9d1e-0c3f5a7b9e21"}, False),
-        ("Ada", "passport_ada_lovelace_1815", True),
-        ("37040044", "DE89370400440532013000", True),
-        ("2291", {"created_at": 1798222917.5}, False),
-        ("true", {"shown": True}, False),
+        # However it is written.
+        ("STRASSE 5", "Straße 5", WHOLE),
+        ("Zoë", "Zoe\u0308", WHOLE),
+        ("main street", "Main\n  Street", WHOLE),
+        ("Zoë", json.dumps({"to": json.dumps("Zoë")}), WHOLE),
+        ("Zoë", 'It ran with {"to": "Zo\\u00eb', WHOLE),
+        ("Ann", 'It ran with {"to": "Dear\\nAnn\\n', WHOLE),
+        ("Ann", 'It ran with {"in": "ann\\u00e9e', LONGER),
+        ("nancy", "C:\\nancy\\notes", WHOLE),
+        ('"name": "Ann"', '{"name": "Ann"}', WHOLE),
+        ("ada@example.com", {"Ada\uff20example.com": 1}, WHOLE),
+        ("ada", {"ada": 1}, WHOLE),
+        # Addresses.
+        *(
+            ("ann@example.com", written, WHOLE)
+            for written in (
+                "Write to ann@example.com.",
+                "<ann@example.com>,bob@example.com",
+                "mailto:ann@example.com?subject=Hi",
+                "KeyError('ann@example.com')",
+                "ann@example.com's order",
+                "请发到ann@example.com谢谢",
+                "ann@example.com으로",
+            )
+        ),
+        *(
+            ("ann@example.com", f"{start}ann@example.com", LONGER)
+            for start in ("jo", "jo.", "jo_", "jo-", "jo+")
+        ),
+        *(("ann@example.com", f"{start}ann@example.com", LONGER) for start in ("o'", "7", "é", "_", "jo.-")),
+        *(("ann@example.com", f"ann@example.com{end}", LONGER) for end in (".au", "pany.org", "-mail.org")),
+        ("ann", "ann@example.com", LONGER),
+        ("@example.com", "ann@example.com", WHOLE),
+        ("10.0.0.1", "10.0.0.12", LONGER),
+        # Ids and numbers.
+        *(
+            ("C-104", written, WHOLE)
+            for written in ("(C-104)", "C-104, C-105", "/orders/C-104/", "C-104 - paid")
+        ),
+        *(("C-104", written, LONGER) for written in ("C-1042", "AC-104", "C-104-2", "C-104b", "C-104.1")),
+        *(("4711", written, WHOLE) for written in (4711, 4711.0, "#4711", "4710,4711,4712", "客户4711号")),
+        *(("4711", written, LONGER) for written in (14711, 47110, 4711.5, 0.4711, "4711,50", "C-4711")),
+        *(("104", written, LONGER) for written in ("1,104", "104,000")),
+        ("37040044", "DE89370400440532013000", LONGER),
+        ("12 Main Street", "112 Main Street", LONGER),
+        # Words.
+        *(("Ann", written, WHOLE) for written in ("Ann's", "_Ann_", "Hello...Ann", "Ann\u2014she said")),
+        *(("Ann", written, LONGER) for written in ("planned", "Anna", "Ann-Marie", "Annè")),
+        ("Иван", "Иванов", LONGER),
+        ("राम", "रामायण", LONGER),
+        ("김민수", "김민수진", LONGER),
+        ("ada_lovelace", {"for_ada_lovelace": 1}, LONGER),
+        ("Ada", "passport_ada_lovelace_1815", LONGER),
+        # Scripts without spaces.
+        ("王伟", "请给王伟退款", WHOLE),
+        ("田中さくら", "お客様は田中さくらさんです", WHOLE),
+        ("สมชาย", "คุณสมชายครับ", WHOLE),
+        # The server's own words.
+        ("Ted", {"created_at": 1}, NONE),
+        ("Stan", {"role": "assistant"}, NONE),
+        ("Ada", ["sha256:" + "ada0" * 16, "call_0" + "ADA00" * 5], NONE),
+        ("Ada", {"id": "6f1ada0c-2b7e-4c55-9d1e-0c3f5a7b9e21"}, NONE),
+        ("2291", {"created_at": 1798222917.5}, NONE),
+        ("true", {"shown": True}, NONE),
     ],
 )
-def test_a_text_is_found_however_it_is_written_but_not_in_the_servers_own_words(text, value, holds):
-    assert Matcher(text).in_json(json.dumps(value, ensure_ascii=False)) is holds
+def test_a_text_is_found_however_it_is_written_and_told_from_a_longer_one(text, value, found):
+    occurrences = Matcher(text).in_json(json.dumps(value, ensure_ascii=False))
+    assert [each.longer for each in occurrences] == found
+
+
+def test_a_longer_match_is_shown_counted_and_left_unless_it_is_asked_for(serve, database_url):
+    orders = ("ann@example.com", "Joann@example.com")
+    shop = Shop(
+        *(r for o in orders for r in (call("refund", order=o, amount=1), "Done.")), agent={"erasable": True}
+    )
+    client = serve(shop.agent).client()
+    for thread_id, order in zip(("ann", "joann"), orders, strict=True):
+        client.resume(client.send(f"Please refund {order} today.", thread_id).pauses[0].reject())
+
+    preview = client.erase("ann@example.com", "Asked to.", dry_run=True)
+    assert [(m["before"], m["text"], m["after"], m["longer"], m["count"]) for m in preview["matches"]] == [
+        ("", "ann@example.com", "", False, 2),
+        ("Please refund ", "ann@example.com", " today.", False, 1),
+        ("", "Joann@example.com", "", True, 2),
+        ("Please refund ", "Joann@example.com", " today.", True, 1),
+    ]
+    report = client.erase("ann@example.com", "Asked to.")
+    assert (report["values"], report["threads"][0]["threadId"], report["longerMatches"]) == (1, "ann", 2)
+    assert "example.com" not in json.dumps(report)
+    assert client.restore("joann").messages and "Joann" in client.http.get("/api/audit/records").text
+
+    report = client.erase("ann@example.com", "Asked to.", longer=True)
+    assert (report["values"], len(report["threads"]), report["longerMatches"]) == (1, 1, 0)
+    assert "example.com" not in everything_stored(database_url)
+
+
+def test_a_rare_match_is_shown_however_many_common_ones_come_first():
+    preview = Preview()
+    preview.add(Matcher("Ann").in_value([*(f"Ann {n}" for n in range(2000)), "Joanna"]))
+    assert (preview.matches()[-1].text, preview.has_more) == ("Joanna", True)
+
+
+def test_a_client_that_holds_an_erased_thread_cannot_store_it_again(serve, database_url):
+    agent = Shop(agent={"erasable": True}).agent
+    server, replica = serve(agent), serve(agent)
+    page = server.page("open tab")
+    page.say(f"I live at {ADDRESS}.")
+    held = page.stored()["messages"]
+    assert server.http.post("/api/erase", json=REQUEST).json()["threads"]
+    server.http.delete("/api/agents/shop/threads/open tab")
+
+    more = {"id": "more", "role": "user", "content": "Are you there?"}
+    for through in (server, replica):
+        for thread_id, sent in [
+            ("open tab", {"messages": [*held, more]}),
+            ("open tab", {"messages": [more], "state": {"address": ADDRESS}}),
+            ("renamed", {"messages": [*held, more]}),
+        ]:
+            assert through.page(thread_id).run(**sent).events[-1]["code"] == "thread_erased"
+    assert "newald" not in everything_stored(database_url)
+    assert server.page("renamed").say("Hello.").text == "Done."
+
+
+@on_sqlite
+def test_the_other_agents_that_hold_the_text_are_named_and_can_be_erased_from(serve, capsys):
+    shop, billing, quiet = (Shop(agent={"name": name}).agent for name in ("shop", "billing", "quiet"))
+    earlier = serve(shop, billing, quiet)
+    earlier.page(agent="billing").say(f"I live at {ADDRESS}.")
+    earlier.page(agent="quiet").say(f"I live at 1{ADDRESS}.")
+    command = ["erase", ADDRESS, "--url", serve(shop).url, "--reason", "Asked to.", "--yes"]
+
+    assert main(command) == 1
+    assert (
+        "Other agents hold it too. Erase from each, with --agent.\n    billing\nB" in capsys.readouterr().out
+    )
+    assert main([*command, "--agent", "billing"]) == main(command) == 0
+
+
+@on_sqlite
+def test_a_large_file_is_cleaned_in_short_transactions_that_lose_no_row(database, monkeypatch):
+    monkeypatch.setattr(scrubbing, "_SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr(scrubbing, "_ROWS_AT_ONCE", 200)
+    chance = random.Random(1)
+
+    def text(n):
+        return f"<{n:05}>{'x' * 12}" * chance.randint(1, 20)
+
+    def in_files():
+        # Another process reads them, since closing a file would drop this one's locks on it.
+        content = subprocess.check_output(["cat", *Path().glob("pausepoint.db*")])
+        return {int(n) for n in re.findall(rb"<(\d{5})>", content)}
+
+    with database.writing() as connection:
+        run = connection.exec_driver_sql
+        for n in range(2000):
+            run("INSERT INTO outbox VALUES (?, '', ?, 0, 0)", (n, text(n)))
+            grown = chance.randint(max(0, n - 20), n)
+            run("UPDATE outbox SET body = ? WHERE id = ?", (text(grown), str(grown)))
+        run("DELETE FROM outbox WHERE id % 2")
+        run("PRAGMA secure_delete = OFF")
+        run("INSERT INTO probes VALUES ('old', ?)", ("<99999>" * 10_000,))
+        run("DELETE FROM probes")
+        run("PRAGMA secure_delete = ON")
+    stored = everything_stored(str(database))
+    assert {99999} < in_files() - set(range(0, 2000, 2))
+
+    assert scrubbing.scrub(database)
+    assert in_files() == set(range(0, 2000, 2)) and everything_stored(str(database)) == stored
+
+
+@on_sqlite
+def test_a_long_read_is_reported_and_the_next_erasure_empties_the_wal(scribe, database):
+    scribe.apply(scribe.open({"to": ADDRESS}), Event.EXPIRE)
+    database.timeout = 0.5
+    with closing(sqlite3.connect("pausepoint.db", isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM threads").fetchall()
+        assert [kept.id for kept in erase(scribe, ADDRESS).kept] == ["WAL"]
+    database.timeout = 10
+    assert erase(scribe, ADDRESS).kept == []
 
 
 @on_sqlite
@@ -285,6 +453,9 @@ def test_the_command_shows_what_it_would_remove_and_asks(serve, database_url, mo
 
     status, said = run(ADDRESS, "--dry-run")
     assert (status, "2 values in 2 records" in said, "local/two" in said) == (0, True, True)
+    assert f"Not to [{ADDRESS.lower()}]." in said
+    assert "2 values" not in run("newald", "--dry-run")[1]
+    assert "2 values" in run("newald", "--dry-run", "--longer")[1]
     for typed in ("", "\n", "y\n"):
         status, said = run(ADDRESS, typed=typed)
         assert (status, "Nothing was erased" in said) == (1, True)

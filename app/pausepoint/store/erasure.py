@@ -7,7 +7,17 @@ from sqlalchemy import Connection, Select, Text, bindparam, delete, exists, sele
 
 from pausepoint.pauses.lifecycle import UNFINISHED, Status
 from pausepoint.store.prepared import Prepared
-from pausepoint.store.tables import call_keys, calls, grants, messages, outbox, relayed, threads
+from pausepoint.store.tables import (
+    basis_turns,
+    call_keys,
+    calls,
+    grants,
+    messages,
+    outbox,
+    recent_calls,
+    relayed,
+    threads,
+)
 
 _PAGE = 50
 _BATCH = 500
@@ -28,17 +38,25 @@ class StoredGrant(NamedTuple):
     tool: str
     data: str
 
+    @property
+    def size(self) -> int:
+        return len(self.data)
+
 
 class StoredMessage(NamedTuple):
     id: str
     address: str
     body: str
 
+    @property
+    def size(self) -> int:
+        return len(self.body)
+
 
 _key = bindparam("key", type_=Text)
 _CONTENTS = (
-    Prepared(select(threads.c.progress).where(threads.c.id == _key)),
     Prepared(select(messages.c.data).where(messages.c.thread == _key)),
+    Prepared(select(threads.c.progress).where(threads.c.id == _key)),
     Prepared(select(calls.c.data).where(calls.c.thread == _key)),
 )
 
@@ -52,27 +70,37 @@ def threads_of(connection: Connection, agent: str, *, after: str) -> list[Stored
     return [StoredThread._make(row) for row in connection.execute(query.limit(_PAGE))]
 
 
-def contents(connection: Connection, thread: StoredThread) -> Iterator[str]:
-    """The JSON of all that a thread holds. Its title and its rows in the inbox are made from that."""
-    for statement in _CONTENTS:
-        yield from (data for (data,) in statement.rows(connection, {"key": thread.id}))
+def contents(connection: Connection, thread: StoredThread) -> tuple[list[str], list[str]]:
+    """The JSON of a thread's messages, and of all else that it holds. Its title and inbox rows are made from that."""
+    said, progress, made = (
+        [data for (data,) in each.rows(connection, {"key": thread.id})] for each in _CONTENTS
+    )
+    return said, progress + made
 
 
 def remove_thread(connection: Connection, thread: StoredThread) -> bool:
     """Unless it has changed since it was read."""
-    call_ids = connection.scalars(select(calls.c.id).where(calls.c.thread == thread.id)).all()
-    if not connection.execute(delete(threads).filter_by(id=thread.id, revision=thread.revision)).rowcount:
-        return False
-    forget_requests(connection, call_ids)
-    return True
+    return connection.execute(delete(threads).filter_by(id=thread.id, revision=thread.revision)).rowcount == 1
+
+
+def calls_in(connection: Connection, thread: StoredThread) -> Sequence[str]:
+    return connection.scalars(select(calls.c.id).where(calls.c.thread == thread.id)).all()
 
 
 def forget_requests(connection: Connection, call_ids: Sequence[str]) -> None:
-    """Remove the digests of these toolbox calls' arguments, against which a guess could be tested."""
+    """Remove the digests of these calls' arguments and bases, against which a guess could be tested.
+
+    Those of a call that is unfinished or unknown stay, since they keep its action from running twice.
+    """
     for start in range(0, len(call_ids), _BATCH):
-        ended = call_keys.c.call_id.in_(call_ids[start : start + _BATCH]) & call_keys.c.status.not_in(
-            _UNSETTLED
+        these = call_ids[start : start + _BATCH]
+        connection.execute(
+            delete(recent_calls).where(recent_calls.c.call_id.in_(these), recent_calls.c.rank <= 0)
         )
+        connection.execute(
+            delete(basis_turns).where(basis_turns.c.call_id.in_(these), basis_turns.c.status.is_(None))
+        )
+        ended = call_keys.c.call_id.in_(these) & call_keys.c.status.not_in(_UNSETTLED)
         # A call with no key of its caller's is keyed by its arguments.
         connection.execute(delete(call_keys).where(ended, call_keys.c.joinable_until.is_not(None)))
         connection.execute(update(call_keys).where(ended).values(request_hash=""))

@@ -11,6 +11,7 @@ from pausepoint.http.access import Admin
 from pausepoint.http.blocking import AppSlots
 from pausepoint.http.deps import App, json_response, read_model, takes
 from pausepoint.http.shapes import Shape
+from pausepoint.store import chap
 
 router = APIRouter(tags=["audit"])
 
@@ -25,17 +26,21 @@ class ErasureRequest(Shape):
     reason: str = Field(min_length=1, max_length=10_000)
     """For the record. If it quotes the text, that is taken out."""
     dry_run: StrictBool = False
-    """Only report what would be removed."""
+    """Only report what would be removed, with each distinct match in its surroundings."""
+    longer: StrictBool = False
+    """Also take the words, numbers and addresses of which the text is only a part."""
 
 
 @router.post("/api/erase", response_model=Erasure, openapi_extra=takes(ErasureRequest))
 async def erase(request: Request, user: Admin, app: App, slots: AppSlots) -> Response:
     """Remove each of an agent's recorded values, threads and queued messages that holds a text."""
     body = await read_model(request, app, ErasureRequest)
-    agent = app.catalog.agent(body.agent).name
+    # An agent that is no longer served may still have threads and a log.
+    if body.agent not in await app.database.read(chap.agents):
+        app.catalog.agent(body.agent)
 
     def work() -> Erasure:
-        eraser = Eraser(app.database, agent, body.matching)
+        eraser = Eraser(app.database, body.agent, body.matching, longer=body.longer)
         return eraser.preview() if body.dry_run else eraser.erase(app.ledger, body.reason, user)
 
     async with slots.erasing:
