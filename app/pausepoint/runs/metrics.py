@@ -18,7 +18,7 @@ class Metrics:
     """One app's own registry, so that two apps in a process do not mix their counts."""
 
     def __init__(self, agents: Iterable[BaseAgent]) -> None:
-        self.labels = {agent.name: agent.name for agent in agents}
+        self._agents = [agent.name for agent in agents]
         self._registry = registry = CollectorRegistry()
         by_agent = ["agent"]
         self.runs = Counter(
@@ -47,7 +47,7 @@ class Metrics:
             registry=registry,
         )
         # An alert on an increase misses the first event of a series that did not start at zero.
-        for agent in self.labels.values():
+        for agent in self._agents:
             self.model_errors.labels(agent)
             self._unknown.labels(agent)
 
@@ -72,16 +72,16 @@ class Metrics:
                 extra={"fields": ids | {"event": event} | ({"by": by} if by else {})},
             )
             if event is Event.LOSE:
-                self._unknown.labels(self.labels[agent]).inc()
+                self._unknown.labels(agent).inc()
             elif transition.closes:
-                self._closed.labels(self.labels[agent], event).inc()
+                self._closed.labels(agent, event).inc()
                 if event not in (Event.CANCEL, Event.EXPIRE) and call.pause and call.pause.response_schema:
-                    self._decision_seconds.labels(self.labels[agent]).observe(thread.now - call.created_at)
+                    self._decision_seconds.labels(agent).observe(thread.now - call.created_at)
 
     def render(self, open_pauses: Mapping[str, int] | None) -> bytes:
         """`open_pauses` is None while the database is away; the gauge is then left out, not left stale."""
         self._open_pauses.clear()
         if open_pauses is not None:
-            for agent, label in self.labels.items():
-                self._open_pauses.labels(label).inc(open_pauses.get(agent, 0))
+            for agent in self._agents:
+                self._open_pauses.labels(agent).set(open_pauses.get(agent, 0))
         return generate_latest(self._registry)

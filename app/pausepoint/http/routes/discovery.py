@@ -56,6 +56,8 @@ class Config(Shape):
     """The agents and toolboxes whose logs the user may read."""
     administered: list[str]
     """Those that the user may halt."""
+    max_grant_seconds: int
+    """The longest that a grant may last."""
 
 
 class Capabilities(Shape):
@@ -150,6 +152,7 @@ async def config(request: Request, user: Caller, app: App) -> Response:
             ],
             "auditable": [agent.name for agent in served if may_audit(user, agent)],
             "administered": [agent.name for agent in served if admin],
+            "maxGrantSeconds": settings.max_grant_seconds,
         }
     )
 
