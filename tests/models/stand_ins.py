@@ -60,6 +60,8 @@ class StandIn(OpenAIServer):
         super().__init__(self._answer)
         self.script = deque()
         self.given = []
+        # How many of its first turns it no longer wants back, since it has refused their reasoning.
+        self.disowned = 0
         self.broken_rules = []
         self.root = self.url.removesuffix("/v1")
 
@@ -75,7 +77,7 @@ class StandIn(OpenAIServer):
 
     def turn_with(self, text=None, call_id=None):
         """The response that said this, or None if it is not one of this stand-in's."""
-        for turn in self.given:
+        for turn in self.given[self.disowned :]:
             ids = [self.call_id(turn, index, name) for index, name, _ in turn.numbered_calls()]
             if call_id in ids or (text and text == turn.text):
                 return turn
@@ -320,8 +322,8 @@ class Gemini(StandIn):
             if calls:
                 signature = base64.b64encode(calls[0].thought_signature or b"").decode()
                 is_foreign = (
-                    not any(turn.calls for turn in self.given) and b"skip" in calls[0].thought_signature
-                )
+                    self.disowned or not any(turn.calls for turn in self.given)
+                ) and b"skip" in calls[0].thought_signature
                 assert is_foreign or signature in [turn.signature for turn in self.given], (
                     "A missing signature"
                 )

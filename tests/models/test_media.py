@@ -14,6 +14,7 @@ from tests.support.openai_server import failure
 OPENAI = "https://api.openai.com/v1"
 GEMINI = "https://generativelanguage.googleapis.com/v1beta/openai/"
 OLLAMA = "http://localhost:11434/v1"
+OPENROUTER = "https://openrouter.ai/api/v1"
 OTHER = "http://localhost:8000/v1"
 LINK = "https://example.com/a"
 
@@ -51,7 +52,7 @@ SENT_AUDIO = {"type": "input_audio", "input_audio": {"data": "QUJD", "format": "
         (GEMINI, PDF, by_url("image", PDF_URL)),
         (GEMINI, part("video", "video/mp4"), by_url("image", "data:video/mp4;base64,QUJD")),
         (OLLAMA, part("image", None, "data:image/png;base64,QUJD", "url"), SENT_IMAGE),
-        (OTHER, part("audio", None, LINK, "url"), by_url("audio", LINK)),
+        (OPENROUTER, part("audio", None, LINK, "url"), by_url("audio", LINK)),
     ],
 )
 def test_media_takes_the_form_that_the_provider_reads(base_url, sent, received):
@@ -75,10 +76,24 @@ def test_openai_takes_audio_only_in_audio_models():
         (OLLAMA, part("image", None, LINK, "url"), "fetches none"),
         (OTHER, part("document", "text/plain", "not base64!"), "base64"),
         (OTHER, part("document", "text/plain;charset=rot13"), "charset"),
+        *(
+            (address, part(kind, None, LINK, "url"), "url in PAUSEPOINT_MODEL_MEDIA")
+            for address in (OTHER, "https://llm.corp.example/v1", "https://api.openai.com.corp.example/v1")
+            for kind in ("image", "audio")
+        ),
+        (OTHER, part("audio", "audio/wav", LINK), "not base64"),
+        *(
+            (
+                OTHER,
+                part("document", "text/csv", base64.b64encode("é,1".encode(coding)).decode()),
+                "not UTF-8",
+            )
+            for coding in ("cp1252", "utf-16")
+        ),
         (OTHER, part("image", "image/png", ""), "empty"),
         (OTHER, {"type": "hologram"}, "unknown"),
         *(
-            (OTHER, part("image", None, url, "url"), "not a public")
+            (OPENAI, part("image", None, url, "url"), "not a public")
             for url in ("file:///a.png", "http://localhost/", "http://127.1/", "http://[::1]/", "http://[")
         ),
     ],

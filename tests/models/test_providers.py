@@ -26,6 +26,7 @@ from tests.models.stand_ins import (
     DeepSeek,
     Gemini,
     Messages,
+    OpenRouter,
     Responses,
     Turn,
 )
@@ -197,15 +198,80 @@ async def test_media_reaches_the_model_and_no_link_is_fetched(stand_in, connect,
     link = "https://images.example/receipt.png"
     csv = {"type": "document", "source": {"type": "url", "value": "data:text/csv,a%2Cb"}}
     broken = image(type="data", mimeType="image/png", value="not base64!")
-    stand_in.says("Fine.", "Fine.")
+    stand_in.says("Fine.", "Fine.", "Fine.")
     chunks = await ask(connect(), user([image(), image(type="url", value=link), csv, broken]))
     sent = json.dumps(stand_in.requests[-1].body)
-    takes_links = isinstance(stand_in, Responses | Messages)
-    assert (PNG in sent, "a,b" in sent, link in sent) == (True, True, takes_links)
-    assert len(of(Notice, chunks)) == (1 if takes_links else 2)
+    assert (PNG in sent, "a,b" in sent, link in sent) == (True, True, False)
+    assert len(of(Notice, chunks)) == 2
+
+    await ask(connect(model_media=["image", "url"]), user([image(type="url", value=link)]))
+    assert (link in json.dumps(stand_in.requests[-1].body)) == isinstance(stand_in, Responses | Messages)
 
     await ask(connect(), user("Draw"), assistant(None, call("1")), result("1", [image()]), tools=[LOOK])
     assert PNG in json.dumps(stand_in.requests[-1].body)
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_a_providers_own_api_takes_links_by_default(provider):
+    """Only builds the models: nothing is sent."""
+    hosted = choose_model(Settings(), "any", provider=provider, api_key=KEY)
+    private = choose_model(Settings(), "any", provider=provider, base_url="https://llm.corp.example/v1")
+    assert "url" in hosted._media and "url" not in private._media
+
+
+BOUND = "messages.1.content.0: Invalid `signature` in `thinking` block. The block is bound to a different conversation."
+
+
+@pytest.mark.parametrize(
+    ("stand_in", "words"),
+    [
+        (Converse, BOUND),
+        (Messages, "messages.1.content.0: Invalid `signature` in `thinking` block"),
+        (OpenRouter, BOUND),
+        (Gemini, "Corrupted thought signature."),
+        (Responses, "The encrypted content for item rs_1 could not be verified."),
+    ],
+    indirect=["stand_in"],
+)
+def test_a_thread_goes_on_when_its_signed_reasoning_is_refused(serve, stand_in, settings, words):
+    stand_in.says("Hello.", Turn(calls=[REFUND]))
+    stand_in.says(Turn(calls=[("look_up", {"order": "A1"})]), "Refunded.", "Goodbye.")
+    shop = Shop(agent={"model": None})
+    page = serve(shop.agent, **settings).page()
+    page.say("Hi")
+    page.say("Refund A1")
+
+    def refusing(request, answer=stand_in.respond):
+        stand_in.respond, stand_in.disowned = answer, 2
+        return stand_in.error(400, words)
+
+    stand_in.respond = refusing
+    assert page.resume(YES).text == "Refunded."
+    assert page.say("Thanks").text == "Goodbye." and shop.effects.count(("refund", "A1", 10)) == 1
+
+    sent = json.dumps(stand_in.requests[-1].body)
+    assert [turn.signature in sent for turn in stand_in.given[:4]] == [False, False, True, True]
+    assert len(stand_in.requests) == 6
+
+
+@on(Converse)
+def test_claudes_thinking_outlasts_context_that_changes_with_every_request(serve, stand_in, settings):
+    """As Bedrock does, this refuses thinking that was signed under another system prompt."""
+    answer, signed_under = stand_in.respond, {}
+
+    def binding(request):
+        sent, system = json.dumps(request.body["messages"]), request.body["system"]
+        if any(signature in sent and then != system for signature, then in signed_under.items()):
+            return stand_in.error(400, BOUND)
+        reply = answer(request)
+        signed_under[stand_in.given[-1].signature] = system
+        return reply
+
+    stand_in.respond, stand_in.disowned = binding, 3
+    stand_in.says("One.", "Two.", "Three.")
+    page = serve(Shop(agent={"model": None}).agent, **settings).page()
+    texts = [page.say("Go", context=[{"description": "Page", "value": str(n)}]).text for n in range(3)]
+    assert texts == ["One.", "Two.", "Three."]
 
 
 @on(Messages)

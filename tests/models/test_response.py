@@ -269,3 +269,23 @@ async def test_a_frame_is_bounded(read):
 async def test_usage_is_only_what_was_reported(read, reported, tokens):
     chunks = await read(ending(usage=reported))
     assert chunks == ([Usage({"model": "test", **tokens})] if tokens else [])
+
+
+def fragment(arguments, **fields):
+    function = {"name": "pay", "arguments": arguments}
+    return delta(tool_calls=[{"index": 0, "function": function, **fields}])
+
+
+@pytest.mark.parametrize("fields", [{}, {"id": "c1"}])
+@pytest.mark.parametrize("times", [1, 2])
+async def test_a_last_frame_that_repeats_the_arguments_encoded_again_is_the_same_call(read, fields, times):
+    again = arguments = '{"to": "Ada", "amount": 19.90}'
+    for _ in range(times):
+        again = json.dumps(again)
+    frames = fragment(arguments[:7], id="c1"), fragment(arguments[7:14]), fragment(arguments[14:])
+    assert calls_in(await read(*frames, fragment(again, **fields), END)) == [("pay", arguments)]
+
+
+async def test_arguments_that_come_as_an_object_keep_their_digits(read):
+    frame = fragment({"amount": 7.5}).replace(b"7.5", b"1.234567890123456789")
+    assert calls_in(await read(frame, END)) == [("pay", '{"amount":1.234567890123456789}')]

@@ -14,6 +14,11 @@ from pausepoint.jsonvalue import JsonObject
 # "url" lets a link through to the provider, which fetches it.
 MEDIA_KINDS = frozenset({"image", "audio", "video", "document", "url"})
 
+# Providers' own APIs. Any other server may be inside the operator's network, and would fetch a link from there.
+_HOSTED = frozenset(
+    {"api.openai.com", "api.anthropic.com", "api.deepseek.com", "api.mistral.ai", "api.x.ai", "openrouter.ai"}
+    | {"api.groq.com", "api.together.xyz", "api.fireworks.ai"}
+)
 _TEXT_TYPES = ("json", "xml", "yaml", "toml", "javascript", "csv", "sql")
 
 
@@ -78,6 +83,11 @@ def media_kinds(names: Iterable[str]) -> frozenset[str]:
     return kinds
 
 
+def is_hosted(host: str) -> bool:
+    """Whether a model's server gets links without `media` saying so."""
+    return host in _HOSTED or host.endswith(".openai.azure.com")
+
+
 def read_part(part: JsonObject, accepted: frozenset[str]) -> str | Inline | Link | Handle:
     """Text, or media of a kind in `accepted`. A text document is text. Raises `Unusable`."""
     kind, source = part.get("type"), part.get("source")
@@ -97,8 +107,10 @@ def read_part(part: JsonObject, accepted: frozenset[str]) -> str | Inline | Link
         return inline
     if source.get("type") == "file":
         return Handle(kind, source["value"], source.get("provider"))
-    if "url" not in accepted or kind == "document":
+    if kind == "document":
         raise Unusable(Link.REFUSAL)
+    if "url" not in accepted:
+        raise Unusable(f"{Link.REFUSAL} (see url in PAUSEPOINT_MODEL_MEDIA)")
     if not _looks_public(source["value"]):
         raise Unusable("its link is not a public http or https address; send the bytes")
     return Link(kind, source["value"])
@@ -144,7 +156,11 @@ def _is_text(mime_type: str) -> bool:
 
 def _decode(inline: Inline) -> str:
     try:
-        return inline.data().decode(inline.charset, "replace")
+        return inline.data().decode(inline.charset)
+    except UnicodeDecodeError:
+        raise Unusable(
+            "its text is not UTF-8, or not in the charset that its type names; save it as UTF-8"
+        ) from None
     except (ValueError, LookupError):
         raise Unusable("it is not base64 of text in a known charset") from None
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 from pausepoint import jsonvalue
 from pausepoint.errors import ConfigurationError, ModelError
 from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.models import replay
 from pausepoint.models.chat.providers import provider_at
 from pausepoint.models.chat.request import build_request
 from pausepoint.models.chat.response import ResponseParser
@@ -90,10 +91,10 @@ class OpenAIModel:
         parser = ResponseParser(
             self.model, self._provider.name, self._endpoint.quote, real_names(prompt.tools)
         )
-        body, notices = await self._open(prompt)
+        body, attempt = await self._open(prompt)
         complete = False
         try:
-            for notice in notices:
+            for notice in attempt.notices:
                 yield Notice(notice)
             while not parser.ended and (data := await body.read()):
                 chunks = parser.feed(data)
@@ -107,6 +108,8 @@ class OpenAIModel:
             body.close(complete=complete)
         for chunk in chunks:
             yield chunk
+        if attempt.afresh:
+            yield replay.began_afresh(self.model)
 
     async def aclose(self) -> None:
         """Close the running loop's connections. Those of another loop close when that loop does."""
@@ -117,16 +120,17 @@ class OpenAIModel:
         """OpenAI is the default address, and a forgotten setting must not send a conversation there."""
         return self._endpoint.base.hostname == "api.openai.com" and not self._endpoint.has_credentials
 
-    async def _open(self, prompt: Prompt) -> tuple["Body", list[str]]:
+    async def _open(self, prompt: Prompt) -> tuple["Body", Attempt]:
         if self._lacks_key:
             raise ModelError(_NO_KEY)
         # A `response_format` in the settings, or its removal there, is the user's last word.
         enforce = "response_format" not in self._settings and self._refused_schemas.worth_asking(prompt)
-        attempt = Attempt(self._provider.media, enforce)
+        attempt = Attempt(self._provider.media, enforce, replay.has_kept(prompt))
         while True:
             provider = replace(self._provider, media=attempt.media)
+            usable = replay.usable(prompt, self.model, afresh=attempt.afresh)
             request = build_request(
-                prompt, self.model, self._settings, provider, enforce_schema=attempt.enforces_schema
+                usable, self.model, self._settings, provider, enforce_schema=attempt.enforces_schema
             )
             attempt.built(request.media, request.notices)
             try:
@@ -136,7 +140,7 @@ class OpenAIModel:
                     raise
             else:
                 self._refused_schemas.note_accepted(prompt, attempt)
-                return body, attempt.notices
+                return body, attempt
 
 
 def _key_in(settings: Settings) -> str | None:

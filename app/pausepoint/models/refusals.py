@@ -32,6 +32,12 @@ _WORDS_FOR_MEDIA = {
 }
 _WORDS_FOR_ANY_MEDIA = re.compile(r"multi-?modal|media|mime|base64|content\b|message format", re.IGNORECASE)
 _WORDS_FOR_SCHEMA = re.compile(r"format|schema|json|structured|grammar|guided", re.IGNORECASE)
+# As Anthropic, Google and OpenAI say that they no longer accept reasoning that they signed.
+_WORDS_FOR_REASONING = re.compile(
+    r"bound to a different conversation|invalid .?signature|thinking.? blocks .*cannot be modified"
+    r"|(corrupted|invalid) thought.signature|thought.signature is not valid|encrypted.content",
+    re.IGNORECASE,
+)
 # llama.cpp answers 500 to what it cannot do, and OpenRouter 404 when no provider of a model can.
 _CANNOT_DO = (400, 404, 415, 422, 500, 501)
 
@@ -98,12 +104,15 @@ def _advice(status: int, reason: str, key: str, address: str) -> str:
 class Attempt:
     """What one request asks of the provider that it might not be able to do.
 
-    Refused media stays in the history and a refused schema in the agent, so either would fail every turn.
+    Refused media and reasoning stay in the history, and a refused schema in the agent, so each would fail every turn.
     """
 
     media: frozenset[str]
     # Whether the provider is asked to enforce the output schema. The prompt states the schema either way.
     enforces_schema: bool
+    # Whether earlier responses have reasoning to give back, and whether that has been given up.
+    has_reasoning: bool = False
+    afresh: bool = False
     # The kinds of media in the request as it was last built.
     media_sent: Set[str] = frozenset()
     notices: list[str] = field(default_factory=list)
@@ -114,11 +123,17 @@ class Attempt:
         self.notices = self.notices or list(notices)
 
     def can_concede(self, refused: Refused) -> bool:
-        return bool(self._blamed_media(refused)) or self._blames_schema(refused)
+        return (
+            self._blames_reasoning(refused)
+            or bool(self._blamed_media(refused))
+            or self._blames_schema(refused)
+        )
 
     def concede(self, refused: Refused) -> bool:
         """Give up what the refusal blames. False if it blames nothing that can be given up."""
-        if kinds := self._blamed_media(refused):
+        if self._blames_reasoning(refused):
+            self.afresh = True
+        elif kinds := self._blamed_media(refused):
             self.media -= kinds
             skipped = " and ".join(sorted(kinds))
             self.notices.append(f"Skipped all {skipped} parts. The model said: {refused.reason}.")
@@ -127,6 +142,14 @@ class Attempt:
         else:
             return False
         return True
+
+    def _blames_reasoning(self, refused: Refused) -> bool:
+        sent = self.has_reasoning and not self.afresh
+        return (
+            sent
+            and refused.provider_status in _CANNOT_DO
+            and bool(_WORDS_FOR_REASONING.search(refused.reason))
+        )
 
     def _blamed_media(self, refused: Refused) -> Set[str]:
         if refused.provider_status not in _CANNOT_DO:

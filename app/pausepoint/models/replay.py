@@ -3,17 +3,23 @@
 These are stored with the conversation, where no client can read or forge them, so they outlast a pause and a
 restart. A call's own data is kept with the call. A response's data is kept with its first call, which is on
 record whatever the client resends, or with its message when it made no call.
+
+A provider may refuse them later: Claude binds its thinking to the prompt before it, which changes with the context
+and the state. The conversation then begins afresh, as if another model had written it so far.
 """
 
 import re
+from dataclasses import replace
 
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import JsonObject
+from pausepoint.models.protocol import MessageFields, Prompt
 from pausepoint.pauses.thread import Message
 
 # Keys that start with this are ours. Any other key in a call's fields is the provider's own.
 OURS = "pausepoint."
 
+_AFRESH_KEY = f"{OURS}afresh"
 _NUMBERED_ID = re.compile(r"(functions\..+:)\d+")
 
 
@@ -29,6 +35,38 @@ def kept_in(fields: object, key: str, model: str) -> JsonObject:
     """Only the model that wrote it gets it back: another may refuse what it never wrote."""
     data = fields.get(key) if isinstance(fields, dict) else None
     return data if isinstance(data, dict) and data.get("model") == model else {}
+
+
+def has_kept(prompt: Prompt) -> bool:
+    """Whether any response in the prompt has something to give back."""
+    return any(
+        "providerData" in message or any("providerFields" in call for call in message.get("toolCalls") or ())
+        for message in prompt.messages
+    )
+
+
+def usable(prompt: Prompt, model: str, *, afresh: bool) -> Prompt:
+    """The prompt without what was kept before the conversation last began afresh, which may be now."""
+    messages = prompt.messages
+    marked = (
+        n
+        for n in reversed(range(len(messages)))
+        if kept_in(messages[n].get("providerData"), _AFRESH_KEY, model)
+    )
+    start = len(messages) if afresh else next(marked, 0)
+    return replace(prompt, messages=[*map(_bare, messages[:start]), *messages[start:]]) if start else prompt
+
+
+def began_afresh(model: str) -> MessageFields:
+    """Marks a response that was made with nothing given back, so that later requests match what it is bound to."""
+    return MessageFields({_AFRESH_KEY: {"model": model}})
+
+
+def _bare(message: Message) -> Message:
+    bare = {key: value for key, value in message.items() if key != "providerData"}
+    if calls := message.get("toolCalls"):
+        bare["toolCalls"] = [{key: call[key] for key in call if key != "providerFields"} for call in calls]
+    return bare
 
 
 def short_id(call_id: str) -> str:

@@ -32,6 +32,9 @@ def _inline_part(inline: Inline, provider: Provider) -> JsonObject:
         audio_format = _AUDIO_FORMATS.get(subtype, subtype)
         if provider.name in ("openai", "google") and audio_format not in ("wav", "mp3"):
             raise Unusable("the provider takes only WAV and MP3 audio")
+        # This field has no `data:` before it, so a server could take a link in it for one to fetch.
+        if ":" in inline.base64:
+            raise Unusable("it is not base64")
         return {"type": "input_audio", "input_audio": {"data": inline.base64, "format": audio_format}}
     if inline.kind == "document" and inline.mime_type != "application/pdf":
         raise Unusable("only PDF and text documents can be sent")

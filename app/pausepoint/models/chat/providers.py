@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import SplitResult
 
-from pausepoint.models.media import MEDIA_KINDS
+from pausepoint.models.media import MEDIA_KINDS, is_hosted
 
 _MISTRAL = re.compile(r"(mis|mix|pix|magis|minis|codes|devs|vox)tral", re.IGNORECASE)
 
@@ -18,6 +18,7 @@ class Provider:
 
 def provider_at(url: SplitResult, model: str) -> Provider:
     host = url.hostname or ""
+    usual = MEDIA_KINDS - ({"video"} if is_hosted(host) else {"video", "url"})
     if host == "api.openai.com" or host.endswith(".openai.azure.com"):
         kinds = {"audio"} if "audio" in model else {"image", "document", "url"}
         return Provider("openai", frozenset(kinds))
@@ -26,8 +27,8 @@ def provider_at(url: SplitResult, model: str) -> Provider:
     if host == "ollama.com" or url.port == 11434:
         return Provider("ollama", frozenset({"image"}))
     if host == "api.deepseek.com":
-        return Provider("deepseek", MEDIA_KINDS - {"video"})
-    return Provider(None, MEDIA_KINDS - {"video"})
+        return Provider("deepseek", usual)
+    return Provider(None, usual)
 
 
 def is_mistral(model: str) -> bool:

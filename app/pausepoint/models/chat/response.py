@@ -130,6 +130,9 @@ class ResponseParser:
         if type(choices) is list and choices and type(choice := choices[0]) is dict:
             if type(delta := choice.get("delta")) is dict:
                 self._answered = True
+                if "tool_calls" in delta and jsonvalue.has_float(delta):
+                    # Some servers send the arguments as an object, whose numbers must keep their digits.
+                    delta = (_parsed([event.decode()]) or frame)["choices"][0]["delta"]
                 self._read_delta(delta)
             if reason := choice.get("finish_reason"):
                 self._answered = True
@@ -215,14 +218,14 @@ class ResponseParser:
 
     def _repeated(self, position: int | None, provider_id: str, name: str, arguments: str) -> _Call | None:
         """The call that this fragment only says again, as some servers do in their last frame."""
-        if not arguments.lstrip().startswith("{") or (value := _parsed([arguments])) is None:
+        if not arguments.lstrip().startswith(("{", '"')) or (value := _unwrapped([arguments])) is None:
             return None
         for call in self._calls:
             if provider_id and call.provider_id:
                 alike = provider_id == call.provider_id
             else:
                 alike = position in (None, call.position)
-            if alike and name in ("", call.name) and jsonvalue.same(value, _parsed(call.arguments)):
+            if alike and name in ("", call.name) and jsonvalue.same(value, _unwrapped(call.arguments)):
                 return call
         return None
 
@@ -314,9 +317,17 @@ def _starts_another(call: _Call, provider_id: str, name: str, arguments: str) ->
 def _parsed(arguments: list[str]) -> Json:
     """None unless they are whole."""
     try:
-        return from_json("".join(arguments))
+        return jsonvalue.loads("".join(arguments))
     except ValueError:
         return None
+
+
+def _unwrapped(arguments: list[str]) -> JsonObject | None:
+    """The object that they are, however often it was encoded as JSON."""
+    value = _parsed(arguments)
+    while isinstance(value, str):
+        value = _parsed([value])
+    return value if isinstance(value, dict) else None
 
 
 def _reason_outside_events(opening: bytes) -> str:

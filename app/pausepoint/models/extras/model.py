@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, aclosing
 from typing import Any, NamedTuple, Self, cast
+from urllib.parse import urlsplit
 
 import anyio.to_thread
 import httpx2
@@ -16,11 +17,12 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from pausepoint.errors import ConfigurationError
-from pausepoint.models import tools
+from pausepoint.models import replay, tools
 from pausepoint.models.extras.client import closed_by
 from pausepoint.models.extras.events import EventReader
 from pausepoint.models.extras.failures import Failures
 from pausepoint.models.extras.history import History
+from pausepoint.models.media import is_hosted
 from pausepoint.models.protocol import Chunk, Notice, Prompt
 from pausepoint.models.refusals import Attempt, Refused, RefusedSchemas
 
@@ -40,7 +42,7 @@ class Connection(NamedTuple):
 
 
 class ExtraModel:
-    """Streams from a Pydantic AI model, and asks again without any media or schema that the provider refuses."""
+    """Streams from a Pydantic AI model, and asks again without the media, schema or reasoning that is refused."""
 
     def __init__(
         self,
@@ -79,7 +81,7 @@ class ExtraModel:
         return f"<{self._connection.model.system} model {self.model}>"
 
     async def stream(self, prompt: Prompt) -> AsyncGenerator[Chunk, None]:
-        attempt = Attempt(self._media, self._can_enforce(prompt))
+        attempt = Attempt(self._media, self._can_enforce(prompt), replay.has_kept(prompt))
         while True:
             started = False
             try:
@@ -99,7 +101,7 @@ class ExtraModel:
     async def _request(self, prompt: Prompt, attempt: Attempt) -> AsyncGenerator[Chunk, None]:
         model, started = self._connected(), False
         history = History(self.model, self._leaves, attempt.media, caches=bool(self._settings.get("cache")))
-        messages = history.render(prompt)
+        messages = history.render(replay.usable(prompt, self.model, afresh=attempt.afresh))
         attempt.built(history.media, list(dict.fromkeys(history.notices)))
         parameters = _parameters(prompt, enforce_schema=attempt.enforces_schema)
         reader = EventReader(self.model, prompt.tools, states_arguments=all(map(_is_responses, self._leaves)))
@@ -126,6 +128,8 @@ class ExtraModel:
             raise self._failures.explain(error, started=started) from None
         for chunk in last:
             yield chunk
+        if attempt.afresh:
+            yield replay.began_afresh(self.model)
 
     def _connected(self) -> Model:
         """An HTTP client belongs to the event loop that first used it."""
@@ -174,7 +178,8 @@ def _default_settings(leaves: list[Model]) -> dict[str, Any]:
 
 def _media_of(leaves: list[Model]) -> frozenset[str]:
     taken = (k for k, flag in _PROFILE_FLAGS.items() if all(leaf.profile.get(flag, True) for leaf in leaves))
-    return frozenset({*taken, "url"})
+    hosted = all(is_hosted(urlsplit(leaf.base_url or "").hostname or "") for leaf in leaves)
+    return frozenset({*taken, "url"} if hosted else taken)
 
 
 def _parameters(prompt: Prompt, *, enforce_schema: bool) -> ModelRequestParameters:
