@@ -21,7 +21,10 @@ GOOD = {"threadId": "t", "runId": "r", "messages": [user("hi", "m")]}
         ({"thread_id": "t", "runId": "r", "messages": []}, "threadId is missing"),
         (GOOD | {"threadId": "a\x00b"}, "control characters"),
         (GOOD | {"messages": "hi"}, "messages must be an array"),
-        (GOOD | {"messages": [{"role": "user", "content": "hi"}]}, "messages[0].id is missing"),
+        (
+            GOOD | {"messages": [{"id": 1, "role": "user", "content": "hi"}]},
+            "messages[0].id must be a string",
+        ),
         (
             GOOD | {"messages": [user([{"type": "image", "source": {"type": "data", "value": "x"}}])]},
             "content[0].source.mimeType",

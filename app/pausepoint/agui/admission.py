@@ -115,7 +115,9 @@ def admit(
     if stands_in or _asks_for_stored(request):
         messages = history.onto_stored(thread, request.messages)
     else:
-        messages = history.with_missed_turns(thread, request.messages, repeated=answers)
+        messages = history.with_missed_turns(
+            thread, history.with_holders(thread, request.messages), repeated=answers
+        )
     replies = conversation.tool_messages(request.messages) if thread.calls else {}
     call_by_message = {m["id"]: m.get("toolCallId") for m in messages} if replies else {}
     return Admission(

@@ -24,6 +24,7 @@ from pausepoint.pauses.thread import Message, Ruling, Thread, ThreadKey
 from pausepoint.runs.decisions import Decisions
 from pausepoint.runs.gate import CallGate, OlderReplica
 from pausepoint.runs.recovery import load_in_order
+from pausepoint.runs.repeats import with_repeats
 from pausepoint.runs.run import INTERNAL, SHUTTING_DOWN, Run, spawn_run
 from pausepoint.runs.services import Services
 from pausepoint.store.threads import Stale
@@ -164,6 +165,7 @@ class RequestHandler:
             draft.queue_messages(messages) if admission.spoke else draft.mark_seen()
             await self._repository.commit(thread, draft)
             thread = draft
+        thread = await with_repeats(self._services.database, thread)
         self._out.state(self._agent.state if thread.progress.state is None else thread.progress.state)
         self._warn(admission)
         self._out.messages(presenter.client_view(messages, thread.calls, admission.reply_ids))

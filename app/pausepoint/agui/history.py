@@ -49,6 +49,30 @@ def with_stored_id(thread: Thread, messages: list[Message]) -> list[Message]:
     )
 
 
+def with_holders(thread: Thread, messages: list[Message]) -> list[Message]:
+    """Put back the stored message that made a call, where the request has the call's result and not the call.
+
+    The .NET client keeps an approved call in a form that it never sends, and the model would not know that it ran.
+    """
+    if not thread.calls:
+        return messages
+    lacking = (conversation.tool_messages(messages).keys() & thread.calls.keys()) - conversation.call_ids(
+        messages
+    )
+    if not lacking:
+        return messages
+    holders = {entry["id"]: stored for stored in thread.messages for entry in stored.get("toolCalls", ())}
+    present = {message["id"] for message in messages}
+    whole = []
+    for message in messages:
+        holder = holders.get(message["toolCallId"]) if message.get("toolCallId") in lacking else None
+        if holder and holder["id"] not in present:
+            present.add(holder["id"])
+            whole.append(holder)
+        whole.append(message)
+    return whole
+
+
 def lost_its_place(thread: Thread, messages: Sequence[Message]) -> bool:
     """Whether the request shares nothing with a thread that went on while nobody was attached.
 

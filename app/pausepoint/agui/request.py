@@ -57,14 +57,15 @@ def read_request(body: bytes, *, max_depth: int, max_messages: int) -> RunReques
         )
     warnings: list[str] = []
     extras = optional(raw, protocolVersion=str, parentRunId=str)
-    messages = read_messages(raw_messages, warnings)
+    inputs = Inputs(_read_tools(raw), _read_context(raw), raw.get("forwardedProps"))
+    messages = read_messages(raw_messages, warnings, all_new=inputs.prop("history") == "stored")
     return RunRequest(
         thread_id=thread_id,
         run_id=run_id,
         parent_run_id=check_id(parent, "parentRunId") if (parent := extras.get("parentRunId")) else None,
         modern="protocolVersion" in extras,
         messages=messages,
-        inputs=Inputs(_read_tools(raw), _read_context(raw), raw.get("forwardedProps")),
+        inputs=inputs,
         state=raw.get("state"),
         resume=_read_resume(raw),
         warnings=warnings[:_MOST_WARNINGS],

@@ -12,12 +12,15 @@ from pausepoint.models.sse import SseDecoder
 
 
 class RunOptions(TypedDict, total=False):
-    """`on_event` is called with each event as it arrives. The others are those of an AG-UI request."""
+    """`on_event` is called with each event as it arrives. A message that is sent again with the same `message_id`
+    is not a new one. The others are those of an AG-UI request.
+    """
 
     state: Json
     tools: Sequence[JsonObject]
     context: Sequence[JsonObject]
     forwarded_props: JsonObject
+    message_id: str
     on_event: Callable[[JsonObject], object]
 
 
@@ -45,7 +48,7 @@ class Exchange:
         cls, agent: str, message: str | list[JsonObject], thread_id: str | None, options: RunOptions
     ) -> "Exchange":
         """A request that sends a user's message, in a new thread unless one is named."""
-        said = {"id": new_id("msg"), "role": "user", "content": message}
+        said = {"id": options.get("message_id") or new_id("msg"), "role": "user", "content": message}
         return cls(agent, thread_id or new_id("thread"), options, messages=[said])
 
     @classmethod

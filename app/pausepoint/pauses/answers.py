@@ -168,13 +168,30 @@ def masked(values: Json, secret_fields: tuple[str, ...]) -> Json:
 
 
 def read_confirmation(call: Call, answer: Answer) -> Reading:
-    said = _validate(Confirmation, _payload(answer))
+    said = _validate(Confirmation, _without_echo(call, _payload(answer)))
     if said.grant and not said.approved:
         raise InvalidValue("grant: only an approval can come with a grant")
     reading = replace(said.reading(Verdict.APPROVE if said.approved else Verdict.REJECT), grant=said.grant)
     if not said.approved or said.edited_args is None or jsonvalue.same(said.edited_args, call.arguments):
         return reading
     return replace(reading, verdict=Verdict.OVERRIDE, edited=said.edited_args)
+
+
+def _without_echo(call: Call, payload: Json) -> Json:
+    """AG-UI's .NET client repeats the call in its answer. An answer about any other call is not one to this pause."""
+    if not isinstance(payload, dict) or "toolCall" not in payload:
+        return payload
+    echo = {} if payload["toolCall"] is None else payload["toolCall"]
+    shown = {"callId": call.id, "name": call.name, "arguments": call.arguments}
+    if not isinstance(echo, dict) or not echo.keys() <= shown.keys():
+        raise InvalidValue("toolCall: must be an object with callId, name and arguments")
+    for name, value in echo.items():
+        if value is not None and not jsonvalue.same(value, shown[name]):
+            raise InvalidValue(f"toolCall.{name}: not what the pause shows; an edit goes in editedArgs")
+    # That client also writes `result`, which is null unless it has run the tool itself.
+    return {
+        key: value for key, value in payload.items() if key != "toolCall" and (key, value) != ("result", None)
+    }
 
 
 def read_grant(terms: Json) -> GrantTerms:

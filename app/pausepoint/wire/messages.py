@@ -1,7 +1,10 @@
 """Messages between the wire's versions and the one form used inside: AG-UI 1.0, with no null and no unknown key."""
 
+from collections import Counter
+
 from pausepoint.errors import InvalidRequest
-from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import Json, JsonObject, fingerprint
 from pausepoint.pauses.call import Content
 from pausepoint.pauses.conversation import wire_call
 from pausepoint.pauses.thread import Message
@@ -18,8 +21,10 @@ def part_type(mime_type: str) -> str:
     return family if family in _MEDIA else "document"
 
 
-def read_messages(raw_messages: list[Json], warnings: list[str]) -> list[Message]:
+def read_messages(raw_messages: list[Json], warnings: list[str], *, all_new: bool = False) -> list[Message]:
+    """`all_new` says that the sender does not repeat its history, so that a message with no id is a new one."""
     messages = []
+    unnamed = False
     for number, raw in enumerate(raw_messages):
         # Most of a long history is plain text, which needs no copy.
         if (
@@ -27,6 +32,7 @@ def read_messages(raw_messages: list[Json], warnings: list[str]) -> list[Message
             and len(raw) == 3
             and raw.get("role") in _TEXT_ROLES
             and type(raw.get("id")) is str
+            and raw["id"]
             and type(raw.get("content")) is str
         ):
             messages.append(raw)
@@ -34,7 +40,26 @@ def read_messages(raw_messages: list[Json], warnings: list[str]) -> list[Message
             expect(raw, dict, f"messages[{number}]"), f"messages[{number}].", warnings
         ):
             messages.append(message)
+            unnamed = unnamed or not message["id"]
+    if unnamed:
+        _name(messages, new_id("msg") if all_new else "")
     return messages
+
+
+def _name(messages: list[Message], after: str) -> None:
+    """Give an id to each message that has none, as in the .NET and Go clients' requests.
+
+    It is the same whenever the history is sent again, since it depends only on what the message says and on the
+    last message before it that has an id of its own. Saying "yes" twice gives two ids.
+    """
+    seen = Counter[str]()
+    for message in messages:
+        if message["id"]:
+            after = message["id"]
+            continue
+        said = fingerprint([after, message])
+        seen[said] += 1
+        message["id"] = f"msg_{fingerprint([said, seen[said]])}"
 
 
 def for_older_client(message: Message) -> Message:
@@ -73,7 +98,7 @@ def _read_message(raw: JsonObject, path: str, warnings: list[str]) -> Message | 
     if role not in (*_TEXT_ROLES, "tool", "activity"):
         warnings.append(f"Skipped {path[:-1]}: the role {role[:40]!r} is unknown.")
         return None
-    message = {"id": required(raw, "id", str, path), "role": role}
+    message = {"id": optional(raw, path, id=str).get("id", ""), "role": role}
     message |= optional(raw, path, name=str, subagentRunId=str, **_OPAQUE)
     if role == "user":
         return message | {"content": _read_content(raw, path, warnings)}
@@ -91,7 +116,8 @@ def _read_message(raw: JsonObject, path: str, warnings: list[str]) -> Message | 
     if role == "activity":
         activity_type = required(raw, "activityType", str, path)
         return message | {"activityType": activity_type, "content": required(raw, "content", dict, path)}
-    return message | {"content": required(raw, "content", str, path)}
+    # The Go and C++ clients leave out a text that is empty.
+    return message | {"content": ""} | optional(raw, path, content=str)
 
 
 def _read_call(raw: JsonObject, path: str) -> JsonObject:
@@ -119,7 +145,7 @@ def _read_part(raw: JsonObject, path: str, warnings: list[str]) -> JsonObject | 
         return _read_binary(raw, path)
     part = {"type": kind} | optional(raw, path, id=str, metadata=object)
     if kind == "text":
-        return part | {"text": required(raw, "text", str, path)}
+        return part | {"text": ""} | optional(raw, path, text=str)
     if kind not in _MEDIA:
         warnings.append(f"Skipped {path[:-1]}: the part type {kind[:40]!r} is unknown.")
         return None
