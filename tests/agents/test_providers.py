@@ -134,7 +134,7 @@ def test_concurrent_runs_keep_their_context_apart_and_none_of_it_is_kept(serve, 
         assert "injected for" not in place and "spoilt" not in place
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 async def test_a_file_is_read_again_when_it_changes(tmp_path, encoding):
     path = tmp_path / "policy.md"
     path.write_text("Refund up to 10 €.", encoding)
@@ -142,6 +142,13 @@ async def test_a_file_is_read_again_when_it_changes(tmp_path, encoding):
     assert await provider.provide(None, []) == "Refund up to 10 €."
     path.write_text("Refund up to 200 €.", encoding)
     assert await provider.provide(None, []) == "Refund up to 200 €."
+
+
+async def test_a_file_that_is_not_utf8_is_named_in_the_log(tmp_path, caplog):
+    (tmp_path / "policy.md").write_text("Refund up to 10 €.", "utf-16")
+    with pytest.raises(UnicodeError):
+        await FileProvider("policy.md").provide(None, [])
+    assert "policy.md is not UTF-8" in caplog.text
 
 
 async def test_the_time_is_given_in_the_chosen_zone():

@@ -3,7 +3,7 @@ from contextlib import aclosing
 import pytest
 
 from pausepoint.pauses.rules import Rules, Stage
-from pausepoint.policy.results import Allow, Ask, Deny
+from pausepoint.policy.results import Allow, Ask, Deny, Waived
 from tests.agents.mcp.fake import listed
 from tests.config.writing import load
 
@@ -62,8 +62,8 @@ async def test_denials_come_before_all_other_rules_and_add_up(fake, shop):
     async def decide(tool, **arguments):
         return await tool.options.policy(None, arguments)
 
-    assert await decide(refund, to="ada", amount=20) == Allow(
-        "Approval is needed only when amount is above 20."
+    assert await decide(refund, to="ada", amount=20) == Waived(
+        "Approval is needed only when amount is above 20.", rules=refund.options.policy.otherwise.rules
     )
     assert await decide(refund, to="ada", amount=501) == Deny("A call is refused when amount is above 500.")
     asked = await decide(refund, to="ada", amount=500)

@@ -37,6 +37,26 @@ def asked(arguments, **fields):
             [True, False, False, False, False],
         ),
         ({"when": {"amount": {"above": 1, "not_equals": 3}}}, [1, 2, 3, "2"], [False, True, False, False]),
+        ({"when": {"amount": {"at_most": 50}}}, [0, -0.01, -5000], [True, False, False]),
+        ({"when": {"amount": {"below": 50, "not_equals": 3}}}, [1, -1], [True, False]),
+        ({"when": {"amount": {"at_most": 50, "at_least": -10}}}, [-10, -11], [True, False]),
+        ({"when": {"amount": {"at_most": 50, "one_of": [-5, 5]}}}, [-5, -6], [True, False]),
+        (
+            {"when": {"amount": {"equals": [1, "a"]}}},
+            [[1.0, "a"], [True, "a"], ["a", 1], None],
+            [True, False, False, False],
+        ),
+        ({"when": {"amount": {"equals": None}}}, [None, 0, "", []], [True, False, False, False]),
+        (
+            {"when": {"amount": {"tip": {"equals": None}}}},
+            [{}, {"tip": None}, {"tip": 1}, 5],
+            [True, True, False, False],
+        ),
+        (
+            {"when": {"amount": {"one_of": [{}, {"a": 1}]}}},
+            [{}, {"a": 1}, {"a": 1, "b": 1}],
+            [True, True, False],
+        ),
         ({"budget": {"amount": 0.3}}, [0.1, 0.1, 0.1, 1e-9, 0], [True, True, True, False, True]),
         ({"budget": {"amount": 100}}, [60, 60, 40], [True, False, True]),
         ({"budget": {"amount": 100}}, [-1, "1", None, True, float("nan"), 10**400], [False] * 6),
@@ -45,6 +65,31 @@ def asked(arguments, **fields):
 def test_which_calls_a_grant_covers_one_after_another(terms, amounts, covered):
     calls = [asked({} if amount is None else {"amount": amount}) for amount in amounts]
     assert [call.status == "claimed" for call in grants.use([grant(**terms)], calls, now=1)] == covered
+
+
+@pytest.mark.parametrize(
+    ("terms", "amounts", "covered"),
+    [
+        (
+            {"when": {"amount": {"at_most": 900}}},
+            ["900.00", "1000", "-1", " 5", 5],
+            [True, False, False, False, True],
+        ),
+        ({"when": {"amount": {"at_most": "0.1"}}}, ["0.1", "0.10000000000000000001"], [True, False]),
+        (
+            {"when": {"amount": {"equals": "10.00"}}},
+            ["10", "1E+1", "10.01", "NaN"],
+            [True, True, False, False],
+        ),
+        ({"when": {"amount": {"not_one_of": [0, 13]}}}, ["0.00", "13.0", "1"], [False, False, True]),
+        ({"budget": {"amount": "0.30"}}, ["0.1", "0.20", "1E-30", "0"], [True, True, False, True]),
+        ({"budget": {"amount": 5}}, ["1E+999999999", "1E-999999999", "0E+999999999", "-1", "x"], [False] * 5),
+    ],
+)
+def test_a_decimal_is_covered_by_its_value(terms, amounts, covered):
+    given = replace(grant(**terms), numeric=(("amount",),))
+    calls = [asked({"amount": amount}) for amount in amounts]
+    assert [call.status == "claimed" for call in grants.use([given], calls, now=1)] == covered
 
 
 @pytest.mark.parametrize(
@@ -78,6 +123,7 @@ def test_a_grant_ends_at_its_time_and_with_its_tool():
         ({"budget": {"amount": {}}}, "grant.budget.amount: must be a number"),
         ({"budget": {"amount": 10**400}}, "below 1e18"),
         ({"when": {"order": {"at_most": 5}}}, "of another JSON type"),
+        ({"when": {"amount": {"below": 0}}}, "covers no negative value"),
         ({"when": {"amount": 5}}, "grant.when.amount: write"),
         ({"when": {"amount": {}}}, "grant.when.amount: write"),
         ({"when": {"amount": {"under": 5}}}, "grant.when.amount.under: write"),
@@ -89,6 +135,14 @@ def test_a_grant_ends_at_its_time_and_with_its_tool():
 def test_terms_that_could_not_work_are_named(terms, named):
     with pytest.raises(InvalidValue, match=named):
         grants.check_terms(grant(**terms).terms, asked({"order": "A1", "amount": 5}), max_seconds=60)
+
+
+def test_terms_may_fix_a_list_an_object_and_null():
+    arguments = {"tags": ["a"], "note": None, "to": {"city": "Oslo"}}
+    when = {"tags": {"equals": ["a"]}, "note": {"equals": None}, "to": {"one_of": [{"city": "Oslo"}]}}
+    grants.check_terms(grant(when=when).terms, asked(arguments), max_seconds=60)
+    assert grant(when=when).covers(asked(arguments), now=1)
+    assert not grant(when=when).covers(asked(arguments | {"note": "x"}), now=1)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from pausepoint.agents.context import RunContext
 from pausepoint.agents.options import Policy, Predicate, ToolOptions
 from pausepoint.agents.parameters import Parameters
 from pausepoint.agents.tool import Tool
-from pausepoint.errors import ConfigurationError, InvalidValue, ToolError
+from pausepoint.errors import ConfigurationError, InvalidValue, NotStarted
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import MASK, Secrets
 from pausepoint.pauses.call import Call, Kind
@@ -63,6 +63,9 @@ class FunctionTool(Tool, Generic[P, R]):
         # A call that cannot pause is shown to nobody, so it keeps the model's JSON and is validated again to run.
         return self._arguments.to_json(validated) if self.options.kind else arguments
 
+    def for_rules(self, arguments: JsonObject) -> dict[str, Any]:
+        return self._arguments.for_rules(arguments)
+
     def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
         return self._arguments.edit(shown, edited)
 
@@ -80,17 +83,21 @@ class FunctionTool(Tool, Generic[P, R]):
         return super().accepts(call)
 
     async def invoke(self, call: Call, ctx: RunContext, secrets: Secrets) -> object:
-        kwargs = self._values(call)
-        if self.form_schema and call.decision:
-            values = dict(call.decision.values)
-            for name in self.secret_fields:
-                if values.pop(name) is not None and name not in secrets:
-                    raise ToolError(
-                        f"It did not run: {name} is never stored, and was lost in a restart. Ask again."
-                    )
-                kwargs[name] = secrets.get(name)
-            kwargs |= self._form.from_json(values)
+        try:
+            kwargs = self._values(call) | self._answers(call, secrets)
+        except InvalidValue as error:
+            raise NotStarted(f"{error}.") from None
         return await calling.call(self.function, **kwargs, **dict.fromkeys(self._context_names, ctx))
+
+    def _answers(self, call: Call, secrets: Secrets) -> dict[str, Any]:
+        """What a person put in the form."""
+        if not (self.form_schema and call.decision):
+            return {}
+        values = dict(call.decision.values)
+        for name in self.secret_fields:
+            if values.pop(name) is not None and name not in secrets:
+                raise NotStarted(f"{name} is never stored, and was lost in a restart. Ask again.")
+        return {name: secrets.get(name) for name in self.secret_fields} | self._form.from_json(values)
 
     def _values(self, call: Call) -> dict[str, Any]:
         if call.validated:

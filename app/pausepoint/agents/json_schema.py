@@ -2,15 +2,16 @@
 
 Some of jsonschema's keywords are replaced here. Servers write patterns for JavaScript, which Python's `re` often
 cannot read. And a model or a client chooses the values, so neither a pattern that backtracks nor `uniqueItems` may
-take time out of proportion to them.
+take time out of proportion to them. Nor may a value be refused that the server itself would take.
 """
 
+import math
 import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -31,6 +32,8 @@ TOO_COSTLY = (TimeoutError, OverflowError)
 
 _PROBLEMS_NAMED = 5
 _LONGEST_PROBLEM = 200
+# What pydantic allows for, which is more than zod does.
+_ROUNDING = 1e-9
 # For all the patterns of one check together. An honest pattern reads megabytes in this time.
 _MATCHING_SECONDS = 0.5
 _seconds_left: ContextVar[float] = ContextVar("pausepoint_matching_seconds")
@@ -87,6 +90,9 @@ def _with_our_keywords(dialect: type[Validator]) -> type[Validator]:
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,
         "uniqueItems": _unique_items,
+        "multipleOf": _multiple_of,
+        "type": partial(_or_null, dialect.VALIDATORS["type"]),
+        "enum": partial(_or_null, dialect.VALIDATORS["enum"]),
     }
     extended: type[Validator] = extend(dialect, keywords)  # type: ignore[no-untyped-call]
     return extended
@@ -119,6 +125,26 @@ def _additional_properties(
 def _unique_items(validator: Any, unique: bool, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
     if unique and isinstance(value, list) and len(set(map(_hashable, value))) < len(value):
         yield ValidationError(f"{value!r} has non-unique elements")
+
+
+def _multiple_of(validator: Any, step: float, value: Json, schema: JsonObject) -> Iterator[ValidationError]:
+    """In floats, 19.99 is no multiple of 0.01. Servers allow for that, and so for sums such as 0.1 + 0.2."""
+    if not validator.is_type(value, "number"):
+        return
+    if isinstance(value, int) and isinstance(step, int):
+        fits = value % step == 0
+    else:
+        fits = math.isclose(value, round(value / step) * step, rel_tol=_ROUNDING, abs_tol=_ROUNDING)
+    if not fits:
+        yield ValidationError(f"{value!r} is not a multiple of {step!r}")
+
+
+def _or_null(
+    stock: Any, validator: Any, wanted: Json, value: Json, schema: JsonObject
+) -> Iterator[ValidationError]:
+    """Servers that are made from an OpenAPI document say `nullable`, which JSON Schema lacks."""
+    if value is not None or schema.get("nullable") is not True:
+        yield from stock(validator, wanted, value, schema)
 
 
 def _hashable(value: Json) -> object:

@@ -3,26 +3,19 @@
 import inspect
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any
 
 import typing_extensions
-from pydantic import ConfigDict, Field, TypeAdapter, with_config
+from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, with_config
 from pydantic.fields import FieldInfo
 
 from pausepoint import jsonvalue
-from pausepoint.agents import decimals
+from pausepoint.agents import decimals, injection
 from pausepoint.agents.json_text import leniently
 from pausepoint.agents.restore import alike, dump, restore
 from pausepoint.errors import ConfigurationError, InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.schemas import schema_of, validated
-
-# How other frameworks mark a parameter that they fill in themselves: FastAPI, AG2, FastMCP, LangChain and
-# dependency-injector. Pydantic would take the marker for a default or a note, and offer the parameter to the model.
-_INJECTION_MARKERS = frozenset(
-    {"Depends", "_Depends", "Dependant", "Dependency", "Header", "Cookie", "InjectedToolArg", "Provide"}
-)
 
 
 class Parameters:
@@ -30,11 +23,16 @@ class Parameters:
 
     def __init__(self, parameters: Sequence[inspect.Parameter], secret_fields: Collection[str] = ()) -> None:
         for parameter in parameters:
-            _refuse_injection(parameter)
+            injection.refuse_injected(parameter)
         self._parameters = {parameter.name: parameter for parameter in parameters}
         self._secret_fields = secret_fields
-        self._whole = _adapter(parameters, total=True)
-        self.schema = schema_of(self._whole)
+        try:
+            self._whole = _adapter(parameters, total=True)
+            self.schema = schema_of(self._whole)
+        except (PydanticUserError, NameError):
+            for parameter in parameters:
+                _refuse_unreadable(parameter)
+            raise
         self._decimals = decimals.Decimals(self._whole)
 
     def validate(self, values: Json) -> dict[str, Any]:
@@ -123,24 +121,15 @@ class Parameters:
         return result if adapter is self._whole else {name: result[name] for name in values}
 
 
-def _refuse_injection(parameter: inspect.Parameter) -> None:
-    for marker in (parameter.default, *_metadata(parameter.annotation)):
-        kind = marker if isinstance(marker, type) else type(marker)
-        if any(base.__name__ in _INJECTION_MARKERS for base in kind.__mro__):
-            raise ConfigurationError(
-                f"nothing fills in {kind.__name__} here, so the model would choose {parameter.name}. "
-                "Take ctx: RunContext and read ctx.user or ctx.deps, or bind the value with functools.partial"
-            )
-
-
-def _metadata(annotation: Any) -> list[Any]:
-    """What `Annotated` adds to a type, also to a member of a union."""
-    origin, args = get_origin(annotation), get_args(annotation)
-    if origin is Annotated:
-        return [*_metadata(args[0]), *args[1:]]
-    if origin in (Union, UnionType):
-        return [item for member in args for item in _metadata(member)]
-    return _metadata(annotation.__value__) if type(annotation).__name__ == "TypeAliasType" else []
+def _refuse_unreadable(parameter: inspect.Parameter) -> None:
+    """Pydantic's own error names neither the parameter nor a way out."""
+    try:
+        schema_of(_adapter([parameter], total=True))
+    except (PydanticUserError, NameError):
+        kind = inspect.formatannotation(parameter.annotation)
+        raise ConfigurationError(
+            f"the model cannot give {parameter.name}, since pydantic cannot read {kind} from JSON. {injection.ADVICE}"
+        ) from None
 
 
 def _field(parameter: inspect.Parameter) -> Any:
@@ -148,7 +137,7 @@ def _field(parameter: inspect.Parameter) -> Any:
     if default is not parameter.empty:
         field = Annotated[field, default if isinstance(default, FieldInfo) else Field(default=default)]
     # A note is a plain string, or typing_extensions.Doc.
-    notes = [getattr(item, "documentation", item) for item in _metadata(parameter.annotation)]
+    notes = [getattr(item, "documentation", item) for item in injection.metadata(parameter.annotation)]
     description = " ".join(note for note in notes if isinstance(note, str))
     if description and not FieldInfo.from_annotation(field).description:
         return Annotated[field, Field(description=description)]

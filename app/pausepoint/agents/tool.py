@@ -3,8 +3,9 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from pausepoint import jsonvalue
 from pausepoint.agents.context import RunContext
@@ -14,6 +15,7 @@ from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import Secrets
 from pausepoint.pauses.call import Call, Kind, ToolTraits
 from pausepoint.pauses.kinds import Filled
+from pausepoint.policy import values
 
 # What every provider accepts as a function's name.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -42,7 +44,7 @@ class Tool(ABC):
         self.name = name
         self.description = description
         self.parameters = parameters
-        self.options = options
+        self.options = replace(options, for_rules=self.for_rules)
         # What the tool's source says of it, such as a title. The card shows this as that source's claim.
         self.hints: JsonObject = {}
 
@@ -58,6 +60,10 @@ class Tool(ABC):
     @abstractmethod
     async def invoke(self, call: Call, ctx: RunContext, secrets: Secrets) -> object:
         """Run with `call.final_arguments`, which must not be validated again if `call.validated`."""
+
+    def for_rules(self, arguments: JsonObject) -> dict[str, Any]:
+        """Validated arguments as a predicate or a policy gets them."""
+        return values.by_schema(self.parameters, arguments)
 
     def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
         """A person's edit of the `shown` arguments, as it will be recorded and run. Raises `InvalidValue`."""
@@ -86,6 +92,7 @@ class Tool(ABC):
         return ToolTraits(
             fingerprint=self.fingerprint,
             takes_context=self.takes_context,
+            blocks=self.blocks,
             concurrent=self.options.concurrent,
             server=self.server,
             read_only=self.read_only,

@@ -11,7 +11,7 @@ from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Kind
 from pausepoint.pauses.rules import Rules
 from pausepoint.policy.conditions import TESTS, Comparison, leaves, problem
-from pausepoint.policy.results import Allow, Ask, Deny, Result
+from pausepoint.policy.results import Allow, Ask, Deny, Result, Waived
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,7 @@ class Denials:
         if self.otherwise.kind is None:
             return Allow("The tool needs no approval.")
         if isinstance(when, Condition) and not await when(ctx, arguments):
-            return Allow(f"Approval is needed only when {when}.")
+            return Waived(f"Approval is needed only when {when}.", rules=rules)
         return Ask(rules.approvers, rules.quorum, stages=rules.stages, grantable=rules.grantable)
 
     def options(self) -> ToolOptions:

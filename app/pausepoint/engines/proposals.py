@@ -85,7 +85,7 @@ async def propose(draft: ArrivingCall, message_id: str, tool: Tool | None, *, de
     try:
         if tool is None and not declared:
             raise InvalidValue(f"There is no tool named {draft.name!r}")
-        call = replace(call, arguments=parse_arguments(text))
+        call = replace(call, arguments=parse_arguments(text, unwrap=tool is not None and not draft.live))
     except InvalidValue as error:
         return Proposal(replace(call, streamed=text), problem=str(error))
     if tool is None:
@@ -113,10 +113,15 @@ async def propose_call(call: Call, tool: Tool) -> Proposal:
     )
 
 
-def parse_arguments(text: str) -> JsonObject:
-    """Raises `InvalidValue`, with a message for the model."""
+def parse_arguments(text: str, *, unwrap: bool = False) -> JsonObject:
+    """Raises `InvalidValue`, with a message for the model.
+
+    Some servers encode the arguments as JSON twice. That is undone unless a client has had the text already.
+    """
     try:
         arguments = jsonvalue.loads(text)
+        if unwrap and isinstance(arguments, str) and arguments.lstrip().startswith("{"):
+            arguments = jsonvalue.loads(arguments)
     except ValueError:
         raise InvalidValue("The arguments were cut off or are not JSON; send the whole call again") from None
     if not isinstance(arguments, dict):

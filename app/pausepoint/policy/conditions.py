@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from pausepoint import digits
+from pausepoint import digits, jsonvalue
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.policy.values import Numeral
 
@@ -26,6 +26,13 @@ class Comparison:
     test: str
     operand: Json
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it fixes the argument to a list, an object or null, as only a grant can. Null is also "left out"."""
+        if self.test == "one_of" and isinstance(self.operand, list):
+            return any(isinstance(each, list | dict | None) for each in self.operand)
+        return self.test == "equals" and isinstance(self.operand, list | dict | None)
+
     def holds(self, arguments: JsonObject, *, numeric: bool = False) -> bool | None:
         """None if the argument is missing or of another type. The caller decides which way is safe.
 
@@ -36,6 +43,9 @@ class Comparison:
         read = digits.by_value if numeric or isinstance(value, Decimal | Numeral) else digits.exact
         listed = self.test in _MEMBERSHIPS
         operands = self.operand if listed else [self.operand]
+        if self.is_whole:
+            in_object = isinstance(value_at(arguments, self.path[:-1]), dict | None)
+            return in_object and any(jsonvalue.same(value, each) for each in operands)
         if (number := read(value)) is not None and any(read(each) is not None for each in operands):
             value, operands = number, list(map(read, operands))
         elif self.test in _ORDERS or type_of(value) != type_of(operands[0]):

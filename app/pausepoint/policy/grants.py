@@ -41,6 +41,8 @@ class Grant:
     # Of the tool's parameters. Terms that name an argument say nothing about a tool that has changed.
     fingerprint: str | None
     approvers: tuple[str, ...]
+    # The roles of which its giver needed one besides, as on a toolbox with `access`.
+    access: tuple[str, ...] = ()
     by: str
     by_name: str | None = None
     created_at: float
@@ -64,6 +66,7 @@ class Grant:
             tool=call.name,
             fingerprint=call.tool.fingerprint,
             approvers=call.rules.first_approvers,
+            access=call.rules.access,
             by=decision.by,
             by_name=decision.name,
             created_at=decision.at,
@@ -102,8 +105,7 @@ def is_like(call: Call, member_path: tuple[str, ...], tool: str, approvers: Iter
 def numeric_in(terms: GrantTerms, call: Call) -> tuple[Path, ...]:
     """Of the arguments that the terms name, those that the paused call's tool takes as a number."""
     named = [each.path for each in _comparisons(terms)] + [path for _, path, _ in _budgets(terms)]
-    schema = (call.pause and call.pause.response_schema) or {}
-    parameters = Place(schema).member("editedArgs")
+    parameters = _parameters(call)
     return tuple(path for path in dict.fromkeys(named) if parameters.at(path).is_numeric)
 
 
@@ -115,7 +117,7 @@ def fits(
     if not all(test.holds(arguments, numeric=test.path in numeric) for test in [*tests, *_floors(tests)]):
         return False
     for name, path, budget in _budgets(terms):
-        amount = _amount(conditions.value_at(arguments, path), numeric=path in numeric)
+        amount = countable(conditions.value_at(arguments, path), numeric=path in numeric)
         if amount is None or amount > _fraction(budget) - Fraction(spent.get(name, 0)):
             return False
     return True
@@ -153,7 +155,7 @@ def check_terms(terms: GrantTerms, call: Call, max_seconds: float) -> None:
             )
         test = Comparison(path[:-1], path[-1], operand)
         by_value = test.path in numeric
-        if problem := conditions.problem(test.test, operand, numeric=by_value):
+        if not test.is_whole and (problem := conditions.problem(test.test, operand, numeric=by_value)):
             raise InvalidValue(f"{where}: {problem.rstrip('.')}")
         if not _has_argument(call, test.path):
             raise InvalidValue(f"{where}: {call.name} has no such argument")
@@ -172,7 +174,7 @@ def check_terms(terms: GrantTerms, call: Call, max_seconds: float) -> None:
                 "so the test could never hold; add at_least"
             )
     for name, path, budget in _budgets(terms):
-        if not _amount(budget, numeric=path in numeric):
+        if not countable(budget, numeric=path in numeric):
             raise InvalidValue(f"grant.budget.{name}: must be a number above 0, and below 1e18")
         if not _has_argument(call, path):
             raise InvalidValue(f"grant.budget.{name}: {call.name} has no such argument")
@@ -222,7 +224,7 @@ def _floors(tests: Sequence[Comparison]) -> list[Comparison]:
     return [Comparison(path, "at_least", 0) for path in limited]
 
 
-def _amount(value: Json, *, numeric: bool) -> Fraction | None:
+def countable(value: Json, *, numeric: bool) -> Fraction | None:
     """The value as a budget can count it; None if it is no number, is negative, or is out of all range."""
     number = digits.by_value(value) if numeric else digits.exact(value)
     if number is None or not 0 <= number < _MAX_BUDGET or abs(int(number.as_tuple().exponent)) > _MAX_PLACES:
@@ -231,7 +233,7 @@ def _amount(value: Json, *, numeric: bool) -> Fraction | None:
 
 
 def _fraction(value: Json) -> Fraction:
-    """A budget or an amount that has passed `_amount`."""
+    """A budget or an amount that has passed `countable`."""
     return Fraction(digits.by_value(value) or 0)
 
 
@@ -243,8 +245,14 @@ def _number(amount: Fraction) -> Json:
 
 def _has_argument(call: Call, path: tuple[str, ...]) -> bool:
     """Whether the call gives this argument, or its tool has such a parameter and the call left it out."""
-    schema = (call.pause and call.pause.response_schema) or {}
-    parameters = conditions.value_at(schema, ("properties", "editedArgs", "properties")) or {}
-    if conditions.value_at(call.final_arguments, path) is not None:
+    parent = conditions.value_at(call.final_arguments, path[:-1])
+    if isinstance(parent, dict) and path[-1] in parent:
         return True
-    return path[0] in parameters and call.final_arguments.get(path[0]) is None
+    listed = _parameters(call).at(path[:-1]).options
+    if any(path[-1] in option.get("properties", ()) for option in listed):
+        return True
+    return len(path) > 1 and call.final_arguments.get(path[0]) is None and _has_argument(call, path[:1])
+
+
+def _parameters(call: Call) -> Place:
+    return Place((call.pause and call.pause.response_schema) or {}).member("editedArgs")

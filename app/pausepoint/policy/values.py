@@ -128,12 +128,3 @@ def _by_place(value: Json, place: Place) -> object:
     if not isinstance(value, str):
         return value
     return Numeral(value) if digits.by_value(value) is not None and place.is_numeric else Text(value)
-
-
-def with_numbers(value: Any) -> Any:
-    """What `ForRules` gave, with each `Numeral` as a number, so that `jsonvalue.canonical` goes by its value."""
-    if isinstance(value, dict):
-        return {name: with_numbers(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [with_numbers(item) for item in value]
-    return decimal.Decimal(value) if isinstance(value, Numeral) else value

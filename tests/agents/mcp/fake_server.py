@@ -16,6 +16,11 @@ FOLDER = Path(sys.argv[1])
 SESSION = str(os.getpid())
 
 
+class Written(float):
+    def __init__(self, text):
+        self.text = text
+
+
 def note(file, value):
     with (FOLDER / file).open("a") as log:
         log.write(json.dumps(value) + "\n")
@@ -51,6 +56,9 @@ def answer(message):
             if act.get("die"):
                 os._exit(1)
             wait_while("hold")
+            if act.get("echo") or act.get("cut"):
+                text = params["arguments"]["amount"].text if act.get("echo") else "\ude00😀 \\ud83d \ud83d"
+                return {"result": {"content": [{"type": "text", "text": text}]}}
             return act.get("answer") or {"result": {"content": [{"type": "text", "text": "done"}]}}
     return {"error": {"code": -32601, "message": "Method not found"}}
 
@@ -61,7 +69,7 @@ def reply_to(message):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        message = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        message = json.loads(self.rfile.read(int(self.headers["content-length"])), parse_float=Written)
         note("headers.jsonl", {name.lower(): value for name, value in self.headers.items()})
         if self.path.startswith("/locked"):
             return self.send(401)
@@ -92,7 +100,7 @@ class Handler(BaseHTTPRequestHandler):
 
 def serve_stdio():
     for line in sys.stdin:
-        if "id" in (message := json.loads(line)):
+        if "id" in (message := json.loads(line, parse_float=Written)):
             threading.Thread(target=lambda m=message: os.write(1, reply_to(m).encode()), daemon=True).start()
 
 

@@ -59,7 +59,7 @@ def test_a_tool_that_appears_later_needs_confirmation(serve, fake):
 
 
 @stdio_only
-@pytest.mark.parametrize(("bad", "named"), [({"amount": "10"}, "amount"), ({"Amount": 10}, "Amount")])
+@pytest.mark.parametrize(("bad", "named"), [({"amount": "ten"}, "amount"), ({"Amount": 10}, "Amount")])
 def test_arguments_and_edits_must_fit_the_schema(serve, fake, bad, named):
     tools = fake.server()
     server = serve(

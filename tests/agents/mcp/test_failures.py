@@ -6,6 +6,8 @@ from tests.agents.mcp.fake import is_running
 from tests.agents.mcp.proposing import YES, http_only, proposing, stdio_only
 from tests.support.waiting import eventually, in_background, together
 
+REPORTED = "Error: the tool's server reports a failure. Part of the call may have taken effect. It said: No."
+
 
 def approve(server):
     page = server.page()
@@ -72,7 +74,7 @@ def test_an_allowed_call_that_cannot_be_sent_did_not_run(serve, fake):
     page = serve(proposing("lookup", {}, fake.server(allow=["lookup"]))).page()
     fake.take_down()
 
-    assert "It did not run" in page.say("go").results[0]
+    assert "so it did not run" in page.say("go").results[0]
 
 
 @pytest.mark.parametrize(
@@ -80,9 +82,9 @@ def test_an_allowed_call_that_cannot_be_sent_did_not_run(serve, fake):
     [
         (
             {"result": {"isError": True, "content": [{"type": "text", "text": "No."}]}},
-            "Error: the call failed. No.",
+            REPORTED,
         ),
-        ({"error": {"code": -32602, "message": "No."}}, "Error: the call failed. No."),
+        ({"error": {"code": -32602, "message": "No."}}, REPORTED),
         ({"error": {"code": -32603, "message": "No."}}, "Outcome unknown"),
         ({"result": {"content": 7}}, "Outcome unknown"),
     ],

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import sys
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import Context, ContextVar
@@ -17,8 +16,17 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from pausepoint.agents.mcp.address import Endpoint, Program
-from pausepoint.errors import ConfigurationError, OutcomeUnknown, ToolError, Unavailable
+from pausepoint.agents.mcp.transport import LARGEST_MESSAGE, STDIO_ENCODING, HttpTransport, marked
+from pausepoint.errors import (
+    ConfigurationError,
+    NotStarted,
+    OutcomeUnknown,
+    ReportedFailure,
+    ToolError,
+    Unavailable,
+)
 from pausepoint.jsonvalue import JsonObject
+from pausepoint.telemetry.privacy import ProgramLog
 from pausepoint.urls import proxy_for
 
 log = logging.getLogger(__name__)
@@ -26,8 +34,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _MOST_PAGES = 100
-# Above any result that is kept, so that a large one is reported as large and not as lost.
-_LARGEST_EVENT = 64 * 1024 * 1024
 # Errors that do not say whether the tool ran.
 _INCONCLUSIVE = (
     # The SDK makes these up when an answer is missing or unreadable.
@@ -49,6 +55,7 @@ class Connection:
         self._session: asyncio.Future[ClientSession] = asyncio.get_running_loop().create_future()
         self._reason = "the connection was closed"
         self._calls = 0
+        self._stderr = ProgramLog()
         self._retired = False
         self._closing = asyncio.Event()
         # It outlives the run that happened to need it first, and must not log as that run.
@@ -65,15 +72,16 @@ class Connection:
             raise Unavailable(f"The MCP server {self._name} cannot be reached: {reason}.") from None
 
     async def call(self, name: str, arguments: JsonObject) -> JsonObject:
-        """Raises `ToolError` if the call was refused or never sent, and `OutcomeUnknown` if no answer came."""
+        """Raises a `ToolError` if the call failed or was never sent, and `OutcomeUnknown` if no answer came."""
         if self._closing.is_set() or self.task.done():
-            raise ToolError(f"It did not run: the connection to the MCP server {self._name} was lost.")
+            raise NotStarted(f"the connection to the MCP server {self._name} was lost.")
         statuses = _watch_statuses()
         self._calls += 1
+        self._stderr.before_call()
         try:
             # Not `Client.call_tool`, which sends a call again when the server asks for input or other headers.
             result = await self._while_open(
-                self._session.result().call_tool(name, arguments, allow_input_required=True)
+                self._session.result().call_tool(name, marked(arguments), allow_input_required=True)
             )
         except Exception as error:
             raise self._failure(name, error, statuses) from None
@@ -81,7 +89,7 @@ class Connection:
             self._calls -= 1
             self._close_if_unused()
         if not isinstance(result, types.CallToolResult):
-            raise ToolError("The MCP server asked for more input, which Pausepoint does not relay.")
+            raise ReportedFailure("The MCP server asked for more input, which Pausepoint does not relay.")
         return result.model_dump(mode="json", by_alias=True, exclude_none=True)
 
     def retire(self) -> None:
@@ -118,14 +126,15 @@ class Connection:
                     args=list(address.command[1:]),
                     env=address.env,
                     cwd=address.cwd,
+                    encoding=STDIO_ENCODING,
                 )
-                transport = stdio_client(parameters, errlog=sys.__stderr__ or sys.stderr)
+                transport = stdio_client(parameters, errlog=stack.enter_context(self._stderr.open()))
             else:
                 http = await stack.enter_async_context(self._http_client(address))
                 transport = streamable_http_client(
                     address.url,
                     http_client=http,
-                    max_sse_event_size=_LARGEST_EVENT,
+                    max_sse_event_size=LARGEST_MESSAGE,
                     keep_open_on_network_error=True,
                 )
             us = types.Implementation(name="pausepoint", version=version("pausepoint"))
@@ -138,7 +147,7 @@ class Connection:
         # A connection that is reused just as the server closes it would make a call's outcome unknown.
         limits = httpx2.Limits(max_connections=None, keepalive_expiry=1)
         return httpx2.AsyncClient(
-            transport=httpx2.AsyncHTTPTransport(proxy=proxy_for(address.url), limits=limits),
+            transport=HttpTransport(proxy=proxy_for(address.url), limits=limits),
             headers=address.headers,
             timeout=httpx2.Timeout(self._timeout, read=None),
             # To follow a redirect is to send the call again.
@@ -187,7 +196,7 @@ class Connection:
             if 400 <= status < 500:
                 return ToolError(f"The MCP server refused it with HTTP {status}: {error.message}")
             if status == 200 and error.code not in _INCONCLUSIVE:
-                return ToolError(error.message)
+                return ReportedFailure(error.message)
         reason = self._explain(error, statuses)
         log.warning("the MCP server %s gave no result for %r: %s", self._name, tool, reason)
         return OutcomeUnknown(reason)

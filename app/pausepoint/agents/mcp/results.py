@@ -7,19 +7,19 @@ from urllib.parse import unquote
 
 from pausepoint import jsonvalue
 from pausepoint.agents.results import Media, Structured
-from pausepoint.errors import ToolError
+from pausepoint.errors import ReportedFailure
 from pausepoint.jsonvalue import Json, JsonObject
 
 
 def read_result(result: JsonObject) -> Structured:
-    """Raises `ToolError` if the result reports an error."""
+    """Raises `ReportedFailure` if the result reports an error."""
     blocks, data = result.get("content", []), result.get("structuredContent")
     parts = [_part(block) for block in blocks]
     if data is not None and (unsaid := _unsaid(data, blocks, parts)) is not None:
         parts.append(jsonvalue.dumps(unsaid))
     texts = [part for part in parts if isinstance(part, str)]
     if result.get("isError"):
-        raise ToolError("\n".join(texts) or "The MCP server gave no reason.")
+        raise ReportedFailure("\n".join(texts) or "The MCP server gave no reason.")
     return Structured(parts if len(parts) > len(texts) else "\n".join(texts), data)
 
 

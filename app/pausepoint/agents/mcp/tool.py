@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import re
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -59,7 +60,7 @@ class MCPTool(Tool):
 
     def with_options(self, options: ToolOptions) -> Self:
         twin = copy.copy(self)
-        twin.options = options
+        twin.options = replace(options, for_rules=self.for_rules)
         return twin
 
     def validate(self, arguments: JsonObject) -> JsonObject:
