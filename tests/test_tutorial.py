@@ -73,4 +73,12 @@ def test_the_tutorial_works_as_written(spawn, monkeypatch, capsys):
     reader = Reader(spawn, monkeypatch, capsys)
     for block in BLOCK.findall((ROOT / "docs" / "tutorial.md").read_text()):
         reader.follow(*block)
-    assert Path("payments.txt").read_text().splitlines() == ["A1 5", "A1 10", "A1 15", "C3 900", "B2 120"]
+    assert Path("payments.txt").read_text().splitlines() == [
+        "A1 5",
+        "A1 9.90",
+        "A1 15",
+        "C3 900",
+        "C3 25",
+        "C3 29.90",
+        "B2 120",
+    ]

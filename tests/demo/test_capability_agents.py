@@ -47,7 +47,7 @@ def test_the_researchers_purchase_pauses_the_team(demo, answer, finding, record)
     pause = interrupt["metadata"]["pausepoint"]
     assert (pause["member"], pause["arguments"]) == (
         "researcher",
-        {"title": "A survey of tidal power", "price": 19.99},
+        {"title": "A survey of tidal power", "price": "19.99"},
     )
 
     stream = page.resume(answer)

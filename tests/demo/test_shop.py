@@ -9,7 +9,7 @@ def test_the_shop_allows_denies_and_asks_its_one_user():
         assert "no such order" in client.send("refund 5 on Z9").text
 
         [pause] = client.send("refund 120 on B2").pauses
-        assert pause.details == {"Item": "Armchair", "Paid": 480, "Refunded so far": 0}
+        assert pause.details == {"Item": "Armchair", "Paid": "480", "Refunded so far": "0"}
         client.resume(pause.approve(grant={"expiresIn": 60, "budget": {"amount": 100}}))
         assert "Refunded 100 on B2" in client.send("refund 100 on B2").text
         assert len(client.send("refund 100 on B2").pauses) == 1

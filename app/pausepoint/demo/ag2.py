@@ -2,17 +2,16 @@
 
 import json
 import re
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from pausepoint import AG2Agent, BaseAgent
+from pausepoint.demo.rules import Money
 
 _HELP = "I am an AG2 agent that follows rules, not a language model. Try: refund 100 to Ada"
 _REQUEST = re.compile(r"\brefund\s+\$?(\d{1,9}(?:\.\d\d?)?)(?:\s+to\s+(\w+))?", re.IGNORECASE)
 
 
-def refund(customer: str, amount: Annotated[float, Field(gt=0)]) -> str:
+def refund(customer: str, amount: Money) -> str:
     return f"Refunded {amount:.2f} to {customer}. The demo moves no money."
 
 
@@ -21,7 +20,7 @@ def _clerk(recipient: Any, messages: list[dict[str, Any]], sender: Any, config: 
     if last["role"] == "tool":
         return True, last["content"]
     if request := _REQUEST.search(last["content"]):
-        arguments = json.dumps({"customer": request[2] or "Ada", "amount": float(request[1])})
+        arguments = json.dumps({"customer": request[2] or "Ada", "amount": request[1]})
         function = {"name": "refund", "arguments": arguments}
         return True, {
             "tool_calls": [{"id": f"call_{len(messages)}", "type": "function", "function": function}]

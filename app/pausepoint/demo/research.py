@@ -2,22 +2,23 @@
 
 import json
 import re
+from decimal import Decimal
 
 from pausepoint import Agent, ToolError, tool
 from pausepoint.demo.rules import ANYTHING, offline_says
 from pausepoint.models import OfflineModel, Prompt, Reply, Rule, call, latest_results
 
-_PRICE = 19.99
+_PRICE = Decimal("19.99")
 
 
 @tool
-async def search_archive(topic: str) -> dict[str, str | float]:
+async def search_archive(topic: str) -> dict[str, str | Decimal]:
     """Find the best report on a topic, and its price in dollars."""
     return {"title": f"A survey of {topic}", "price": _PRICE, "source": "Made up by the demo."}
 
 
 @tool(requires_confirmation=True, message="The researcher wants to buy this report.")
-async def buy_report(title: str, price: float) -> str:
+async def buy_report(title: str, price: Decimal) -> str:
     """Buy a report, and read it."""
     if price != _PRICE:
         raise ToolError(f"The report costs {_PRICE}, so nothing was bought.")

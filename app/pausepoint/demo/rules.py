@@ -1,6 +1,13 @@
-"""What the demo agents' offline rules share."""
+"""What the demo agents' tools and offline rules share."""
+
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import Field
 
 from pausepoint.models import Prompt, Reply, call
+
+Money = Annotated[Decimal, Field(gt=0, max_digits=12, decimal_places=2)]
 
 # Matches any message, even one with no words.
 ANYTHING = r""

@@ -5,11 +5,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field
-
-from pausepoint import Agent, Allow, Ask, Deny, RunContext, Stage, ToolError, tool
+from pausepoint import Agent, Allow, Ask, Deny, RunContext, Stage, tool
+from pausepoint.demo.rules import Money
 from pausepoint.models import OfflineModel, Prompt, Reply, Rule, call
 
 _REFUND = r"\brefund\s+(\d{1,9}(?:\.\d\d?)?)\s+(?:on|for|of)\s+(?:order\s+)?(\w+)"
@@ -36,15 +35,17 @@ def build(offline: bool, authenticates: bool) -> Agent:
     """Without authentication there is one user and nobody has a role, so that user decides it all."""
 
     async def refund_rules(ctx: RunContext, args: dict[str, Any]) -> Allow | Deny | Ask:
-        order, amount = ctx.deps.get(args["order"]), Decimal(str(args["amount"]))
+        order, amount = ctx.deps.get(args["order"]), args["amount"]
         if order is None:
             return Deny(f"There is no such order. The demo has {', '.join(ctx.deps)}.")
         if amount > order.paid - order.refunded:
             return Deny(f"Only {order.paid - order.refunded} is left to refund.")
+        # Refunds of one order share a basis, so they run one at a time. Other orders do not wait for them.
+        basis = {"order": args["order"], "refunded": order.refunded}
         if amount < 20:
-            return Allow("Under 20.")
-        details = {"Item": order.item, "Paid": float(order.paid), "Refunded so far": float(order.refunded)}
-        facts: dict[str, Any] = {"details": details, "basis": str(order.refunded)}
+            return Allow("Under 20.", basis=basis)
+        details = {"Item": order.item, "Paid": order.paid, "Refunded so far": order.refunded}
+        facts: dict[str, Any] = {"details": details, "basis": basis}
         if amount <= 500:
             return Ask(["lead"] if authenticates else [], grantable=True, message="Pay this refund?", **facts)
         if not authenticates:
@@ -55,13 +56,10 @@ def build(offline: bool, authenticates: bool) -> Agent:
         return Ask(stages=stages, message="Pay this large refund?", **facts)
 
     @tool(policy=refund_rules)
-    async def refund(ctx: RunContext, order: str, amount: Annotated[float, Field(gt=0)]) -> str:
+    async def refund(ctx: RunContext, order: str, amount: Money) -> str:
         """Refund some or all of an order."""
-        held: Order = ctx.deps[order]
-        if ctx.basis not in (None, str(held.refunded)):
-            raise ToolError("The order has changed since it was shown, so nothing was refunded.")
-        held.refunded += Decimal(str(amount))
-        return f"Refunded {amount:g} on {order}. The demo pays no real money."
+        ctx.deps[order].refunded += amount
+        return f"Refunded {amount} on {order}. The demo pays no real money."
 
     # The same rule three times, so that the model's help lists an example for each of the policy's answers.
     examples = ["refund 15 on A1", "refund 120 on B2", "refund 900 on C3"]
@@ -78,4 +76,4 @@ def build(offline: bool, authenticates: bool) -> Agent:
 
 def _propose(match: re.Match[str], prompt: Prompt) -> Reply:
     asked = match.re.findall(match.string)
-    return [call("refund", order=order.upper(), amount=float(amount)) for amount, order in asked]
+    return [call("refund", order=order.upper(), amount=Decimal(amount)) for amount, order in asked]
