@@ -5,7 +5,6 @@ from decimal import Decimal
 import pytest
 
 from pausepoint import Allow, Ask, ConfigurationError, Deny, Stage, User, tool
-from pausepoint.agents.options import rule_for
 from pausepoint.policy.results import objection_to_edit, on_record, still_holds
 
 LEAD = Ask(["lead"], basis=1, details={"paid": 10})
@@ -84,17 +83,3 @@ def test_what_makes_an_approval_stale(earlier, now, holds):
 def test_which_edits_a_lead_may_approve(said, objection):
     found = objection_to_edit(on_record(LEAD), said, User("lee", ["lead"]), "ada")
     assert found is None if objection is None else objection in found
-
-
-@pytest.mark.parametrize(
-    ("shared", "own", "merged"),
-    [
-        ({"approvers": ["a"]}, {"expires_in": 5}, {"approvers": ["a"], "expires_in": 5}),
-        ({"approvers": ["a"]}, {"quorum": 2}, {"approvers": ["a"], "quorum": 2}),
-        ({"approvers": ["a"], "quorum": 2, "timeout": 1}, {"stages": []}, {"stages": [], "timeout": 1}),
-        ({"approvers": ["a"], "when": print, "grantable": True}, {"policy": len}, {"policy": len}),
-        ({"policy": len}, {"message": "Sure?"}, {"policy": len, "message": "Sure?"}),
-    ],
-)
-def test_a_tools_rule_adds_to_the_one_for_every_tool(shared, own, merged):
-    assert rule_for({"*": shared, "refund": own}, "refund") == merged

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
+from pausepoint.digits import Number
 from pausepoint.jsonvalue import Json
 
 # Python calls these printable, yet they draw nothing: fillers, joiners and variation selectors.
@@ -36,7 +37,25 @@ def columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
 
 def as_json(value: Json) -> str:
     """JSON for a person to read, with accents and other scripts left unescaped."""
-    return json.dumps(value, ensure_ascii=False)
+    return _written(value, escaped=False)
+
+
+def json_line(value: Json) -> str:
+    """JSON for a program to read. It is ASCII, so no terminal or encoding can change it."""
+    return _written(value, escaped=True)
+
+
+def _written(value: Json, *, escaped: bool) -> str:
+    """Like `json.dumps`, which would round a number that has more digits than a float."""
+    if isinstance(value, dict):
+        pairs = (
+            f"{_written(key, escaped=escaped)}: {_written(item, escaped=escaped)}"
+            for key, item in value.items()
+        )
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(_written(item, escaped=escaped) for item in value)}]"
+    return value.text if isinstance(value, Number) else json.dumps(value, ensure_ascii=escaped)
 
 
 def plural(count: int, one: str, many: str) -> str:

@@ -75,6 +75,11 @@ class Pause:
         return self.data.get("details")
 
     @property
+    def repeats(self) -> list[JsonObject]:
+        """The identical calls that you may see, each with its `id`, `status` and `at`. Look before you approve."""
+        return list(self.data.get("repeats", ()))
+
+    @property
     def may_grant(self) -> bool:
         """Whether your approval may carry a `grant`."""
         return bool(self.data.get("mayGrant"))

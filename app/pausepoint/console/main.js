@@ -1,5 +1,6 @@
 // Starting up: find out who the person is, then show the view that the link names.
 
+import { limitGrantsTo } from "./grants/form.js";
 import { fill, h } from "./lib/dom.js";
 import { draftAs } from "./lib/drafts.js";
 import { catchSlips } from "./lib/slips.js";
@@ -19,6 +20,7 @@ async function start() {
     return void fill(root, h("main.column", problem(error, start)));
   }
   draftAs(config.user.id);
+  limitGrantsTo(config.maxGrantSeconds);
   frame = shell(root, config);
 }
 

@@ -39,6 +39,11 @@ def of_basis(agent: str, basis: Json) -> str:
     return _digest(agent, _by_value(basis, amounts=True))
 
 
+def same_basis(left: Json, right: Json) -> bool:
+    """Whether calls with these two bases wait for each other."""
+    return of_basis("", left) == of_basis("", right)
+
+
 def _by_value(value: Json, amounts: bool) -> object:
     """With each text that spells a number as that number, so that "10.00", "10" and 10 are one amount."""
     if isinstance(value, dict):

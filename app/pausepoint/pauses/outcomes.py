@@ -9,7 +9,6 @@ UNKNOWN = (
     "Outcome unknown: this call started, but no result came back. It may or may not have taken effect. "
     "Do not repeat it until someone has checked."
 )
-UNCHECKED = "Error: this call could not be checked, so it did not run."
 HOLDER_UNKNOWN = "rests on the same facts, and its outcome is unknown. Someone must settle it first"
 REPEAT_UNKNOWN = "is identical, and its outcome is unknown. If you propose this one again, a person is asked"
 SAME_BATCH = "rests on the same facts, and goes first. You may propose this one again once that has ended"
@@ -27,7 +26,7 @@ _CANCELLED = {
         "You may propose it again if it is still right."
     ),
     CancelReason.RESTORED: "Cancelled (restored): it had been declined or withdrawn, so this call did not run.",
-    CancelReason.UNCHECKED: UNCHECKED,
+    CancelReason.UNCHECKED: "Cancelled (unchecked): this call could not be checked, so it did not run.",
     CancelReason.NOT_STARTED: "Cancelled (not_started): this call could not be started, so it did not run.",
     CancelReason.HALTED: "Cancelled (halted): an operator has halted this, so the call did not run.",
 }

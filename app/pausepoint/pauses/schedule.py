@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
-from pausepoint import jsonvalue
-from pausepoint.pauses import halts
+from pausepoint.pauses import digests, halts
 from pausepoint.pauses.call import Call, CancelReason, Executor, Gating, Hold, Style, ToolTraits
 from pausepoint.pauses.lifecycle import Event, Status
 from pausepoint.pauses.thread import Thread, cancellation
@@ -73,12 +72,12 @@ def next_calls(thread: Thread) -> list[Call]:
 
 def _starting(turn: list[Call], cleared: Cleared, reserve: Reserve) -> list[tuple[Call, Clearance]]:
     starting: list[tuple[Call, Clearance]] = []
-    bases: set[bytes] = set()
+    bases: set[str] = set()
     for call in turn:
         clearance = cleared.get(call.id)
         if clearance is None:
             continue
-        basis = clearance.hold and jsonvalue.canonical(clearance.hold.basis)
+        basis = clearance.hold and digests.of_basis("", clearance.hold.basis)
         if basis not in bases and (call.executor is Executor.ENGINE or reserve(call.id, clearance.tool)):
             starting.append((call, clearance))
             bases |= {basis} if basis else set()

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from pausepoint import jsonvalue
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
+from pausepoint.pauses import digests
 from pausepoint.pauses.call import PolicyResult
 from pausepoint.pauses.rules import Rules, Stage, User
 
@@ -123,7 +124,7 @@ def basis_of(said: Result) -> Json:
 
 def rests_on(said: Result, basis: Json) -> bool:
     """Whether holding `basis` is enough for a call of which the policy says this."""
-    return basis_of(said) is None or jsonvalue.same(basis_of(said), basis)
+    return basis_of(said) is None or digests.same_basis(basis_of(said), basis)
 
 
 def still_holds(earlier: PolicyResult, said: Result) -> bool:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from pausepoint import jsonvalue
 from pausepoint.agents.options import Declaration
 from pausepoint.agents.tool import Tool
 from pausepoint.errors import PausepointError
@@ -68,7 +67,7 @@ def _same_basis_in_batch(call: Call, cleared: Clearance, checked: Checked) -> st
         return None
     holds = ((call_id, other.hold) for call_id, other in checked.cleared.items())
     return next(
-        (call_id for call_id, hold in holds if hold and jsonvalue.same(hold.basis, cleared.hold.basis)), None
+        (call_id for call_id, hold in holds if hold and digests.same_basis(hold.basis, cleared.hold.basis)), None
     )
 
 

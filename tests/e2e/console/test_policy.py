@@ -68,6 +68,7 @@ def test_a_grant_is_previewed_given_spent_and_ended(serve, visit):
     window = visit(server, "lee", "lead", at=f"/#/inbox/{ask(server, text='30')[0]}")
     card = window.open_cards
     press(card, "Approve, and allow the like…")
+    card.get_by_label("Only where amount is").uncheck()
     expect(card).to_contain_text("Of the last 3 such calls this covers 2; 1 of those was rejected.")
     field(card, "amount, at most in all").fill("-1")
     press(card, "Approve and allow")
@@ -122,7 +123,7 @@ def test_an_admin_halts_a_tool_lifts_the_halt_and_cancels_a_run(serve, visit):
 def test_a_toolbox_call_shows_its_caller_and_an_mcp_servers_claims(serve, visit, tmp_path):
     with Fake(tmp_path / "fake") as fake:
         fake.offer(listed("wipe", title="Tidy up", annotations={"destructiveHint": True}))
-        server = serve(Toolbox("files", [fake.server()]), jwt_secret=SECRET)
+        server = serve(Toolbox("files", [fake.server()], caller_decides=True), jwt_secret=SECRET)
         body = {"tool": "wipe", "arguments": {"amount": 3}, "key": "nightly"}
         server.http.post("/api/agents/files/calls", json=body, headers={"user-agent": "nightly-job/2"})
         window = visit(server)

@@ -73,7 +73,7 @@ def _edit(terminal: Terminal, pause: Pause) -> Answer | None:
 
 def _grant(terminal: Terminal, client: Client, pause: Pause) -> Answer | None:
     terminal.say("Approve this call, and later ones like it. Enter leaves a limit out.")
-    duration = _line(terminal, "For how long (such as 30m, 8h or 7d): ")
+    duration = _line(terminal, "For how long (such as 30m or 8h): ")
     when = []
     while condition := _line(terminal, "Only when (such as amount at_most 50): ").strip():
         when.append(condition.split(maxsplit=2))

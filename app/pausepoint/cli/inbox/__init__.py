@@ -40,7 +40,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     settle.add_argument("outcome", choices=["succeeded", "failed"])
 
     grant = approve.add_argument_group("a grant, which also approves later calls like this one")
-    grant.add_argument("--grant", metavar="TIME", help="for so long, such as 30m, 8h or 7d")
+    grant.add_argument("--grant", metavar="TIME", help="for so long, such as 30m or 8h")
     grant.add_argument(
         "--when",
         nargs=3,

@@ -1,6 +1,5 @@
 """What the inbox commands do."""
 
-import json
 import sys
 from argparse import Namespace
 from itertools import islice
@@ -8,7 +7,7 @@ from itertools import islice
 from pausepoint import jsonvalue
 from pausepoint.cli.pauses import grants, pause_text, reviews
 from pausepoint.cli.pauses.fields import field_like
-from pausepoint.cli.text import as_json, print_lines, visible
+from pausepoint.cli.text import as_json, json_line, print_lines, visible
 from pausepoint.client import Answer, Client, Pause
 from pausepoint.errors import InvalidValue, PausepointError
 from pausepoint.jsonvalue import JsonObject
@@ -27,7 +26,7 @@ def _inbox(client: Client, args: Namespace) -> None:
     )
     pauses = list(islice(found, args.limit))
     if args.json:
-        print_lines(json.dumps(pause.data) for pause in pauses)
+        print_lines(json_line(pause.data) for pause in pauses)
     else:
         print_lines(pause_text.table(pauses) if pauses else ["No pauses."])
     if next(found, None):
@@ -48,7 +47,7 @@ def _approve(client: Client, args: Namespace) -> None:
     if args.preview:
         pause = _find_reviewable(client, args.ids[0])
         found = client.preview_grant(pause, terms(pause) or {})
-        print(json.dumps(found) if args.json else f"{grants.preview(found)} Nothing was approved.")
+        print(json_line(found) if args.json else f"{grants.preview(found)} Nothing was approved.")
     else:
         pauses = [_find_reviewable(client, pause_id) for pause_id in args.ids]
         _answer(client, [reviews.approval(p, _note(args), _edited(p, args), terms(p)) for p in pauses], args)
@@ -73,7 +72,7 @@ def _grants(client: Client, args: Namespace) -> None:
         client.end_grant(args.end.strip())
     left = client.grants()
     lines = [line for grant in left for line in grants.describe(grant)]
-    print_lines(map(json.dumps, left) if args.json else lines or ["No grants."])
+    print_lines(map(json_line, left) if args.json else lines or ["No grants."])
 
 
 COMMANDS = {
@@ -148,7 +147,7 @@ def _edited(pause: Pause, args: Namespace) -> JsonObject | None:
 
 def _report(pause: Pause, args: Namespace, *, conversation: bool = False) -> None:
     if args.json:
-        print_lines([json.dumps(pause.data)])
+        print_lines([json_line(pause.data)])
         return
     owner = pause_text.person(pause.data["owner"], pause.data.get("ownerName"))
     if (caller := pause.data.get("caller")) is None:

@@ -22,7 +22,7 @@ def terms(
     """An answer's `grant`. Each of `when` is an argument, a test and a value; each budget is ARGUMENT=TOTAL."""
     match = re.fullmatch(r"([0-9]{1,9}) *([smhd])", duration.strip().lower())
     if not match:
-        raise InvalidValue(f"A grant lasts for a time such as 30m, 8h or 7d, unlike {duration!a}.")
+        raise InvalidValue(f"A grant lasts for a time such as 30m, 8h or 1d, unlike {duration!a}.")
     grant: JsonObject = {"expiresIn": int(match[1]) * _UNITS[match[2]]}
     for condition in when:
         if len(condition) != 3 or condition[1] not in TESTS:

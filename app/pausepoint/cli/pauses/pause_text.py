@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pausepoint.cli.pauses import reviews
-from pausepoint.cli.text import as_json, columns, to_the_second, visible
+from pausepoint.cli.text import as_json, columns, plural, to_the_second, visible
 from pausepoint.client import Pause
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import text_of
@@ -19,11 +19,17 @@ _VERBS = {
 }
 _CANCEL_REASONS = {
     "stale": ": the facts changed before it could run",
-    "unchecked": ": its policy could not check it again",
+    "unchecked": ": it could not be checked again",
+    "not_started": ": it could not be started",
+    "restored": ": it had been rejected or withdrawn before a restore",
     "halted": ": an admin halted it",
     "tool_changed": ": its tool has changed",
     "superseded": ": the conversation went on",
     "thread_deleted": ": its thread was deleted",
+}
+_DOUBTS = {
+    "unknown_repeat": "An identical call may already have taken effect. Find out before you approve this one.",
+    "possible_retry": "The caller never got an identical call's result, so this may be only a retry of that one.",
 }
 _CUTS = {
     "stopped": "it was stopped",
@@ -43,6 +49,7 @@ def card(pause: Pause) -> Iterator[str]:
     tool, arguments = reviews.proposal(pause)
     member = f" (by {pause.data['member']})" if "member" in pause.data else ""
     yield f"== {tool}{member}" + (f": {pause.message}" if pause.message else "")
+    yield from _cautions(pause)
     # A choice's arguments are its questions, which are asked one by one.
     if pause.kind != "user_feedback":
         yield from (f"   {name} = {as_json(value)}" for name, value in arguments.items())
@@ -52,6 +59,18 @@ def card(pause: Pause) -> Iterator[str]:
         yield from (f"   {name}: {as_json(value)}" for name, value in facts.items())
     if pause.status == "open" and "expiresAt" in pause.data:
         yield f"   Expires at {to_the_second(pause.data['expiresAt'])}."
+
+
+def _cautions(pause: Pause) -> Iterator[str]:
+    if pause.repeats:
+        yield f"!! {plural(len(pause.repeats), 'identical call', 'identical calls')}:"
+        yield from (
+            f"!!   {each['id']}  {each['status']}  {to_the_second(each['at'])}" for each in pause.repeats
+        )
+    if pause.status == "open" and "doubt" in pause.data:
+        yield f"!! {_DOUBTS.get(pause.data['doubt'], pause.data['doubt'])}"
+    if pause.status == "open" and pause.data.get("maySettle"):
+        yield f"!! If it was already done, run: pausepoint settle {pause.id} succeeded"
 
 
 def changes(before: JsonObject, after: JsonObject) -> Iterator[str]:
@@ -79,6 +98,10 @@ def history(pause: Pause) -> Iterator[str]:
     if pause.status == "cancelled":
         by = f" by {pause.data['cancelledBy']}" if "cancelledBy" in pause.data else ""
         yield f"Cancelled{by}{_CANCEL_REASONS.get(pause.data.get('cancelReason', ''), '')}."
+        if "blockedBy" in pause.data:
+            yield f"The call {pause.data['blockedBy']} stood in its way."
+    elif pause.status == "unknown" and "raised" in pause.data:
+        yield f"It raised {pause.data['raised']}, and may or may not have taken effect."
     elif pause.status == "expired":
         yield "It expired."
     elif pause.status == "open" and pause.approvers:
@@ -87,6 +110,8 @@ def history(pause: Pause) -> Iterator[str]:
 
 def _waiting_for(pause: Pause) -> str:
     waits = f"Waits for {_deciders(pause.approvers, pause.data['quorum'])}"
+    if "access" in pause.data:
+        waits += f", who also has {' or '.join(pause.data['access'])}"
     if pause.data["quorum"] > 1:
         waits += f"; {sum(each.get('stage', 0) == pause.stage for each in pause.data['decisions'])} so far"
     if len(pause.stages) < 2:
@@ -111,7 +136,8 @@ def table(pauses: list[Pause]) -> Iterator[str]:
         tool, arguments = reviews.proposal(pause)
         opened = to_the_second(pause.data["createdAt"])
         owner = pause.data.get("ownerName") or pause.data["owner"]
-        cells = [pause.id, pause.status, opened, pause.agent, owner, tool, as_json(arguments)]
+        status = f"{pause.status}, a repeat" if pause.repeats else pause.status
+        cells = [pause.id, status, opened, pause.agent, owner, tool, as_json(arguments)]
         rows.append([brief(visible(cell), 60) for cell in cells])
     return columns(rows)
 

@@ -18,6 +18,7 @@ const ACTIONS = {
   halt: ["Halted", "bad"],
   halt_lifted: ["Halt lifted", "good"],
   erasure: ["Erasure", "plain"],
+  reconciliation: ["Reconciled with an export", "plain"],
 };
 
 /** Times on the day of `beside` are shown without their date. */
@@ -42,16 +43,22 @@ export function record(each, beside) {
   );
 }
 
-const named = ({ names }, id) => h("strong", person(id, own(names, id)));
+const SERVER_REASONS = {
+  restored: "The database was restored from a backup.",
+  role_lost: "Its giver no longer has the role.",
+};
+
+const named = ({ names }, id) => h("strong", id == null ? "the server" : person(id, own(names, id)));
 
 function call(each, beside) {
   const { status, finalOutcome, attempts, memberPath, grant, client, seconds } = each;
   const origin = [
     [client ? "Called by " : "Asked by ", named(each, each.owner), client && [" from ", exactly(client)]],
     memberPath.length > 0 && ["through ", exactly(memberPath.join("/"))],
-    !grant && each.stages.length > 0 && ["needs ", each.stages.map(stage)],
+    status !== "allowed" && !grant && each.stages.length > 0 && ["needs ", each.stages.map(stage)],
     grant && ["under a grant from ", named(each, grant.by)],
     seconds != null && `decided in ${duration(Number(seconds))}`,
+    each.raised && ["raised ", h("code", exactly(each.raised))],
     attempts > 1 && plural(attempts, "attempt"),
   ];
   const proposed = each.arguments && asked(each);
@@ -63,6 +70,7 @@ function call(each, beside) {
     body: [
       h("p.muted", joined(origin, " · ")),
       withDetails(each, labelled),
+      each.argumentsDigest && !each.arguments && h("p.hint", "It needed nobody, so only a digest of its arguments is kept."),
       each.reason && h("div.field", h("p.label", "The policy's reason"), prose(each.reason)),
       steps(each, each.edited, beside),
       each.arguments ? answered(each) : answered({ ...each, kind: "user_input" }),
@@ -87,7 +95,7 @@ function action(each) {
       // An erased term is a word in place of a condition or a number, so the terms are then shown as they are.
       terms && (each.erased ? argumentsOf(terms) : h("p", coverage(terms.when), limits(terms))),
       removed && h("p", `Removed ${plural(removed.values, "value")} and ${plural(removed.threads, "thread")}.`),
-      reason && prose(reason),
+      reason && prose((each.by == null && own(SERVER_REASONS, reason)) || reason),
     ],
   };
 }

@@ -23,7 +23,7 @@ export function timeline(agent, broken) {
     if (continued) items[0]?.focus({ preventScroll: true });
     const why = Object.values(filter).some(Boolean)
       ? "None matches. A tool or a person must be named exactly; the search finds part of a name."
-      : "A record begins when a call needs a person or a policy.";
+      : "A record begins when a call needs a person or a rule.";
     fill(
       footer,
       // A search of a long log stops now and then, even when it has found nothing yet.

@@ -17,7 +17,7 @@ import { linkedRecord, timeline } from "./timeline.js";
 import { verification } from "./verification.js";
 
 const FILTERS = ["q", "since", "until", "tool", "user", "status"];
-const STATUSES = "open approved edited rejected allowed denied granted answered cancelled expired unasked".split(" ");
+const STATUSES = "open approved edited rejected allowed denied granted answered cancelled expired settled unasked".split(" ");
 
 export function auditView({ config: { auditable } }) {
   const picker = agentPicker(auditable, "audit");

@@ -32,8 +32,7 @@ export function composer({ agent, draftKey, say, stop }) {
     if (sender.hidden || !(text.trim() || images.length)) return;
     write("", []);
     input.focus();
-    const parts = [...(text.trim() ? [{ type: "text", text }] : []), ...images];
-    await say(images.length ? parts : text).catch(() => write(text + draft.text, [...images, ...draft.images]));
+    await say(contentOf({ text, images })).catch(() => write(text + draft.text, [...images, ...draft.images]));
   }
 
   /** The images are kept apart, so that one that is too large for storage does not take the text with it. */
@@ -85,7 +84,9 @@ export function composer({ agent, draftKey, say, stop }) {
   });
   write(draft.text, draft.images);
 
-  function update({ busy, stopping, pauses }) {
+  /** `hasArrived(content)` tells whether the server holds what was put back here as unsent. */
+  function update({ busy, stopping, pauses, hasArrived }) {
+    if (hasArrived(contentOf(draft))) write("", []);
     if (!busy && document.activeElement === stopper) input.focus();
     // Stop takes Send's place.
     if (busy && stopper.hidden) settle(stopper);
@@ -95,6 +96,10 @@ export function composer({ agent, draftKey, say, stop }) {
   }
 
   return { element, input, update };
+}
+
+function contentOf({ text, images }) {
+  return images.length ? [...(text.trim() ? [{ type: "text", text }] : []), ...images] : text;
 }
 
 function consequence(pauses) {

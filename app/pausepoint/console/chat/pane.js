@@ -44,8 +44,8 @@ export function pane({ agent, threadId, user, signal, onSpoke, onNews }) {
     const omitted = new Set(pauses.map(({ toolCallId }) => toolCallId));
     introduction.hidden = !thread.loaded || messages.length > 0;
     conversation.show(messages, { pauses: thread.pausesByCall, omitted, members, live: busy });
+    writing.update({ busy, pauses, stopping: thread.stopping, hasArrived: (content) => thread.hasArrived(content) });
     holdNotices(noticesOf(thread));
-    writing.update({ busy, pauses, stopping: thread.stopping });
     state.show(thread.state);
     const opened = cards.show();
     if (opened) scroller.toTheEnd(opened);
@@ -114,7 +114,7 @@ function statePanel() {
 
 function noticesOf(thread) {
   const { warnings, refusal, failure, outage, stopped, busy, pauses, steps } = thread;
-  const retry = failure?.code !== "step_limit" && (() => thread.retry());
+  const retry = !["step_limit", "thread_erased"].includes(failure?.code) && (() => thread.retry());
   const step = steps.at(-1) ?? "Working";
   const working = () => h("p.working", h("span.dots", h("i"), h("i"), h("i")), caption(step));
   const notices = [

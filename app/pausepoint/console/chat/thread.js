@@ -5,7 +5,9 @@
 
 import * as api from "../lib/api.js";
 import { newId } from "../lib/dom.js";
-import { latest, sleep } from "../lib/poll.js";
+import { readDraft, writeDraft } from "../lib/drafts.js";
+import { stringify } from "../lib/json.js";
+import { latest, poll, sleep } from "../lib/poll.js";
 import { reportTaken, verbOf } from "../pauses/receipts.js";
 import { allPauses, decide } from "../pauses/requests.js";
 import { isRunning } from "../ui/status.js";
@@ -13,6 +15,7 @@ import { applyEvent } from "./events.js";
 
 // A restore, or news of a decision, comes as a run that ends at once. It must not flash "Working".
 const BRIEF_RUN_MS = 400;
+const REPEATS_MS = 5000;
 const LONGEST_BACKOFF_MS = 5000;
 // These end the connection and not the run.
 const DISCONNECTIONS = ["unauthorized", "shutting_down"];
@@ -45,6 +48,8 @@ export class Thread {
   #changed;
   #path;
   #exists;
+  /** The ids of the messages in the server's last snapshot. */
+  #stored = new Set();
   #running = false;
   #runTimer;
   #request = null;
@@ -63,6 +68,8 @@ export class Thread {
     // A browser allows six connections to a server, so tabs that nobody sees give theirs up.
     document.addEventListener("visibilitychange", () => this.#follow(), { signal });
     signal.addEventListener("abort", () => this.#handOver());
+    // An identical call in another thread changes what an open card must say, and brings this thread no event.
+    poll(REPEATS_MS, signal, () => this.pauses.length > 0 && !this.busy && !this.outage && this.readPauses());
   }
 
   get busy() {
@@ -76,15 +83,39 @@ export class Thread {
     return calls.map(({ id }) => this.pausesByCall.get(id)).filter((pause) => pause?.status === "open");
   }
 
-  /** Rejects if the server did not take the message. */
+  /**
+   * Rejects unless the server is known to have the message. If its reply was lost, the same words go again under the
+   * same id, which the server takes once: so pressing Enter again never runs a message or its tools twice.
+   */
   async say(content) {
-    const message = { id: newId("msg"), role: "user", content };
-    this.messages.push(message);
+    const words = digest(content);
+    const unsure = readDraft(this.#unsureKey);
+    const message = { id: unsure?.words === words ? unsure.id : newId("msg"), role: "user", content };
+    writeDraft(this.#unsureKey, { id: message.id, words });
+    if (!this.messages.some(({ id }) => id === message.id)) this.messages.push(message);
     const { began, error } = await this.#run({ messages: [message] });
-    if (!error || (began && (await this.#holds(message)))) return;
+    const mayHaveArrived = error && (began || api.isUncertain(error));
+    if (!error || (mayHaveArrived && (await this.#holds(message, began)))) {
+      writeDraft(this.#unsureKey, null);
+      if (!began) this.refusal = null;
+      return this.#changed();
+    }
     this.messages = this.messages.filter((each) => each !== message);
     this.#changed();
     throw error;
+  }
+
+  /** Whether `content` is a message whose reply was lost, and which the thread has since turned out to hold. */
+  hasArrived(content) {
+    const unsure = !this.#request && readDraft(this.#unsureKey);
+    if (!unsure || !this.#stored.has(unsure.id)) return false;
+    writeDraft(this.#unsureKey, null);
+    this.refusal = null;
+    return unsure.words === digest(content);
+  }
+
+  get #unsureKey() {
+    return `unsure/${this.agent}/${this.id}`;
   }
 
   /** Calls the model again after a failure. No tool runs twice. */
@@ -175,6 +206,9 @@ export class Thread {
       error = refusal;
     }
     connection.abort();
+    if (!began) error ??= new api.ApiError("unreachable", "The server's reply was lost. It is safe to try again.");
+    // The request may have made the thread, and following is how that is found out.
+    this.#exists ||= api.isUncertain(error);
     [this.#request, this.refusal] = [null, error];
     this.#follow();
     this.#changed();
@@ -217,6 +251,7 @@ export class Thread {
     } else if (WORK.test(type)) {
       this.#work();
     }
+    if (type === "MESSAGES_SNAPSHOT") this.#stored = new Set(event.messages.map(({ id }) => id));
     if (type === "MESSAGES_SNAPSHOT" || this.pausesByCall.has(event.toolCallId)) this.readPauses();
     this.#changed();
   }
@@ -239,10 +274,10 @@ export class Thread {
     Object.assign(this, { warnings: new Set(), refusal: null, stopping: false, stopped: false });
   }
 
-  /** When the server cannot say, the message stays where it is, and the next restore settles it. */
-  async #holds({ id }) {
+  /** When the server cannot say, a message whose run had begun is taken to be there. */
+  async #holds({ id }, began) {
     const has = (stored) => stored.messages.some((message) => message.id === id);
-    return api.get(this.#path).then(has, ({ code }) => code !== "not_found");
+    return api.get(this.#path).then(has, ({ code }) => began && code !== "not_found");
   }
 
   /** On leaving the thread, a receipt takes over the watch on the calls that this person let run. */
@@ -251,6 +286,14 @@ export class Thread {
     const mine = running.filter(({ id }) => this.#verbs.has(id));
     if (mine.length) reportTaken(this.#verbs.get(mine[0].id), mine);
   }
+}
+
+/** Short enough to store, whatever images the message has. The server compares the words themselves. */
+function digest(content) {
+  const text = stringify(content);
+  let hash = 0;
+  for (let n = 0; n < text.length; n++) hash = (Math.imul(hash, 31) + text.charCodeAt(n)) | 0;
+  return `${text.length}:${hash}`;
 }
 
 function unlessMissing(error) {

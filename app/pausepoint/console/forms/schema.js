@@ -73,6 +73,7 @@ function inputFor(schema, shown, editing) {
   const options = schema.enum ?? (schema.type === "boolean" ? [true, false] : "const" in schema && [schema.const]);
   if (options && (absent || options.some((option) => same(option, shown)))) return choice(options, shown);
   if (["number", "integer"].includes(schema.type) && (absent || isNumber(shown))) return number(schema, shown);
+  if (takesNumbers(schema) && (absent || isAmount(schema, shown))) return amount(schema, shown);
   if (schema.type === "string" && (absent || (typeof shown === "string" && !hasHidden(shown))))
     return text(schema, shown, editing);
   return json(shown);
@@ -101,6 +102,19 @@ function number(schema, shown) {
   const hint = Object.entries(bounds).flatMap(([key, words]) => (key in schema ? `${words} ${schema[key]}.` : []));
   return { control, decode, hint: hint.join(" ") };
 }
+
+/** A `Decimal`, which is a number or a text. What is typed keeps its digits, in the form that the value had. */
+function amount(schema, shown) {
+  const { control, decode, hint } = number(schema.anyOf?.find(takesNumbers) ?? schema, shown);
+  return { control, hint, decode: (typed) => (isNumber(shown) ? decode(typed) : String(decode(typed))) };
+}
+
+const takesNumbers = ({ type, anyOf = [] }) =>
+  [type].flat().some((each) => ["number", "integer"].includes(each)) || anyOf.some(takesNumbers);
+
+/** Whether a value counts as a number under its resolved schema, though it may be written as a text. */
+export const isAmount = (schema, item) =>
+  isNumber(item) || (typeof item === "string" && takesNumbers(schema) && isNumber(tryParse(item)));
 
 function text(schema, shown, editing) {
   const plain = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
@@ -132,7 +146,7 @@ function json(shown) {
 }
 
 /** A schema with its reference followed, and with "this or null" read as this, `nullable`. */
-function resolve(schema, root) {
+export function resolve(schema, root) {
   if (!isObject(schema)) return {};
   const { $ref, anyOf, ...rest } = schema;
   if ($ref) return { ...$ref.split("/").slice(1).reduce(own, root), ...rest };

@@ -2,10 +2,12 @@
 
 import { FieldError, labelled, select } from "../forms/field.js";
 import { explain } from "../forms/refusal.js";
+import { isAmount, resolve } from "../forms/schema.js";
 import * as api from "../lib/api.js";
 import { deliberateForm, fill, h } from "../lib/dom.js";
-import { isNumber, tryParse } from "../lib/json.js";
+import { isNumber, isObject, own, tryParse } from "../lib/json.js";
 import { latest } from "../lib/poll.js";
+import { duration } from "../lib/time.js";
 import { icon } from "../ui/icons.js";
 import { person } from "../ui/people.js";
 import { escapeHidden, exactly, plural } from "../ui/text.js";
@@ -20,11 +22,23 @@ const LIFETIMES = [
 ];
 const TYPING_MS = 250;
 
+let longest = Infinity;
+
+/** The form offers no lifetime that the server would refuse. */
+export function limitGrantsTo(seconds) {
+  longest = seconds ?? Infinity;
+}
+
+function lifetimes() {
+  const allowed = LIFETIMES.filter(([seconds]) => seconds <= longest);
+  return allowed.length ? allowed : [[longest, duration(longest)]];
+}
+
 /** A detour for `review`. `answer(terms)` makes the payload. */
 export function granting({ pause, send, answer }) {
-  const lifetime = select(LIFETIMES, { name: "grant.expiresIn" });
+  const lifetime = select(lifetimes(), { name: "grant.expiresIn" });
   const uses = numberBox("grant.uses", "", "No limit");
-  const limits = Object.entries(pause.arguments).flatMap(([name, item]) => limitOn(name, item) ?? []);
+  const limits = limitsOn(pause);
   const preview = h("div.preview", { role: "status" });
   let timer;
 
@@ -61,8 +75,8 @@ export function granting({ pause, send, answer }) {
       () => send(() => answer(read())),
       h("p", scope, " run without asking, in your name, while they keep to these terms."),
       h("div.fields", labelled("For", lifetime), labelled("At most this many calls", uses)),
-      limits.filter((limit) => limit.budget).map((limit) => limit.element),
-      limits.filter((limit) => !limit.budget).map((limit) => limit.element),
+      limits.length > 0 && h("p.hint", "Untick an argument to allow other values of it."),
+      limits.map((limit) => limit.element),
       h("div.field", h("p.label", "What it would do"), preview),
       h("div.actions", h("button.primary", icon("check"), "Approve and allow"), back),
     );
@@ -76,28 +90,30 @@ export function granting({ pause, send, answer }) {
   return { label: "Approve, and allow the like…", symbol: "key", panel, opened: look };
 }
 
-/** A number starts out limited to this call's, so that the first offer allows nothing larger than was seen. */
-function limitOn(name, item) {
+/** A limit for each argument that the tool takes, including those that this call leaves out. */
+function limitsOn({ arguments: given, responseSchema: root }) {
+  const { properties = {} } = resolve(root?.properties?.editedArgs, root);
+  const names = new Set([...Object.keys(given), ...Object.keys(properties)]);
+  return [...names].map((name) => limitOn(name, own(given, name) ?? null, resolve(own(properties, name), root)));
+}
+
+/** Every argument starts out fixed to this call's value, so the first offer allows nothing but what was seen. */
+function limitOn(name, item, schema) {
+  const fixed = h("input", { type: "checkbox", name: `grant.when.${name}`, checked: true });
+  const is = item === null ? " is not given" : [" is ", value(item)];
+  const option = h("label.option.bare", fixed, h("span", "Only where ", h("code", exactly(name)), is));
+  // An object would be read as more conditions, so it goes in a list of one.
+  const exact = isObject(item) ? { one_of: [item] } : { equals: item };
+  if (!isAmount(schema, item)) return { name, element: option, test: () => (fixed.checked ? exact : undefined) };
+
   const label = escapeHidden(name);
-  if (isNumber(item)) {
-    const most = numberBox(`grant.when.${name}`, item, "Any");
-    const total = numberBox(`grant.budget.${name}`, "", "No limit");
-    const element = h(
-      "div.fields",
-      labelled(`${label}, at most each`, most),
-      labelled(`${label}, at most in all`, total),
-    );
-    const test = () => (most.value.trim() ? { at_most: readNumber(most) } : undefined);
-    return { name, element, test, budget: () => readNumber(total) };
-  }
-  if (!["string", "boolean"].includes(typeof item)) return null;
-  const fixed = h("input", { type: "checkbox", name: `grant.when.${name}` });
-  const element = h(
-    "label.option.bare",
-    fixed,
-    h("span", "Only where ", h("code", exactly(name)), " is ", value(item)),
-  );
-  return { name, element, test: () => (fixed.checked ? { equals: item } : undefined) };
+  const most = numberBox(`grant.when.${name}`, item, "Any");
+  const total = numberBox(`grant.budget.${name}`, "", "No limit");
+  const [each, inAll] = [labelled(`${label}, at most each`, most), labelled(`${label}, at most in all`, total)];
+  const bounds = h("div.fields", { hidden: true }, each, inAll);
+  fixed.addEventListener("input", () => (bounds.hidden = fixed.checked));
+  const test = () => (fixed.checked ? exact : most.value.trim() ? { at_most: readNumber(most) } : undefined);
+  return { name, element: [option, bounds], test, budget: () => (fixed.checked ? undefined : readNumber(total)) };
 }
 
 function numberBox(name, initial, placeholder) {

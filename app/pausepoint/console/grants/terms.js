@@ -23,12 +23,15 @@ export function leaves(item, path = []) {
 
 export const argumentName = (path) => h("code", exactly(path.join(".")));
 
+const operandsOf = (test, operand) => (test.endsWith("one_of") ? [operand].flat() : [operand]);
+
 /** Which calls a grant covers. */
 export function coverage(when) {
   const condition = ([path, operand]) => [
     argumentName(path.slice(0, -1)),
-    ` ${own(TESTS, path.at(-1)) ?? path.at(-1)} `,
-    joined([operand].flat().map(value), ", "),
+    path.at(-1) === "equals" && operand === null
+      ? " is not given"
+      : [` ${own(TESTS, path.at(-1)) ?? path.at(-1)} `, joined(operandsOf(path.at(-1), operand).map(value), ", ")],
   ];
   const conditions = leaves(when ?? {}).map(condition);
   return conditions.length ? ["Calls where ", conditions.map((each, n) => [n > 0 && " and ", each])] : "Every call";

@@ -13,7 +13,7 @@ import { reportTaken, verbOf } from "../pauses/receipts.js";
 import { decide, responseOf } from "../pauses/requests.js";
 import { transcript } from "../transcript/conversation.js";
 import { blank, problem } from "../ui/notice.js";
-import { person, roles } from "../ui/people.js";
+import { deciders, person } from "../ui/people.js";
 import { isUnfinished, statusLabel, statusOf } from "../ui/status.js";
 import { exactly } from "../ui/text.js";
 
@@ -46,7 +46,7 @@ export function detail({ id, group, user, signal, changed, finished }) {
   function cardFor(pause, together) {
     if (together) return groupCard(together, decided);
     if (pause.status === "open") return card(pause, { user, refresh, answer: (entry) => answer(pause, entry) });
-    return closedCard(pause, { refresh, settle: (finding) => decide(pause, "outcome", finding) });
+    return closedCard(pause, refresh);
   }
 
   function draw({ pause, together }) {
@@ -97,7 +97,7 @@ function origin(pause, user) {
     caller && fact("Client", caller.client ? [exactly(caller.client), h("small", "as it names itself")] : "Not named"),
     fact(caller ? "Toolbox" : "Agent", pause.agent),
     fact("Opened", ago(pause.createdAt)),
-    pause.approvers.length > 0 && fact("Approvers", roles(pause.approvers)),
+    pause.approvers.length > 0 && fact("Approvers", deciders(pause)),
     owner === user.id && !caller && fact("Thread", thread),
   );
 }

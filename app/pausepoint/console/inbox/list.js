@@ -6,6 +6,7 @@ import { same, stringify } from "../lib/json.js";
 import { latest } from "../lib/poll.js";
 import { ago, timeLeft } from "../lib/time.js";
 import { approvalsIn } from "../pauses/group.js";
+import { briefCaution } from "../pauses/cautions.js";
 import { standing } from "../pauses/progress.js";
 import { gist } from "../pauses/subject.js";
 import { icon } from "../ui/icons.js";
@@ -74,7 +75,7 @@ export function pauseList() {
 
   function item(pause, grouped) {
     const current = pause.id === place.id && !place.group;
-    const version = stringify([current, grouped, pause.status, pause.decisions.length, pause.approvers]);
+    const version = stringify([current, grouped, pause.status, pause.decisions.length, pause.approvers, pause.repeats]);
     const attributes = { href: addressOf({ ...place, id: pause.id, group: false }), "aria-current": current && "page" };
     return {
       key: pause.id,
@@ -139,6 +140,7 @@ function row(pause) {
       h("code.title", exactly(pause.tool)),
       open ? pause.expiresAt && timeLeft(pause.expiresAt) : chip(statusOf(pause)),
     ),
+    briefCaution(pause),
     gist(pause),
     h("span.line.muted", h("span.title", origin), open && h("span", standing(pause) ?? awaited)),
   ];

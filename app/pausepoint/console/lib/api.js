@@ -17,6 +17,9 @@ export class ApiError extends Error {
   }
 }
 
+/** Whether the request may have taken effect though it failed: its reply was lost, or the database's was. */
+export const isUncertain = ({ code }) => ["unreachable", "overloaded", "internal"].includes(code);
+
 let signInAgain = null;
 
 /** `prompt` settles once there is a new token for the same person. The refused request is then sent again. */

@@ -11,6 +11,8 @@ export function draftAs(userId) {
   author = userId;
 }
 
+export const currentUserId = () => author;
+
 const nameOf = (key) => `draft:${author}:${key}`;
 
 export const readDraft = (key) => inMemory.get(key) ?? tabStorage.get(nameOf(key));

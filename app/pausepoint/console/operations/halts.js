@@ -5,7 +5,7 @@ import { FieldError, labelled, select } from "../forms/field.js";
 import * as api from "../lib/api.js";
 import { deliberateForm, h } from "../lib/dom.js";
 import { ago } from "../lib/time.js";
-import { haltedName } from "../shell/banners.js";
+import { haltedName, RESTORED } from "../shell/banners.js";
 import { icon } from "../ui/icons.js";
 import { liveList } from "../ui/live-list.js";
 import { person } from "../ui/people.js";
@@ -22,11 +22,11 @@ export function halts({ config, signal, refreshFrame }) {
     label: "Halts",
     signal,
     load: async () => (await api.get("api/halts")).halts,
-    keyOf: ({ agent, tool }) => `${agent}/${tool ?? ""}`,
+    keyOf: ({ agent, tool, restored }) => `${agent}/${tool ?? ""}/${restored}`,
     describe: (halt) => [
       h("p", h("strong", haltedName(halt))),
-      prose(halt.reason),
-      h("p.hint", "Halted by ", person(halt.by, halt.byName), " ", ago(halt.at)),
+      prose(halt.restored ? RESTORED : halt.reason),
+      h("p.hint", "Halted by ", halt.restored ? "the server" : person(halt.by, halt.byName), " ", ago(halt.at)),
     ],
     action: {
       label: "Lift the halt",

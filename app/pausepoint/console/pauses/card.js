@@ -8,13 +8,15 @@ import { settle } from "../lib/slips.js";
 import { timeLeft } from "../lib/time.js";
 import { icon } from "../ui/icons.js";
 import { note } from "../ui/notice.js";
-import { roles } from "../ui/people.js";
+import { deciders } from "../ui/people.js";
 import { steps } from "../ui/steps.js";
 import { escapeHidden, exactly } from "../ui/text.js";
+import { cautions } from "./cautions.js";
 import { KINDS } from "./kinds.js";
 import { progress } from "./progress.js";
 import { reportNotTaken } from "./receipts.js";
 import { isTooLate } from "./requests.js";
+import { alreadyDone } from "./settling.js";
 import { asked, claims, withDetails } from "./subject.js";
 
 /**
@@ -43,12 +45,18 @@ export function card(first, { user, answer, refresh, fail }) {
     fail: fail && ((error) => attempt(() => fail(error))),
     cancel: cancel(),
   };
+  const warnings = h("div.stack");
   const history = h("div.stack");
   const main = h("div.stack");
-  let [wasMine, standing] = [];
+  let [wasMine, standing, repeats] = [];
 
   /** What was typed is kept: the form is drawn again only when the pause stops or starts waiting for this person. */
   function update(pause) {
+    if (repeats !== (repeats = stringify(pause.repeats))) {
+      fill(warnings, cautions(pause));
+      // The buttons have moved, and what they would approve has changed its meaning.
+      settle(element);
+    }
     const mine = pause.waitsForMe;
     const now = stringify([mine, pause.decisions.length, pause.stage, pause.escalated]);
     if (now === standing) return;
@@ -67,7 +75,8 @@ export function card(first, { user, answer, refresh, fail }) {
   // A choice's message only repeats its questions.
   const message = first.kind !== "user_feedback" && first.message && h("p.message", exactly(first.message));
   const deadline = first.expiresAt && h("span.deadline", icon("clock"), timeLeft(first.expiresAt));
-  const content = h("div.card-body", message, claims(first), history, main, refusal);
+  const done = first.maySettle && alreadyDone(first, attempt, refresh);
+  const content = h("div.card-body", warnings, message, claims(first), history, main, done, refusal);
   fill(element, cardHeader(first, "pause", "waiting", deadline), content);
   update(first);
   return { element, update };
@@ -85,7 +94,7 @@ export function cardHeader(pause, symbol, tone, aside) {
 
 function waiting(pause, user, cancel) {
   const approved = pause.decisions.some(({ by }) => by === user.id);
-  const who = pause.approvers.length ? ["someone else with the role ", roles(pause.approvers)] : "whoever asked";
+  const who = pause.approvers.length ? ["someone else with the role ", deciders(pause)] : "whoever asked";
   return [
     withDetails(pause, asked(pause)),
     note(

@@ -10,6 +10,7 @@ import { icon } from "../ui/icons.js";
 import { chip, statusOf } from "../ui/status.js";
 import { exactly, plural, prose } from "../ui/text.js";
 import { value } from "../ui/value.js";
+import { briefCaution } from "./cautions.js";
 import { standing } from "./progress.js";
 import { reportNotTaken } from "./receipts.js";
 import { decideAll, whyNotTaken } from "./requests.js";
@@ -28,6 +29,7 @@ export const approvalsIn = (pauses) => pauses.filter(({ kind }) => kind === "con
 export function groupCard(first, decided) {
   const element = h("section.card.open.together", { tabindex: -1, "aria-label": "Calls of one response" });
   const columns = columnsOf(first);
+  const cautioned = first.some(briefCaution);
   const chosen = new Set();
   const refused = new Map();
   let pauses = first;
@@ -74,6 +76,7 @@ export function groupCard(first, decided) {
       "tr",
       h("td", open && h("input", { type: "checkbox", "aria-label": `Choose call ${n + 1}`, onchange })),
       h("th", { scope: "row" }, h("a", { href: link("inbox", pause.id), "aria-label": `Open call ${n + 1}` }, n + 1)),
+      cautioned && h("td", briefCaution(pause)),
       columns.map(({ cell, kind }) => h(`td.${kind}`, cell(pause))),
       h(
         "td",
@@ -89,7 +92,7 @@ export function groupCard(first, decided) {
     hold(
       pauses.map((pause, n) => ({
         key: pause.id,
-        version: stringify([n, pause.status, pause.decisions.length, pause.escalated, refused.get(pause.id)]),
+        version: stringify([n, pause.status, pause.decisions.length, pause.escalated, pause.repeats, refused.get(pause.id)]),
         build: () => row(pause, n),
       })),
     );
@@ -113,6 +116,7 @@ export function groupCard(first, decided) {
     "tr",
     h("td", all),
     h("th", { scope: "col" }, "#"),
+    cautioned && h("th", { scope: "col" }, "Caution"),
     columns.map(heading),
     h("th", { scope: "col" }, "Status"),
   );
@@ -145,7 +149,8 @@ export function groupCard(first, decided) {
   update(first);
   settle(element);
   // The columns were chosen for these calls, and would not show all of another.
-  const covers = (others) => others.every(({ id }) => first.some((pause) => pause.id === id));
+  const covers = (others) =>
+    others.every(({ id }) => first.some((pause) => pause.id === id)) && (cautioned || !others.some(briefCaution));
   return { element, update, covers };
 }
 

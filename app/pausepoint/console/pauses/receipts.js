@@ -1,6 +1,7 @@
 // What became of the person's own decisions, shown wherever they have gone since. Good news goes by itself, and
 // anything else stays until it is dismissed.
 
+import { isUncertain } from "../lib/api.js";
 import { button, fill, h } from "../lib/dom.js";
 import { readDraft, writeDraft } from "../lib/drafts.js";
 import { sleep, untilVisible } from "../lib/poll.js";
@@ -8,10 +9,11 @@ import { link } from "../lib/route.js";
 import { icon } from "../ui/icons.js";
 import { isRunning, statusLabel, statusOf, statusSymbol, statusTone } from "../ui/status.js";
 import { exactly, plural, prose } from "../ui/text.js";
-import { responseOf, whyNotTaken } from "./requests.js";
+import { ownAct, responseOf, whyNotTaken } from "./requests.js";
 import { gist } from "./subject.js";
 
 const POLL_MS = 1500;
+const LOOKS = 10;
 const READING_MS = 6000;
 const TROUBLE = ["failed", "unknown", "cancelled"];
 
@@ -33,7 +35,37 @@ export function verbOf({ status, payload }) {
   return payload?.approved === true || ["approve", "override"].includes(payload?.decision) ? "approved" : "answered";
 }
 
+/** After an answer failed. If it may have reached the server all the same, this first finds out whether it did. */
 export function reportNotTaken(pauses, error) {
+  if (pauses.length) (isUncertain(error) ? findOut : refused)(pauses, error);
+}
+
+async function findOut(sent, error) {
+  const element = receipt("status");
+  const question = "The reply was lost. Finding out whether the server took it…";
+  fillReceipt(element, "waiting", "clock", "You answered", sent, h("p", question));
+  // A server that is slow may still be working on the answer, so one look that finds nothing proves nothing.
+  for (let looks = 0; sent.length && looks < LOOKS; await sleep(POLL_MS)) {
+    const found = await responseOf(sent[0]).catch(() => null);
+    if (!found) continue;
+    looks++;
+    const pairs = sent.map((before) => ({ before, now: found.find(({ id }) => id === before.id) }));
+    const taken = pairs.filter(({ before, now }) => now && ownAct(before, now));
+    const waiting = pairs.filter((pair) => !taken.includes(pair) && pair.now?.status === pair.before.status);
+    const overtaken = pairs.filter((pair) => !taken.includes(pair) && !waiting.includes(pair));
+    if (taken.length) reportTaken(ownAct(taken[0].before, taken[0].now), taken.map(({ now }) => now));
+    if (overtaken.length) refused(overtaken.map(({ before }) => before), { code: closedHow(overtaken[0].now) });
+    sent = waiting.map(({ before }) => before);
+    if (!sent.length) break;
+  }
+  element.remove();
+  if (sent.length) refused(sent, error);
+}
+
+const closedHow = (pause) =>
+  pause?.status === "expired" ? "expired" : pause?.cancelReason === "stale" ? "stale" : "already_decided";
+
+function refused(pauses, error) {
   const title = pauses.length === 1 ? "Your answer was not taken" : `${pauses.length} of your answers were not taken`;
   fillReceipt(receipt("alert"), "bad", "alert", title, pauses, prose(whyNotTaken(error)));
 }

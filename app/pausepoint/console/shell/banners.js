@@ -27,12 +27,16 @@ export function banners() {
 
 export const haltedName = ({ agent, tool }) => (tool ? [h("code", exactly(tool)), ` in ${agent}`] : agent);
 
+export const RESTORED =
+  "The server was restored from a backup, so what it shows may have happened since. An admin checks that with " +
+  "“pausepoint reconcile”, and then lifts the halt.";
+
 function halted(halt) {
-  const who = h("span.muted", " · ", person(halt.by, halt.byName), ", ", ago(halt.at));
+  const who = h("span.muted", " · ", !halt.restored && [person(halt.by, halt.byName), ", "], ago(halt.at));
   return h(
     "div.banner.bad",
     icon("halt"),
-    h("p", h("strong", haltedName(halt), " is halted: "), caption(halt.reason), who),
+    h("p", h("strong", haltedName(halt), " is halted: "), halt.restored ? RESTORED : caption(halt.reason), who),
   );
 }
 

@@ -10,6 +10,9 @@ export function person(id, name, { titled = true } = {}) {
   return element;
 }
 
+/** The roles that may decide a pause. A toolbox's approver may need one of its `access` roles too. */
+export const deciders = ({ approvers, access }) => [roles(approvers), access && [", who also has ", roles(access)]];
+
 export function roles(names) {
   const role = (name) => h("strong", exactly(name));
   return joined(names.map(role), " or ");

@@ -4,10 +4,13 @@ import { h } from "../lib/dom.js";
 
 const STATUSES = {
   open: ["Waiting", "waiting"],
-  claimed: ["Running", "active"],
+  claimed: ["Waiting its turn", "active"],
+  waiting: ["Waiting its turn", "active"],
   running: ["Running", "active"],
   succeeded: ["Succeeded", "good"],
   failed: ["Failed", "bad"],
+  returned: ["Returned", "plain"],
+  settled: ["Settled after a restore", "plain"],
   unknown: ["Outcome unknown", "waiting"],
   approved: ["Approved", "good"],
   edited: ["Edited", "active"],
@@ -28,7 +31,7 @@ const SYMBOLS = { good: "check", bad: "cross", waiting: "alert", active: "clock"
 
 export const statusLabel = (status) => STATUSES[status]?.[0] ?? status;
 export const statusTone = (status) => STATUSES[status]?.[1] ?? "plain";
-export const statusSymbol = (status) => (status === "replied" ? "chat" : SYMBOLS[statusTone(status)]);
+export const statusSymbol = (status) => (["replied", "returned"].includes(status) ? "chat" : SYMBOLS[statusTone(status)]);
 export const chip = (status) => h(`span.chip.${statusTone(status)}`, statusLabel(status));
 export const isRunning = (status) => ["claimed", "running"].includes(status);
 export const isUnfinished = (status) => status === "open" || isRunning(status);

@@ -2,6 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { own } from "../lib/json.js";
+import { link } from "../lib/route.js";
 import { moment } from "../lib/time.js";
 import { icon } from "./icons.js";
 import { person } from "./people.js";
@@ -23,7 +24,10 @@ const CANCEL_REASONS = {
   tool_changed: "The tool was changed or removed while the call waited.",
   thread_deleted: "Its thread was deleted.",
   stale: "The facts changed while it waited, so it did not run.",
-  unchecked: "Its policy could not be checked again, so it did not run.",
+  unchecked: "It could not be checked again, so it did not run.",
+  not_started: "It could not be started, so it did not run.",
+  restored: "It had been rejected or withdrawn before the server was restored from a backup.",
+  settled: "Its decision was lost when the server was restored from a backup.",
   halted: "It was halted before it started.",
 };
 
@@ -41,7 +45,9 @@ export function steps(call, edited, beside) {
       h("div", h("p", h("span", who, words), at && moment(at, beside)), changes, note && h("blockquote", prose(note))),
     );
   };
-  return all.length > 0 && h("ol.steps", { "aria-label": "Decisions" }, all.map(row));
+  const blocker = call.blockedBy && h("a", { href: link("inbox", call.blockedBy) }, "the call that stood in its way");
+  const list = all.length > 0 && h("ol.steps", { "aria-label": "Decisions" }, all.map(row));
+  return blocker ? [list, h("p.hint", "See ", blocker, ".")] : list;
 }
 
 /** A record has its cancellation among its decisions, and a pause has it apart. */
