@@ -64,7 +64,9 @@ def test_a_policy_that_fails_runs_nothing_and_asks_nobody(serve, rules):
     server = serve(shop.agent, policy_timeout=0.3)
     page = propose(server, refund(5))
 
-    assert page.stream.text == "Told: Cancelled (unchecked): this call could not be checked, so it did not run."
+    assert (
+        page.stream.text == "Told: Cancelled (unchecked): this call could not be checked, so it did not run."
+    )
     assert shop.paid == page.interrupts == records(server) == []
 
 

@@ -67,7 +67,8 @@ def _same_basis_in_batch(call: Call, cleared: Clearance, checked: Checked) -> st
         return None
     holds = ((call_id, other.hold) for call_id, other in checked.cleared.items())
     return next(
-        (call_id for call_id, hold in holds if hold and digests.same_basis(hold.basis, cleared.hold.basis)), None
+        (call_id for call_id, hold in holds if hold and digests.same_basis(hold.basis, cleared.hold.basis)),
+        None,
     )
 
 

@@ -15,7 +15,7 @@ from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.runs.bases import Bases
 from pausepoint.runs.recent import RecentThreads
 from pausepoint.runs.signals import Signals
-from pausepoint.store import bases, call_keys, grants, leases, threads
+from pausepoint.store import bases, call_keys, erased, grants, leases, threads
 from pausepoint.store.database import Database
 from pausepoint.store.groups import GroupCommit
 from pausepoint.store.threads import Stale
@@ -69,6 +69,8 @@ class Repository:
 
     async def commit(self, before: Thread, after: Thread, reply_ids: Mapping[str, str] | None = None) -> None:
         """Write `after`, a draft of `before`, with its records and webhooks. Or raise `Stale`, and write nothing."""
+        if before.revision is None and after.messages:
+            await erased.refuse(self._database, before, after.messages)
         after.reconcile(before, reply_ids)
         # SQLite has one lock. On PostgreSQL, only commits that add to the same agent's log need the same one.
         lane = None if self._database.is_sqlite else (after.key.agent, bool(after.transitions))

@@ -20,7 +20,9 @@ class Credits:
         self.failure = None
 
         @tool(requires_confirmation=True, grantable=True)
-        def credit(customer: int, amount: Decimal, tags: list[str], address: dict, memo: str | None = None) -> str:
+        def credit(
+            customer: int, amount: Decimal, tags: list[str], address: dict, memo: str | None = None
+        ) -> str:
             self.given.append((customer, amount))
             if self.failure:
                 raise self.failure
@@ -31,7 +33,11 @@ class Credits:
     @staticmethod
     def _respond(prompt):
         last = prompt.messages[-1]
-        return "Done." if last["role"] == "tool" else [call("credit", **each) for each in json.loads(last["content"])]
+        return (
+            "Done."
+            if last["role"] == "tool"
+            else [call("credit", **each) for each in json.loads(last["content"])]
+        )
 
 
 def credit(server, count=1, thread_id=None, **changes):
@@ -72,7 +78,9 @@ def test_a_decimal_is_edited_as_a_number_and_keeps_its_digits(serve, visit):
     window = visit(server, at=f"/#/inbox/{credit(server)[0]}")
     window.edit(window.open_cards, "Less.", amount="1.234567890123456789")
     press(window.open_cards, "Approve with edits")
-    assert eventually(lambda: window.page.title() and credits.given) == [(4711, Decimal("1.234567890123456789"))]
+    assert eventually(lambda: window.page.title() and credits.given) == [
+        (4711, Decimal("1.234567890123456789"))
+    ]
 
 
 def test_a_card_begins_with_its_repeats_and_leads_to_the_unknown_one(serve, visit):

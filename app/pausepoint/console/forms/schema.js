@@ -152,6 +152,6 @@ export function resolve(schema, root) {
   if ($ref) return { ...$ref.split("/").slice(1).reduce(own, root), ...rest };
   const options = anyOf ?? (Array.isArray(rest.type) ? rest.type.map((type) => ({ type })) : []);
   const others = options.filter((option) => option.type !== "null");
-  if (others.length !== 1) return rest;
+  if (others.length !== 1) return { ...rest, anyOf: others, nullable: others.length < options.length };
   return { ...rest, ...resolve(others[0], root), nullable: options.length > 1 };
 }
