@@ -23,6 +23,7 @@ from pausepoint.pauses.call import Call
 from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.rules import Rules, User
 from pausepoint.pauses.thread import CallEnd, Thread, ThreadKey
+from pausepoint.runs import restores
 from pausepoint.runs.repository import Repository
 from pausepoint.settings import Settings, load_settings
 from pausepoint.store import threads
@@ -73,6 +74,7 @@ class _ScriptThread:
         self._key = key
         self._lock = threading.Lock()
         migrate(self._database)
+        restores.notice(self._database, self._repository, [key.agent])
         with self._database.writing() as connection:
             self._repository.ledger.check(connection, [key.agent])
 

@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import sys
+from decimal import Decimal
 
 import pytest
 
@@ -19,8 +20,18 @@ from pausepoint import (
     ToolError,
     tool,
 )
+from pausepoint.cli import main
 
 ASKS = '{"amount": 500}'
+
+
+def test_a_number_keeps_its_digits(desk, capsys):
+    def weigh(grams: Decimal) -> str:
+        return str(grams)
+
+    server = desk(Toolbox("till", [weigh]))
+    assert main(["call", "weigh", '{"grams": 1.234567890123456789}', "--key", "k", "--url", server.url]) == 0
+    assert capsys.readouterr().out == "1.234567890123456789\n"
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from tests.agents.mcp.fake import is_running
 from tests.support.openai_server import OpenAIServer, calls
 from tests.support.process import free_port, pausepoint
@@ -73,7 +75,7 @@ stages = [
 """
 
 
-def test_a_toolbox_needs_no_model_and_a_caller_that_could_approve_is_warned_of(shop):
+def test_a_toolbox_needs_no_model_and_says_who_decides_where_nobody_is_named(shop):
     Path("agents.toml").write_text(TOOLBOX + shop)
     done = pausepoint("check", "agents.toml", PAUSEPOINT_JWT_SECRET="s" * 32)
 
@@ -83,10 +85,26 @@ def test_a_toolbox_needs_no_model_and_a_caller_that_could_approve_is_warned_of(s
         "(reminded after 10 minutes; after 1 hour, role manager too), then by 2 people with role finance, "
         "all within 1 day, when amount is at least 20",
         "  lookup  runs without asking",
-        "  peek    approved by its caller; whoever approves may allow the like in advance",
+        "  peek    approved by someone else with role approver and role admin or staff; "
+        "whoever approves may allow the like in advance",
     ]
-    assert done.stderr.startswith("Warning: whoever calls till can approve their own calls of peek, and so")
-    assert done.returncode == 0
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("line", "env", "remedy"),
+    [
+        ("caller_decides = true", {"PAUSEPOINT_JWT_SECRET": "s" * 32}, "Remove caller_decides"),
+        ("", {}, "Turn on authentication"),
+    ],
+)
+def test_a_caller_that_could_approve_is_warned_of(shop, line, env, remedy):
+    Path("agents.toml").write_text(f'[toolboxes.till]\nmcp = ["shop"]\n{line}\n{shop}')
+    done = pausepoint("check", "agents.toml", **env)
+
+    assert "  peek    approved by its caller" in done.stdout.splitlines()
+    assert "whoever calls till can approve their own calls of refund, peek" in done.stderr
+    assert remedy in done.stderr
 
 
 PYTHON = """

@@ -43,6 +43,15 @@ def test_a_grant_covers_later_calls(server, fake):
     assert [about(client.call("peek", amount=amount))["status"] for amount in (2, 3)] == ["succeeded", "open"]
 
 
+@pytest.mark.parametrize(("line", "status"), [("", 403), ("caller_decides = true", 200)])
+def test_a_caller_approves_only_where_the_file_says_so(serve, shop, line, status):
+    text = f'[toolboxes.till]\nmcp = ["shop"]\ntools.refund.deny.amount.above = 500\n{line}\n{shop}'
+    server = serve(*load(text), jwt_secret=SECRET, mcp_wait_seconds=0)
+    for tool in ("refund", "peek"):
+        url = f"/api/pauses/{about(Wire(server.http).call(tool, amount=1))['pauseId']}/answer"
+        assert server.http.post(url, json={"status": "resolved", "payload": True}).status_code == status
+
+
 def test_a_denial_does_not_make_a_repeated_read_stale(server, fake):
     client = Wire(server.http)
     statuses = [about(client.call("lookup", amount=amount))["status"] for amount in (1, 1, -1)]

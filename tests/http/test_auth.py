@@ -128,10 +128,12 @@ def test_every_route_but_those_of_operations_needs_a_token(server):
                 answered.add(path)
     assert len(routes) > 15
     ways_in = {"/", "/.well-known/oauth-protected-resource/{agent}/mcp"}
-    assert answered - ways_in == {"/status", "/health", "/ready", "/metrics"}
+    assert answered - ways_in == {"/status", "/health", "/ready"}
 
 
-@pytest.mark.parametrize(("roles", "read"), [(None, []), ("a b", ["a b"]), (["b", "a"], ["a", "b"])])
+@pytest.mark.parametrize(
+    ("roles", "read"), [(None, []), (["b", "a"], ["a", "b"]), (["b", 1, None], ["1", "b"])]
+)
 def test_a_token_names_the_user_and_roles(server, roles, read):
     token = jwt.encode(claims(sub="zoë|42", roles=roles), SECRET)
     assert whoami(server, token).json()["user"] == {"id": "zoë|42", "roles": read}
@@ -153,8 +155,6 @@ def test_a_token_names_the_user_and_roles(server, roles, read):
         {"sub": "ada\nmallory"},
         {"sub": "\ud800"},
         {"sub": "a" * 257},
-        {"roles": {"auditor": True}},
-        {"roles": [["auditor"]]},
         {"aud": "another service"},
     ],
     ids=lambda changes: ascii(changes)[:30],

@@ -44,7 +44,7 @@ def test_a_call_waits_for_its_approval_and_its_key_names_it_for_good(server, pai
     assert server.http_as("grace").get(url).status_code == 404
 
     waiting = in_background(lambda: http.get(url, params={"wait": 600}).json())
-    http.post(f"{pause}/answer", json={"status": "resolved", "payload": YES})
+    server.http_as("bo", "approver").post(f"{pause}/answer", json={"status": "resolved", "payload": YES})
     assert waiting.result() == call | {"status": "succeeded", "result": "Paid."}
     assert http.post(CALLS, json=PAY).json() == waiting.result() and paid == [10]
     assert http.post(CALLS, json=PAY | {"arguments": {"amount": 11}}).json()["code"] == "key_reused"

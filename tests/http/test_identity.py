@@ -14,7 +14,7 @@ from fastapi.testclient import TestClient
 
 from pausepoint import ConfigurationError, Settings, User, create_app
 from pausepoint.http.identity import fetch
-from pausepoint.http.identity.claims import find_claim
+from pausepoint.http.identity.claims import find_claim, roles_in
 from pausepoint.http.identity.tokens import mint
 from pausepoint.settings import load_settings
 from tests.support.page import user
@@ -135,6 +135,27 @@ def test_a_discovery_document_that_cannot_be_trusted_lets_nobody_in(published, c
 )
 def test_a_claim_is_found_by_its_name_or_else_its_path(claims, name, found):
     assert find_claim(claims, name) == found
+
+
+@pytest.mark.parametrize(
+    ("name", "claim", "roles"),
+    [
+        ("roles", "Shop leads", ["Shop leads"]),
+        ("roles", ["finance", 1001], ["finance", "1001"]),
+        ("roles", ["finance", None, True, 1.5, "", "a\nb", "x" * 257, ["admin"], {}], ["finance"]),
+        ("groups", [{"value": "finance", "display": "Money"}], ["finance"]),
+        ("roles", [{"id": "0190", "key": "finance", "name": "Money"}], ["finance"]),
+        ("roles", [{"name": "finance", "owner": "shop"}], ["finance"]),
+        ("urn:zitadel:iam:org:project:roles", {"finance": {"17": "shop.example"}}, ["finance"]),
+        ("roles", {"admin": False, "lead": None, "finance": {}}, []),
+        ("resource_access", {"admin": {"roles": ["viewer"]}}, []),
+        ("scope", "read finance", ["read", "finance"]),
+        ("scp", ["read", "finance"], ["read", "finance"]),
+        ("roles", False, []),
+    ],
+)
+def test_a_claim_gives_the_roles_that_can_be_read(name, claim, roles):
+    assert roles_in(name, claim) == roles
 
 
 def test_required_claims_names_and_a_clock_that_is_ahead():

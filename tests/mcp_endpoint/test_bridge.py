@@ -4,7 +4,7 @@ import sys
 import pytest
 from mcp import Client, StdioServerParameters
 
-from tests.mcp_endpoint.wire import TASKS, envelope, till
+from tests.mcp_endpoint.wire import TASKS, answer, envelope, till
 from tests.support.process import free_port, pausepoint
 from tests.support.server import SECRET
 
@@ -16,7 +16,7 @@ def request(number, method, **params):
 def bridged(url, *lines, **env):
     done = pausepoint("mcp", url, stdin="\r\n".join(lines), **env)
     assert done.returncode == 0 and "Traceback" not in done.stderr
-    return {answer["id"]: answer for answer in map(json.loads, done.stdout.splitlines())}
+    return {each["id"]: each for each in map(json.loads, done.stdout.splitlines())}
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -32,7 +32,7 @@ async def test_the_official_client_calls_through_the_bridge(serve, mode):
         assert client.protocol_version.startswith("2026" if mode == "auto" else "2025")
         waiting = (await client.call_tool("pay", {"amount": 5})).meta["pausepoint/call"]
         [pause] = server.http.get("/api/pauses").json()["pauses"]
-        server.http.post(f"/api/pauses/{pause['id']}/answer", json={"status": "resolved", "payload": True})
+        answer(server.http_as("bo", "approver"), {"_meta": {"pausepoint/call": waiting}})
         done = await client.call_tool("pausepoint_result", {"id": waiting["id"], "wait": 30})
 
     assert (done.structured_content, paid) == ({"paid": 5}, [5])

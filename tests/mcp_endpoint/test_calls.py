@@ -1,17 +1,21 @@
 import threading
+import time
+from decimal import Decimal
 
 import httpx
+import jwt
 import pytest
 
-from pausepoint import Agent, Deny, MCPServer, Media, Settings, Toolbox, create_app, tool
+from pausepoint import Agent, Deny, MCPServer, Media, Settings, Toolbox, create_app, jsonvalue, tool
+from pausepoint.mcp_endpoint import shapes
 from pausepoint.testing import ScriptedModel, serve_app
 from tests.agents.mcp.fake import Fake, listed
-from tests.mcp_endpoint.wire import CURRENT, TASKS, Wire, about, answer, text_of, till
+from tests.mcp_endpoint.wire import TASKS, Wire, about, answer, both_eras, text_of, till
 from tests.support.process import free_port
 from tests.support.server import SECRET
-from tests.support.waiting import eventually, in_background, together
+from tests.support.waiting import eventually, in_background
 
-both_eras = pytest.mark.parametrize("version", [CURRENT, "2025-06-18"])
+LONG_NUMBER = "1.234567890123456789"
 
 
 @pytest.fixture
@@ -60,34 +64,58 @@ def test_an_approval_within_the_wait_gives_the_result_at_once(serve, paid):
     assert text_of(calling.result()) == '{"paid":5}'
 
 
-def test_a_running_call_is_waited_for_longer_than_a_person_is(serve, paid):
-    started, release = threading.Event(), threading.Event()
+@both_eras
+def test_only_a_client_that_follows_progress_is_kept_waiting_for_a_slow_tool(
+    serve, paid, version, monkeypatch
+):
+    monkeypatch.setattr(shapes, "SHORT_WAIT", 0.05)
+    release = threading.Event()
 
     def count() -> str:
-        started.set()
+        paid.append("count")
         release.wait(60)
         return "counted"
 
     server = serve(till(paid, count), mcp_wait_seconds=0)
-    calling = in_background(lambda: Wire(server.http).call("count"))
-    assert started.wait(60) and about(Wire(server.http).call("pay", amount=1))["status"] == "open"
+    patient = in_background(lambda: Wire(server.http, version).call("count", {"progressToken": 0}))
+    eventually(lambda: paid)
+    hasty = Wire(server.http, version).call("count")
+    assert about(hasty)["status"] == "running" and "do not make it again" in text_of(hasty)
     release.set()
 
-    assert text_of(calling.result()) == "counted"
+    assert text_of(patient.result()) == text_of(Wire(server.http).fetch(hasty)) == "counted"
 
 
-def test_identical_calls_join_and_say_so(server, serve, paid):
-    replicas = [server, serve(till(paid), mcp_wait_seconds=0)] * 5
-    results = together(*[lambda each=each: Wire(each.http).call("pay", amount=5) for each in replicas])
-    assert len({about(result)["id"] for result in results}) == len(inbox(server)) == 1
-    assert sorted(about(result)["joined"] for result in results) == [False] + [True] * 9
+@both_eras
+@pytest.mark.parametrize("accept", ["application/json", "application/*;q=0.9", None])
+def test_a_client_that_takes_no_stream_gets_json(server, version, accept):
+    client = Wire(server.http, version)
+    del client.headers["accept"], server.http.headers["accept"]
+    client.headers |= {"accept": accept} if accept else {}
+    response = client.post("tools/call", {"progressToken": 7}, name="pay", arguments={"amount": 5})
 
-    client = Wire(server.http)
-    answer(server.http, results[0])
-    client.fetch(results[0])
-    again = client.call("pay", amount=5)
-    assert not again["isError"] and "nothing new was started" in text_of(again) and paid == [5]
-    assert not about(client.call("pay", amount=6))["joined"]
+    assert response.headers["content-type"] == "application/json"
+    assert about(response.json()["result"])["status"] == "open"
+    client.headers["accept"] = "text/html"
+    assert client.post("tools/list").status_code == 406
+
+
+@both_eras
+def test_tasks_are_only_for_a_client_that_declared_them(server, version):
+    task = Wire(server.http, capabilities=TASKS).call("pay", amount=5)
+    for method in ("tasks/get", "tasks/cancel", "tasks/update"):
+        refusal = Wire(server.http, version).send(method, taskId=task["taskId"])
+        assert (refusal["code"], refusal["data"]) == (-32021, {"requiredCapabilities": TASKS})
+    assert len(inbox(server)) == 1
+
+
+@both_eras
+def test_a_number_keeps_its_digits(serve, version):
+    def weigh(grams: Decimal) -> str:
+        return str(grams)
+
+    client = Wire(serve(till([], weigh)).http, version)
+    assert text_of(client.call("weigh", grams=jsonvalue.loads(LONG_NUMBER))) == LONG_NUMBER
 
 
 def test_a_key_names_the_call_in_place_of_its_arguments(server):
@@ -97,19 +125,6 @@ def test_a_key_names_the_call_in_place_of_its_arguments(server):
     assert about(pay("a", 5))["id"] == about(pay("a", 5))["id"] != about(pay("b", 5))["id"]
     assert text_of(pay("a", 6)).startswith("Error (key_reused)")
     assert all("must be a string" in text_of(pay(key, 5)) for key in (7, "")) and len(inbox(server)) == 2
-
-
-@both_eras
-def test_a_closed_connection_cancels_nothing(serve, paid, version):
-    server = serve(till(paid), mcp_wait_seconds=60)
-    with httpx.Client(base_url=server.url, timeout=httpx.Timeout(60, read=0.5), trust_env=False) as impatient:
-        while not inbox(server):
-            with pytest.raises(httpx.ReadTimeout):
-                Wire(impatient, version).call("pay", amount=5)
-    [pause] = inbox(server)
-    server.http.post(f"/api/pauses/{pause['id']}/answer", json={"status": "resolved", "payload": True})
-
-    assert '{"paid":5}' in text_of(Wire(server.http, version).call("pay", amount=5)) and paid == [5]
 
 
 @both_eras
@@ -263,9 +278,30 @@ def test_a_client_with_no_token_is_told_where_to_get_one(serve, paid, public):
 def test_a_client_is_told_the_issuer_and_scopes_as_the_sign_in_reads_them(paid):
     issuer = f"http://127.0.0.1:{free_port()}"
     pasted = f"{issuer}/.well-known/openid-configuration"
-    with serve_app(create_app([till(paid)], Settings(oidc_issuer=pasted, oidc_scopes="a b,c"))) as url:
+    with serve_app(
+        create_app([till(paid)], Settings(oidc_issuer=pasted, oidc_scopes="a b,offline_access,c"))
+    ) as url:
         metadata = httpx.get(f"{url}/.well-known/oauth-protected-resource/till/mcp", trust_env=False).json()
     assert (metadata["authorization_servers"], metadata["scopes_supported"]) == ([issuer], ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("public", [None, "https://shop.example/gate"])
+def test_a_token_for_the_advertised_resource_opens_that_endpoint_alone(serve, paid, public):
+    other = Toolbox("safe", till(paid).tools)
+    server = serve(till(paid), other, jwt_secret=SECRET, jwt_audience="api", public_url=public)
+
+    def holding(audience):
+        token = jwt.encode({"sub": "robot", "aud": audience, "exp": time.time() + 600}, SECRET)
+        server.http.headers["authorization"] = f"Bearer {token}"
+        return Wire(server.http)
+
+    assert holding("api").send("tools/list")["tools"]
+    assert holding(f"{public or server.url}/till/mcp").send("tools/list")["tools"]
+    assert Wire(server.http, toolbox="safe").post("tools/list").status_code == 401
+    assert server.http.get("/api/pauses").status_code == 401
+    server.http.headers["host"] = "other.example"
+    refusal = holding("http://other.example/till/mcp").post("tools/list")
+    assert refusal.status_code == 401 and ("PAUSEPOINT_PUBLIC_URL" in refusal.text) == (public is None)
 
 
 def test_the_servers_own_guards_apply(serve, paid):

@@ -3,10 +3,14 @@
 import json
 import uuid
 
-from pausepoint import Toolbox, tool
+import pytest
+
+from pausepoint import Toolbox, jsonvalue, tool
 
 TASKS = {"extensions": {"io.modelcontextprotocol/tasks": {}}}
 CURRENT = "2026-07-28"
+
+both_eras = pytest.mark.parametrize("version", [CURRENT, "2025-06-18"])
 
 
 def till(paid, *more, **options):
@@ -44,6 +48,7 @@ class Wire:
     def __init__(self, http, version=CURRENT, capabilities=None, toolbox="till"):
         self.http = http
         self.notifications = []
+        self.next_id = None
         self.headers = {"accept": "application/json, text/event-stream", "mcp-protocol-version": version}
         self._envelope = envelope(capabilities) if version == CURRENT else {}
         self._path = f"/{toolbox}/mcp"
@@ -52,8 +57,14 @@ class Wire:
         params["_meta"] = self._envelope | (meta or {})
         name = params.get("name") or params.get("taskId")
         routing = {"mcp-method": method} | ({"mcp-name": name} if name else {}) if self._envelope else {}
-        message = {"jsonrpc": "2.0", "id": uuid.uuid4().hex, "method": method, "params": params}
-        return self.http.post(self._path, json=message, headers=self.headers | routing)
+        message = {
+            "jsonrpc": "2.0",
+            "id": self.next_id or uuid.uuid4().hex,
+            "method": method,
+            "params": params,
+        }
+        headers = self.headers | routing | {"content-type": "application/json"}
+        return self.http.post(self._path, content=jsonvalue.encode(message), headers=headers)
 
     def send(self, method, meta=None, **params):
         """The answer's result, or else its error."""

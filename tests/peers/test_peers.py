@@ -67,6 +67,21 @@ def test_an_approval_does_not_act_again_in_a_later_turn_or_a_regeneration(front,
     assert len(peer.refunds(order)) == 1
 
 
+@pytest.mark.parametrize("amount", [10, 13])
+def test_no_result_is_taken_for_a_success(front, peer, order, amount):
+    server = front()
+    page = server.page()
+    page.say(calling(refund(order, amount)))
+    page.resume(YES)
+
+    [pause] = server.http.get("/api/pauses", params={"status": "all"}).json()["pauses"]
+    # A tool that raises ends LangGraph's run with no result. The others send a text like any other.
+    broke_off = amount == 13 and peer.peer.name == "langgraph"
+    assert pause["status"] == ("unknown" if broke_off else "returned")
+    assert server.records("task.complete")[-1]["output"]["outcome"] == pause["status"]
+    assert len(peer.refunds(order)) == 1 and server.verify()["ok"]
+
+
 def test_only_the_stored_arguments_run(front, peer, order):
     page = front().page()
     page.say(f"refund {order}")

@@ -1,10 +1,11 @@
 """Calls with no model and no conversation."""
 
+from decimal import Decimal
 from functools import partial
 
 import pytest
 
-from pausepoint import Agent, ConfigurationError, Toolbox, tool
+from pausepoint import Agent, Allow, ConfigurationError, Toolbox, tool
 from pausepoint.testing import ScriptedModel
 from tests.support.refunds import SIGNED_IN, Refunds, answer, person, records
 from tests.support.waiting import eventually, together
@@ -106,6 +107,51 @@ def test_an_agents_tools_are_never_callable_and_a_toolbox_has_no_conversation(se
     run = {"threadId": "t", "runId": "r", "messages": [{"id": "m", "role": "user", "content": "Hi"}]}
     assert server.http.post("/box/agui", json=run).status_code == 404
     assert "Hello." in server.http.post("/agui", json=run).text and shop.paid == []
+
+
+@sqlite_only
+def test_a_keyed_calls_idempotency_key_is_the_same_in_any_database(serve, tmp_path):
+    def given(database, user="ada", key="k", amount=5):
+        seen = []
+        shop = Refunds(rules=lambda ctx, args: seen.append(ctx) or Allow())
+        server = serve(shop.toolbox, database_url=f"sqlite:///{tmp_path}/{database}.db", **SIGNED_IN)
+        server.http = server.http_as(user)
+        ended(server, post(server, key, amount).json())
+        [only] = {ctx.idempotency_key for ctx in [*seen, *shop.seen]}
+        return only
+
+    first = given("one")
+    assert first == given("two", amount=6)
+    assert len({first, given("one", user="bo"), given("one", key="other")}) == 3
+
+
+@sqlite_only
+def test_an_erased_key_never_gives_another_calls_success(serve):
+    shop = Refunds()
+    server = serve(Toolbox("box", [shop.tool], lifespan=shop.toolbox.lifespan, erasable=True), **SIGNED_IN)
+    call = ended(server, post(server, amount=5, order="ann@example.com").json())
+    erasure = {"agent": "box", "matching": "ann@example.com", "reason": "She asked."}
+    person(server, "root").post("/api/erase", json=erasure).raise_for_status()
+
+    refusal = post(server, amount=6).json()
+    assert refusal["code"] == "key_reused" and "cannot be compared" in refusal["message"]
+    assert call["id"] in refusal["message"] and ended(server, call)["status"] == "succeeded"
+    assert len(shop.paid) == 1
+
+
+@sqlite_only
+def test_a_key_tells_long_numbers_apart_and_they_reach_the_tool(serve):
+    def weigh(grams: Decimal) -> str:
+        return str(grams)
+
+    server = serve(Toolbox("box", [weigh]))
+
+    def weighed(number):
+        body = f'{{"tool": "weigh", "arguments": {{"grams": {number}}}, "key": "k"}}'
+        return server.http.post(CALLS, content=body, headers={"content-type": "application/json"}).json()
+
+    assert ended(server, weighed("1.00000000000000000001"))["result"] == "1.00000000000000000001"
+    assert weighed("1")["code"] == weighed("1.00000000000000000002")["code"] == "key_reused"
 
 
 def test_a_toolbox_cannot_hold_what_a_page_would_run():

@@ -16,11 +16,12 @@ from pausepoint.config import tables
 from pausepoint.config.mistakes import Key, Mistakes
 from pausepoint.config.reading import read_tables
 from pausepoint.config.rules import RuledServers, ToolRules, read_tool_rules
-from pausepoint.config.variables import fill_in, read_environment
+from pausepoint.config.variables import fill_in
 from pausepoint.errors import ConfigurationError
 from pausepoint.models.choice import choose_model
 from pausepoint.models.protocol import Model
 from pausepoint.settings import Settings
+from pausepoint.settings.environment import read_environment
 
 _DEEPEST = 64
 

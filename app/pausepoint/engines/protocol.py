@@ -123,10 +123,6 @@ class Outcome:
     # The type of the exception that left its outcome unknown.
     raised: str | None = None
 
-    @property
-    def failed(self) -> bool:
-        return self.event is Event.FAIL
-
 
 @dataclass(slots=True)
 class State:

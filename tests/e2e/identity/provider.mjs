@@ -35,10 +35,15 @@ const provider = new Provider(issuer, {
   extraTokenClaims: (_, token) => people[token.accountId],
   features: {
     devInteractions: { enabled: false },
+    registration: { enabled: true },
     revocation: { enabled: true },
     resourceIndicators: {
       useGrantedResource: () => true,
-      getResourceServerInfo: () => ({ scope: "profile", audience: api, accessTokenFormat: "jwt" }),
+      getResourceServerInfo: (_, resource) => ({
+        scope: "profile",
+        audience: resource.endsWith("/mcp") ? resource : api,
+        accessTokenFormat: "jwt",
+      }),
     },
   },
 });

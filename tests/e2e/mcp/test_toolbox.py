@@ -6,13 +6,15 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from pausepoint import Settings, config
+from pausepoint import Settings, Toolbox, config
+from tests.mcp_endpoint.wire import Wire
 from tests.support.openai_server import OpenAIServer, call_delta, ending, raw, text
 from tests.support.server import SECRET
 from tests.support.waiting import eventually
@@ -22,7 +24,7 @@ PACKAGES = HERE / "node_modules/@modelcontextprotocol"
 TOOLBOX = """
 [toolboxes.files]
 mcp = ["files"]
-tools."*".approvers = ["owner"]
+tools."*".grantable = true
 
 [mcp.files]
 command = ["node", "${SERVER}", "notes"]
@@ -58,12 +60,12 @@ def gate(serve, note):
 def start():
     with ExitStack() as running:
 
-        def start(server, script, flavour, tool, **arguments):
+        def start(server, script, flavour, tool, *series, **arguments):
             program = "node" if script.endswith(".mjs") else sys.executable
             command = [program, HERE / "clients" / script, flavour, f"{server.url}/files/mcp", tool]
             env = os.environ | {"TOKEN": server.token("robot"), "NO_PROXY": "127.0.0.1"}
             process = subprocess.Popen(
-                [*command, json.dumps(arguments)], env=env, stdout=subprocess.PIPE, text=True
+                [*command, json.dumps(series or arguments)], env=env, stdout=subprocess.PIPE, text=True
             )
             running.enter_context(process)
             running.callback(process.kill)
@@ -72,11 +74,12 @@ def start():
         yield start
 
 
-def approve(server):
-    inbox = server.http_as("ada", "owner")
+def approve(server, **more):
+    inbox = server.http_as("ada", "approver")
     [pause] = eventually(lambda: inbox.get("/api/pauses").json()["pauses"])
     inbox.post(
-        f"/api/pauses/{pause['id']}/answer", json={"status": "resolved", "payload": True}
+        f"/api/pauses/{pause['id']}/answer",
+        json={"status": "resolved", "payload": {"approved": True, **more}},
     ).raise_for_status()
     return pause
 
@@ -101,6 +104,30 @@ def test_an_official_client_writes_a_file_after_approval(gate, start, note, scri
     assert not result["isError"] and result["structuredContent"] == {"content": result["content"][0]["text"]}
     assert pause["caller"]["client"].endswith(f"-{flavour} 1")
     assert pause["hints"] == {"title": "Write File", "destructiveHint": True}
+
+
+@pytest.mark.parametrize(
+    ("script", "flavour"),
+    [
+        ("official.py", "current"),
+        ("official.py", "2025"),
+        ("official.mjs", "current"),
+        ("official.mjs", "2025"),
+    ],
+)
+def test_a_retry_is_told_as_one_and_then_a_b_a_leaves_a(gate, start, note, script, flavour):
+    server = gate(mcp_wait_seconds=0)
+    a, b = ({"path": str(note), "content": content} for content in "AB")
+    Wire(server.http_as("robot"), toolbox="files").call("write_file", **a)
+    approve(server, grant={"expiresIn": 600})
+    eventually(lambda: server.records("task.complete"))
+
+    retry, *others = map(json.loads, start(server, script, flavour, "write_file", a, b, a).stdout)
+    # Each client has checked this against the tool's output schema, which is closed to other properties.
+    assert not retry["isError"] and "nothing new was started" in str(retry["structuredContent"])
+    assert [each["_meta"]["pausepoint/call"]["joined"] for each in others] == [False, False]
+    eventually(lambda: len(server.records("task.complete")) == 5)
+    assert note.read_text() == "A"
 
 
 def test_a_client_that_times_out_is_killed_and_calls_again_writes_once(gate, start, note):
@@ -145,3 +172,34 @@ def test_the_openai_agents_sdk_writes_a_file_after_approval(gate, start, note):
         approve(server)
 
         assert "Successfully wrote" in client.stdout.read() and note.read_text() == "hello"
+
+
+def test_the_openai_agents_sdk_learns_a_slow_calls_id_before_it_gives_up(serve, start):
+    runs, may_finish = [], threading.Event()
+
+    def count() -> str:
+        runs.append(1)
+        may_finish.wait(60)
+        return "Counted."
+
+    server = serve(Toolbox("files", [count]), jwt_secret=SECRET)
+    with OpenAIServer(follow_the_advice) as model:
+        client = start(server, "openai_agent.py", model.url, "count")
+        eventually(lambda: len(model.requests) > 1 or client.poll() is not None)
+        may_finish.set()
+
+        assert "still running" in str(model.requests[1].messages[-1])
+        assert "Counted." in client.stdout.read() and runs == [1]
+
+
+def test_the_openai_agents_sdk_tells_its_model_of_a_retry(gate, start, note):
+    server = gate(mcp_wait_seconds=0)
+    write = {"path": str(note), "content": "A"}
+    Wire(server.http_as("robot"), toolbox="files").call("write_file", **write)
+    approve(server)
+    eventually(lambda: server.records("task.complete"))
+    with OpenAIServer(follow_the_advice) as model:
+        assert (
+            "nothing new was started"
+            in start(server, "openai_agent.py", model.url, "write_file", **write).stdout.read()
+        )

@@ -148,7 +148,7 @@ def test_the_decision_is_on_record_before_the_tool_starts(asynchronous):
         proxy.initiate_chat(clerk, message="Begin.")
     assert office.effects == [2, 2.5, 13]
     assert seen == [("decide.approve", 0), ("decide.override", 1), ("decide.approve", 2)]
-    assert outcomes() == ["succeeded", "succeeded", "failed", "succeeded"]
+    assert outcomes() == ["succeeded", "succeeded", "unknown", "succeeded"]
     assert office.lines[2] == proposal(3)
     assert main(["audit", "verify"]) == 0
 

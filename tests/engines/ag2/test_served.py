@@ -88,7 +88,7 @@ def test_a_bad_edit_leaves_the_turn_open_and_a_failed_tool_is_on_record(serve):
     assert page.resume(override([first, {**second, "arguments": {"amount": "x"}}])).error == "invalid_answer"
     page.resume(override([first, {**second, "arguments": {"amount": 13}}]))
     assert office.effects == [1, 13]
-    assert server.records("task.complete")[-1]["output"]["outcome"] == "failed"
+    assert server.records("task.complete")[-1]["output"]["outcome"] == "unknown"
 
 
 @sqlite_only

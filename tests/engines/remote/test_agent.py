@@ -12,7 +12,7 @@ def test_the_declaration_is_readable():
     agent = RemoteAgent("support", "http://ada:pw@127.0.0.1:8000/agui?key=k", confirm=["refund"], rules=rules)
 
     assert (agent.address, agent.confirm) == (URL, ("refund",))
-    assert agent.rules == {"refund": Rules(("manager",), 2), "*": Rules(expires_in=60)}
+    assert agent.rules == {"refund": Rules(("manager",), 2, 60), "*": Rules(expires_in=60)}
 
 
 @pytest.mark.parametrize(

@@ -62,13 +62,13 @@ def test_a_result_is_kept_when_the_remote_then_fails(front, remote):
     page = server.page()
     page.say("refund")
     again = page.clone()
-    assert (page.resume(YES).error, status(server)) == ("model_error", "succeeded")
+    assert (page.resume(YES).error, status(server)) == ("model_error", "returned")
 
     assert again.resume(YES).text == "Hello"
     assert (len(remote.resumes), remote.requests[-1]["messages"][-1]["content"]) == (1, "Refunded")
 
 
-def test_an_approval_that_never_left_has_failed(front, remote):
+def test_an_approval_that_never_left_is_cancelled(front, remote):
     remote.will(ASKS)
     server = front()
     page = server.page()
@@ -77,8 +77,9 @@ def test_an_approval_that_never_left_has_failed(front, remote):
     stream = page.resume(YES)
     remote.start()
 
-    assert "Could not reach" in stream.error_message and status(server) == "failed"
-    assert (page.say("hello").text, remote.resumes) == ("Hello", [])
+    assert "Could not reach" in stream.error_message and status(server) == "cancelled"
+    assert page.say("hello").error is None
+    assert [entry["status"] for entry in remote.resumes] == ["cancelled"]
 
 
 def test_an_unknown_confirmation_in_message_style_is_not_sent_again(front, remote):

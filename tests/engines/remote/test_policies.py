@@ -2,7 +2,7 @@
 
 import pytest
 
-from pausepoint import Allow, Ask, Deny, RemoteAgent
+from pausepoint import Allow, Ask, Deny
 from tests.engines.remote.upstream import ASKS, REFUNDS, YES, call, finished, interrupt, result, text
 from tests.support.refunds import records
 
@@ -50,13 +50,3 @@ def test_a_run_goes_on_through_many_allowed_calls(front, remote):
     remote.will([result(call_id="c11"), finished()])
     stream = front(rules={"*": {"policy": lambda ctx, args: Allow()}}).page().say("refund")
     assert (stream.error, stream.results) == (None, ["Refunded"] * 12)
-
-
-@pytest.mark.parametrize(
-    ("own", "approvers", "quorum"),
-    [({"expires_in": 60}, ("finance",), 2), ({"approvers": ["lead"]}, ("lead",), 1), ({}, (), 1)],
-)
-def test_a_rule_that_only_adjusts_keeps_the_approvers_for_every_tool(own, approvers, quorum):
-    rules = {"*": {"approvers": "finance", "quorum": 2}, "refund": own}
-    found = RemoteAgent("a", "http://127.0.0.1:1/", rules=rules).rules["refund"]
-    assert (found.approvers, found.quorum) == (approvers, quorum)

@@ -198,7 +198,7 @@ class ToolboxCalls:
             raise InvalidRequest(
                 f"Invalid arguments for {name}: {str(call.result).removeprefix(outcomes.invalid(''))}"
             )
-        if call.cancel_reason is CancelReason.UNCHECKED or call.status is Status.FAILED:
+        if call.cancel_reason is CancelReason.UNCHECKED:
             raise Unavailable(f"{name} could not be checked, so it did not run. Send the same request again.")
         if gated:
             await self._overtake(user, caller)

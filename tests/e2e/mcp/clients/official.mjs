@@ -1,4 +1,5 @@
 // node official.mjs FLAVOUR URL TOOL ARGUMENTS, with a token in TOKEN. Makes one call, and prints its result.
+// With a list of arguments it makes each call in turn, and waits for nobody.
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { TasksClientExtension } from "@modelcontextprotocol/client/ext/tasks";
 import { Client as Client1 } from "@modelcontextprotocol/sdk/client/index.js";
@@ -18,7 +19,12 @@ await client.connect(new (flavour === "2025" ? Transport1 : StreamableHTTPClient
 await client.listTools();
 const call = { name, arguments: JSON.parse(text) };
 let result;
-if (tasks) {
+if (Array.isArray(call.arguments)) {
+  for (const each of call.arguments) {
+    if (result) console.log(JSON.stringify(result));
+    result = await client.callTool({ name, arguments: each });
+  }
+} else if (tasks) {
   const { task } = await tasks.callTool(call);
   console.log("waiting");
   ({ result } = await tasks.waitFor(task.taskId));

@@ -1,4 +1,7 @@
-"""python official.py FLAVOUR URL TOOL ARGUMENTS, with a token in TOKEN. Makes one call, and prints its result."""
+"""python official.py FLAVOUR URL TOOL ARGUMENTS, with a token in TOKEN. Makes one call, and prints its result.
+
+With a list of arguments it makes each call in turn, and waits for nobody.
+"""
 
 import asyncio
 import json
@@ -30,6 +33,10 @@ async def main(flavour, url, name, arguments):
             except MCPError:
                 print("timed out", flush=True)
                 await asyncio.Event().wait()
+        if isinstance(series := json.loads(arguments), list):
+            for each in series:
+                print((await client.call_tool(name, each)).model_dump_json(by_alias=True), flush=True)
+            return
         result = await client.call_tool(name, json.loads(arguments))
         if (call := result.meta["pausepoint/call"])["status"] == "open":
             print("waiting", flush=True)
