@@ -1,10 +1,14 @@
 FROM python:3.11-slim AS build
-ARG EXTRAS=postgres,mcp,openai,anthropic
+# More extras, such as "ag2". Those that a setting or a TOML file can ask for are always there.
+ARG EXTRAS=
+# Python packages that tools need, such as "stripe redis>=5".
+ARG PYTHON_PACKAGES=
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY app app
 RUN python -m venv /opt/pausepoint \
-    && /opt/pausepoint/bin/pip install --no-cache-dir -c constraints.txt ".[${EXTRAS}]"
+    && /opt/pausepoint/bin/pip install --no-cache-dir -c constraints.txt \
+        ".[postgres,mcp,notify,openai,anthropic,google,bedrock${EXTRAS:+,$EXTRAS}]" $PYTHON_PACKAGES
 
 FROM python:3.11-slim
 # Debian packages that tools need, such as "nodejs npm" for MCP servers that start with npx.

@@ -13,7 +13,11 @@ x-replica: &replica
   build:
     context: ..
     args:
+      EXTRAS: ${EXTRAS:-}
+      PYTHON_PACKAGES: ${PYTHON_PACKAGES:-}
       SYSTEM_PACKAGES: ${SYSTEM_PACKAGES:-}
+  # So that a change to those in .env takes effect. With none, the build comes from the cache.
+  pull_policy: build
   command: [serve, /agents/agents.py, --host, 0.0.0.0]
   env_file:
     - path: .env

@@ -10,7 +10,11 @@ services:
     build:
       context: ..
       args:
+        EXTRAS: ${EXTRAS:-}
+        PYTHON_PACKAGES: ${PYTHON_PACKAGES:-}
         SYSTEM_PACKAGES: ${SYSTEM_PACKAGES:-}
+    # So that a change to those in .env takes effect. With none, the build comes from the cache.
+    pull_policy: build
     command: [serve, /agents/agents.py, --host, 0.0.0.0]
     env_file:
       - path: .env
@@ -19,6 +23,7 @@ services:
       PAUSEPOINT_DATABASE_URL: sqlite:////data/pausepoint.db
       # Safe only while the port below is published on 127.0.0.1. Foreign Host and Origin headers are still refused.
       PAUSEPOINT_ALLOW_UNAUTHENTICATED: "true"
+      PAUSEPOINT_PUBLIC_URL: ${PAUSEPOINT_PUBLIC_URL:-http://localhost:9001}
     ports:
       - 127.0.0.1:9001:9001
     volumes:

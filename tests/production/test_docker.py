@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tomllib
 from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
@@ -27,6 +28,11 @@ def replaced(text, replacements):
         assert old in text
         text = text.replace(old, new)
     return text
+
+
+def filled_in(value, **dotenv):
+    """As Compose reads `${NAME:-default}`."""
+    return re.sub(r"\$\{(\w+):-(.*?)\}", lambda found: dotenv.get(found[1], found[2]), value)
 
 
 def is_healthy(port):
@@ -85,7 +91,11 @@ def test_the_first_compose_file_works_unedited_and_refuses_foreign_pages(spawn, 
     service = yaml.safe_load((DOCKER / "compose.yaml").read_text())["services"]["pausepoint"]
     assert all(port.startswith("127.0.0.1:") for port in service["ports"])
     command = replaced(" ".join(service["command"]), {"0.0.0.0": "127.0.0.1"}).split()
-    env = {name: value.replace("/data", str(tmp_path)) for name, value in service["environment"].items()}
+    env = {
+        name: filled_in(value).replace("/data", str(tmp_path))
+        for name, value in service["environment"].items()
+    }
+    assert env["PAUSEPOINT_PUBLIC_URL"] == f"http://localhost:{service['ports'][0].split(':')[1]}"
     server = spawn(DOCKER / command[1].lstrip("/"), *command[2:], **env)
     # A published port's traffic comes from the gateway of the container's network.
     server.http.headers["x-forwarded-for"] = "172.18.0.1"
@@ -98,6 +108,28 @@ def test_the_first_compose_file_works_unedited_and_refuses_foreign_pages(spawn, 
     assert is_healthy(server.port)
     server.kill()
     assert not is_healthy(server.port)
+
+
+@pytest.mark.parametrize("file", ["compose.yaml", "compose.replicas.yaml"])
+@pytest.mark.parametrize("dotenv", [{}, {"EXTRAS": "ag2", "PYTHON_PACKAGES": "stripe redis>=5"}])
+def test_the_image_gets_every_extra_that_a_setting_needs_and_what_dotenv_adds(file, dotenv):
+    dockerfile = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
+    service = next(iter(yaml.safe_load((DOCKER / file).read_text())["services"].values()))
+    arguments = {name: filled_in(value, **dotenv) for name, value in service["build"]["args"].items()}
+    assert set(arguments) == set(re.findall(r"^ARG (\w+)", dockerfile, re.MULTILINE))
+
+    wanted = re.search(r"pip install .*constraints.txt (.*)", dockerfile)[1]
+    command = ["/bin/sh", "-c", f"printf '%s\\n' {wanted}"]
+    ours, *packages = subprocess.check_output(command, env=arguments, text=True).split()
+    offered = set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"])
+    assert set(ours.strip(".[]").split(",")) == (offered if dotenv else offered - {"ag2"})
+    assert packages == dotenv.get("PYTHON_PACKAGES", "").split()
+
+
+def test_the_docs_own_image_installs_as_root_and_runs_as_the_images_user():
+    derived = re.search(r"```dockerfile\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.DOTALL)[1]
+    [user] = re.findall(r"^USER .*", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
+    assert re.findall(r"^(USER .*|RUN)", derived, re.MULTILINE) == ["USER root", "RUN", user]
 
 
 def test_the_replicas_take_any_kind_of_authentication_and_restart_alone():

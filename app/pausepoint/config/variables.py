@@ -6,7 +6,6 @@ from difflib import get_close_matches
 from typing import Any
 
 from pausepoint.config.mistakes import Key, Mistakes
-from pausepoint.settings.environment import read_environment as read_environment
 from pausepoint.settings.environment import used_by_files
 
 _REFERENCE = re.compile(

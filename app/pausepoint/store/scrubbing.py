@@ -22,10 +22,10 @@ from pausepoint.store.drivers import driver_of
 from pausepoint.store.drivers.sqlite import SqliteDriver
 
 _SMALL_FILE_BYTES = 8 * 1024 * 1024
-_BYTES_AT_ONCE = 1024 * 1024
-_ROWS_AT_ONCE = 1000
-# Other processes poll for the lock, ever more slowly, so a shorter gap could go unnoticed.
-_LEAST_REST_SECONDS = 0.02
+_BYTES_AT_ONCE = 2 * 1024 * 1024
+_ROWS_AT_ONCE = 2000
+# Other processes poll for the lock, in the end ten times a second, so a shorter gap could go unnoticed.
+_LEAST_REST_SECONDS = 0.11
 _WAL_HEADER_BYTES = 32
 _FRAME_HEADER_BYTES = 24
 # The chain's own tables are left out: they are most of a file, and nothing is ever erased from them.
@@ -45,9 +45,9 @@ _WITH_USERS_TEXT = (
 
 @contextmanager
 def short_write(database: Database) -> Iterator[Connection]:
-    """One of many transactions. Afterwards it leaves the lock to others for as long as it held it."""
+    """One of many transactions. Afterwards it leaves the lock to others for as long as it took."""
+    began = time.monotonic()
     with database.writing() as connection:
-        began = time.monotonic()
         yield connection
     time.sleep(max(time.monotonic() - began, _LEAST_REST_SECONDS))
 
@@ -68,6 +68,7 @@ def scrub(database: Database) -> bool:
     while not _empty_wal(database):
         if time.monotonic() > deadline:
             return False
+        time.sleep(_LEAST_REST_SECONDS)
     return True
 
 
@@ -88,7 +89,7 @@ def _move_rows(database: Database, table: Table) -> None:
     size = " + ".join(f'coalesce(length("{column.name}"), 0)' for column in table.c)
     last_row = f"SELECT max(rowid) FROM {table.name}"
     oldest = f"SELECT rowid, {size} FROM {table.name} WHERE rowid <= ? ORDER BY rowid LIMIT {_ROWS_AT_ONCE}"
-    move = f"UPDATE {table.name} SET rowid = rowid + ({last_row}) + 1 - :first WHERE rowid BETWEEN :first AND :last"
+    move = f"UPDATE {table.name} SET rowid = rowid + max(({last_row}), :end) + 1 - :first WHERE rowid BETWEEN :first AND :last"
     with database.reading() as connection:
         (end,) = _sqlite(connection).execute(last_row).fetchone()
     while end is not None:
@@ -101,8 +102,7 @@ def _move_rows(database: Database, table: Table) -> None:
             rows.close()
             if not batch:
                 return
-            # If the last rows have been deleted meanwhile, these land at or below `end`, and are moved once more.
-            _sqlite(connection).execute(move, {"first": batch[0], "last": batch[-1]})
+            _sqlite(connection).execute(move, {"first": batch[0], "last": batch[-1], "end": end})
 
 
 def _empty_wal(database: Database) -> bool:
@@ -111,7 +111,7 @@ def _empty_wal(database: Database) -> bool:
     After a whole checkpoint the next commit starts the WAL again, and cuts the file to `journal_size_limit`. So
     if a commit of one page leaves a file of one page, nothing older is in it.
     """
-    with short_write(database) as connection:
+    with database.writing() as connection:
         sqlite = _sqlite(connection)
         sqlite.file.checkpoint()
         sqlite.rollback()
