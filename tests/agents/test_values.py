@@ -12,9 +12,9 @@ from uuid import UUID
 import pydantic_ai
 import pytest
 from agents import RunContextWrapper
-from pydantic import BaseModel, BeforeValidator, Field, RootModel
+from pydantic import BaseModel, BeforeValidator, Field, RootModel, WithJsonSchema
 from starlette.requests import Request
-from typing_extensions import TypedDict
+from typing_extensions import TypeAliasType, TypedDict
 
 from pausepoint import Agent, Allow, Ask, ConfigurationError, Toolbox, jsonvalue, tool
 from pausepoint.errors import InvalidValue
@@ -70,6 +70,8 @@ def given_to_rules(declared, text):
         (Decimal, "%s", []),
         (Annotated[Decimal, Field(gt=0)] | None, "%s", []),
         (Annotated[Decimal, BeforeValidator(lambda given: str(given).lstrip("$"))], "%s", []),
+        (Annotated[Decimal, WithJsonSchema({"type": "number"})], "%s", []),
+        (list[TypeAliasType("Money", Decimal)], "[%s]", [0]),
         (list[Decimal], "[%s]", [0]),
         (set[Decimal], "[%s]", [0]),
         (tuple[str, Decimal], '["a", %s]', [1]),

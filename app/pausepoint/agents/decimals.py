@@ -17,6 +17,14 @@ from pausepoint.policy import values
 class _Marking(GenerateJsonSchema):
     """In JSON Schema, `Decimal` looks like `float | str`. This gives it a type of its own."""
 
+    def generate_inner(self, schema: Any) -> JsonObject:
+        # A `Decimal` may have been given a schema of the user's own, such as that of a plain number.
+        inner = schema
+        while inner["type"] in ("function-before", "function-after", "function-wrap"):
+            inner = inner["schema"]
+        is_decimal = inner["type"] == "decimal" and "ref" not in schema
+        return self.decimal_schema(inner) if is_decimal else super().generate_inner(schema)
+
     def decimal_schema(self, schema: Any) -> JsonObject:
         return {"type": "decimal"}
 
