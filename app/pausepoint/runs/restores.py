@@ -36,7 +36,7 @@ _PATIENCE_SECONDS = 3600
 
 def notice(database: Database, repository: Repository, served: Collection[str]) -> None:
     """If the database has been restored, halt every agent that it knows or that is `served`. This blocks."""
-    while origin.has_gone_back(database):
+    while origin.has_gone_back(database, _PATIENCE_SECONDS):
         with suppress(Stale), database.writing(_PATIENCE_SECONDS) as connection:
             halts.hold_alone(connection)
             if origin.renew(connection):
@@ -49,11 +49,12 @@ def notice(database: Database, repository: Repository, served: Collection[str]) 
 
 async def watch_forever(database: Database, repository: Repository, served: Collection[str]) -> None:
     """For a restore, or a failover that loses commits, under a process that keeps running."""
-    await repeat(
-        "looking for a restore",
-        lambda: asyncio.to_thread(notice, database, repository, served),
-        _LOOK_SECONDS,
-    )
+
+    async def look() -> None:
+        if not await database.read(origin.is_unchanged):
+            await asyncio.to_thread(notice, database, repository, served)
+
+    await repeat("looking for a restore", look, _LOOK_SECONDS)
 
 
 def _halt_everything(connection: Connection, repository: Repository, agents: Collection[str]) -> None:

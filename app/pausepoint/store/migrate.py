@@ -65,7 +65,12 @@ def at_start(database: Database) -> Iterator[None]:
     try:
         yield
     except Unavailable as error:
-        raise ConfigurationError(f"Cannot use the database {database}: {cause_of(error)}") from None
+        cause = cause_of(error)
+        if database.is_sqlite and "malformed" in cause:
+            cause += (
+                ". If it is a restored backup, remove its -wal and -shm files, and copy the backup again."
+            )
+        raise ConfigurationError(f"Cannot use the database {database}: {cause}") from None
 
 
 def _upgrade(connection: Connection) -> None:

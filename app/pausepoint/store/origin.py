@@ -84,21 +84,35 @@ def create(connection: Connection, *, is_new: bool, is_copy: bool) -> None:
         _stamp(connection)
 
 
-def has_gone_back(database: Database) -> bool:
-    """Look for every sign of a restore. If there is one, the database is known as a copy from here on."""
-    # Before the snapshot is taken, or the witness could learn of a commit that the snapshot lacks.
-    known = database.witness.recall()
+def is_unchanged(connection: Connection) -> bool:
+    """Look for every sign of a restore. In a read, this must be the first statement."""
+    witness = kept(connection).witness
+    # Before the snapshot is taken, or the witness could know of a commit that the snapshot lacks.
+    known = witness.recall()
+    row = connection.execute(select(origin.c.since, IsOriginal())).first()
+    if row is None or not row[1]:
+        return False
+    if connection.dialect.name == "postgresql" and not connection.scalar(_IN_PLACE):
+        return False
+    extent = Extent(row.since, dict(connection.execute(_LENGTHS).all()))
+    if known and extent.is_behind(known):
+        return False
+    witness.learn(extent)
+    return True
+
+
+def has_gone_back(database: Database, patience: float) -> bool:
+    """If it has, the database is known as a copy from here on. `patience` is for another replica's `renew`."""
     with database.reading() as connection:
-        if extent := _extent_of_original(connection, known):
-            database.witness.learn(extent)
+        if is_unchanged(connection):
             return False
-    with database.writing() as connection:
+    with database.writing(patience) as connection:
         _require_whole(connection)
-        # Another replica may have dealt with it meanwhile.
         since = connection.execute(select(origin.c.since).with_for_update()).scalar_one()
-        if extent := _extent_of_original(connection, known):
-            database.witness.learn(extent)
+        # Another replica may have dealt with it meanwhile.
+        if is_unchanged(connection):
             return False
+        known = database.witness.recall()
         connection.execute(
             update(origin).values(written_by=None, since=max(since, known.since if known else 0))
         )
@@ -129,17 +143,6 @@ def log_grows(connection: Connection, workspace: str, before: int, after: int) -
         if before < known.lengths.get(workspace, 0):
             raise Restored
         kept(connection).after_commit.append(partial(witness.committed, known.since, workspace, after))
-
-
-def _extent_of_original(connection: Connection, known: Extent | None) -> Extent | None:
-    """None for a copy."""
-    row = connection.execute(select(origin.c.since, IsOriginal())).first()
-    if row is None or not row[1]:
-        return None
-    if connection.dialect.name == "postgresql" and not connection.scalar(_IN_PLACE):
-        return None
-    extent = Extent(row.since, dict(connection.execute(_LENGTHS).all()))
-    return None if known and extent.is_behind(known) else extent
 
 
 def _stamp(connection: Connection) -> None:
