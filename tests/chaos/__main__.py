@@ -23,7 +23,7 @@ def report(evidence, counts):
         "side effects": len(evidence.effects),
         **Counter(f"outcome {outcome}" for outcome in outcomes.values()),
         "unknown, and had taken effect": len(unknown & took_effect),
-        "cancelled, since a tool had changed": len(evidence.cancellations),
+        **Counter(f"cancelled as {params['reason']}" for params in evidence.cancellations.values()),
         "late results": sum(params["kind"] == "finding" for params in evidence.params("task.create")),
         "log entries": len(evidence.envelopes),
     }

@@ -7,6 +7,7 @@
 | void | Gated | Removed |
 | ship | | Added, and gated |
 | notify | Not gated | Gated |
+| repay | Under a policy, with the order as its basis | The same |
 
 Each takes a moment, so that faults land before, inside and after its effect.
 """
@@ -15,10 +16,11 @@ import json
 import os
 import random
 import time
+from pathlib import Path
 
 import noise
 
-from pausepoint import Agent, RunContext, tool
+from pausepoint import Agent, Ask, Deny, RunContext, tool
 from pausepoint.testing import call, chunks_of
 
 RELEASE = int(os.environ["RELEASE"])
@@ -34,11 +36,18 @@ def declare(name, **options):
         time.sleep(pace.uniform(0, 0.15))
         with open("effects.jsonl", "a") as effects:
             effects.write(json.dumps(effect) + "\n")
+        if name == "repay":
+            Path(f"repaid-{order}").touch()
         time.sleep(pace.uniform(0, 0.15))
         return "Done."
 
     act.__name__ = name
     return tool(**options)(act)
+
+
+def unless_repaid(ctx, args):
+    order = args["order"]
+    return Deny("It has been repaid.") if Path(f"repaid-{order}").exists() else Ask(basis=order)
 
 
 class Teller:
@@ -64,6 +73,7 @@ bank = Agent(
         declare("book", requires_confirmation=True, idempotent=RELEASE == 2),
         declare("void" if RELEASE == 1 else "ship", requires_confirmation=True),
         declare("notify", requires_confirmation=RELEASE == 2),
+        declare("repay", policy=unless_repaid),
     ],
 )
 noisy = noise.agent()

@@ -1,4 +1,4 @@
-"""The seven things that must hold afterwards. Each check returns what is wrong."""
+"""The things that must hold afterwards. Each check returns what is wrong."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ class Evidence:
     threads: dict
     verifications: list
     starts: list
+    # From the database: the calls that still hold a basis.
+    holders: list
 
     def params(self, method):
         return [envelope["params"] for envelope in self.envelopes if envelope["method"] == method]
@@ -64,10 +66,19 @@ def lost_decisions(evidence):
 
 
 def needless_cancellations(evidence):
-    """Only a replica that started after a call was made may find that its tool has gone."""
+    """Only a replica that started after a call was made may find that its tool has gone.
+
+    A repayment gives way only to another of the same order that took effect, or may have.
+    """
     requests = {params["call_id"]: params for params in evidence.params("review.request")}
 
+    unknown = [requests.get(call) for call, outcome in evidence.outcomes.items() if outcome == "unknown"]
+    maybe_paid = {effect["order"] for effect in evidence.effects}
+    maybe_paid |= {request["artefact"]["arguments"]["order"] for request in unknown if request}
+
     def is_needed(request, cancellation):
+        if request["artefact"]["tool"] == "repay":
+            return request["artefact"]["arguments"]["order"] in maybe_paid
         made, cancelled = (datetime.fromisoformat(each["ts"]).timestamp() for each in (request, cancellation))
         return any(
             release == CHANGED_IN.get(request["artefact"]["tool"]) and made < ready and began < cancelled
@@ -101,6 +112,11 @@ def stuck_threads(evidence):
     return unfinished + [order for call, order in evidence.acknowledged.items() if not is_accounted_for(call)]
 
 
+def bases_left_held(evidence):
+    outcomes = evidence.outcomes
+    return [call for call in evidence.holders if outcomes.get(call) != "unknown"]
+
+
 def broken_chains(evidence):
     return [verification["problem"] for verification in evidence.verifications if not verification["ok"]]
 
@@ -116,6 +132,7 @@ CHECKS = {
     "each acknowledged decision is on record": lost_decisions,
     "no call was cancelled without need": needless_cancellations,
     "no thread is stuck": stuck_threads,
+    "only unknown calls still hold a basis": bases_left_held,
     "the chain verifies": broken_chains,
     "no restore was noticed": restores_noticed,
 }

@@ -7,11 +7,17 @@ from collections import Counter
 
 import httpx
 
+from pausepoint.errors import StaleFacts
+
 YES = {"status": "resolved", "payload": {"approved": True}}
 # What a client is told to retry. Any other refusal is a failure of the test.
 PASSING = ("shutting down", "database is unavailable", "took over", "an upgrade may be under way")
 # Gated in both releases, or missing from one.
 TOOLS = ["refund"] * 5 + ["book"] * 3 + ["void", "ship"]
+
+
+def threads_of(order):
+    return [f"{order}-a", f"{order}-b"] if order.startswith("twins") else [order]
 
 
 class Customers:
@@ -29,14 +35,10 @@ class Customers:
         rng = random.Random(f"{self._seed} {order}")
         name = "notify" if order.startswith("notice") else rng.choice(TOOLS)
         routes = [rng.choice([self._by_run, self._by_inbox]) for _ in self._replicas]
-        request = {
-            "threadId": order,
-            "runId": "r",
-            "messages": [{"id": "m", "role": "user", "content": f"{name} {order}"}],
-        }
-        while not (events := await self._post(rng.choice(self._awake()), "/agui", request)):
-            pass
-        interrupts = events[-1].get("outcome", {}).get("interrupts")
+        if order.startswith("twins"):
+            await self._twins(order, routes, rng, tasks)
+            return
+        request, interrupts = await self._ask(order, f"{name} {order}", rng)
         if not interrupts:
             return
         # These pauses stay open for a while, so that some meet a replica that started after them.
@@ -46,6 +48,25 @@ class Customers:
             for route, replica in zip(routes, self._replicas, strict=True)
         ]
         await asyncio.wait(deliveries, timeout=0 if delay else None, return_when=asyncio.FIRST_COMPLETED)
+
+    async def _twins(self, order, routes, rng, tasks):
+        """Two threads ask to repay one order. Then both are approved at once, each at its own replica."""
+        asked = [await self._ask(thread, f"repay {order}", rng) for thread in threads_of(order)]
+        deliveries = [
+            tasks.create_task(self._deliver(route, replica, request, interrupts, 0))
+            for route, replica, (request, interrupts) in zip(routes, self._replicas, asked, strict=True)
+        ]
+        await asyncio.wait(deliveries, return_when=asyncio.FIRST_COMPLETED)
+
+    async def _ask(self, thread, text, rng):
+        request = {
+            "threadId": thread,
+            "runId": "r",
+            "messages": [{"id": "m", "role": "user", "content": text}],
+        }
+        while not (events := await self._post(rng.choice(self._awake()), "/agui", request)):
+            pass
+        return request, events[-1].get("outcome", {}).get("interrupts")
 
     def _awake(self):
         return [replica for replica in self._replicas if replica not in self._frozen]
@@ -81,7 +102,7 @@ class Customers:
             events = streamed or [response.json()]
             last = events[-1]
             # Only a cancellation can have come first, and the checks ask whether it was right.
-            if last.get("code") in (None, "already_decided"):
+            if last.get("code") in (None, "already_decided", StaleFacts.code):
                 return events
             assert any(advice in last["message"] for advice in PASSING), last
             await asyncio.sleep(0.2)

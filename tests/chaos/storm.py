@@ -6,13 +6,17 @@ import json
 import random
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
+from sqlalchemy import select
+
 from pausepoint.audit import keys
+from pausepoint.store.database import Database
+from pausepoint.store.tables import basis_turns
 from tests.chaos import faults, neighbour
 from tests.chaos.checks import Evidence, is_finished
-from tests.chaos.customers import Customers
+from tests.chaos.customers import Customers, threads_of
 from tests.support.postgres import pgbouncer
 from tests.support.process import ServerProcess
 from tests.support.relay import Relay
@@ -43,8 +47,9 @@ def storm(
         "PAUSEPOINT_MAX_WAITERS_PER_USER": 4096,
         "PAUSEPOINT_RUNS_PER_MINUTE": 1_000_000,
     }
-    # Notices need no approval in release 1, so they come on top.
-    orders = [f"{kind}-{n}" for n in range(approvals) for kind in ["order", "notice"][: 1 + (n % 10 == 0)]]
+    # These come on top of the approvals: notices need none in release 1, and of two twins only one may run.
+    every = {"order": 1, "notice": 10, "twins": 5}
+    orders = [f"{kind}-{n}" for n in range(approvals) for kind, step in every.items() if n % step == 0]
     plan = faults.plan(random.Random(seed), len(orders), fault_count, postgres is not None)
     with ExitStack() as stack:
         agents = [Path(__file__).with_name("agents.py")]
@@ -61,7 +66,7 @@ def storm(
         ]
         saboteur = faults.Saboteur(replicas, relays, postgres)
         customers = asyncio.run(_rage(replicas, orders, plan, saboteur, seed, noisy, say))
-        threads = _settled_threads(replicas[0], orders)
+        threads = _settled_threads(replicas[0], [each for order in orders for each in threads_of(order)])
         evidence = Evidence(
             effects=[json.loads(line) for line in (folder / "effects.jsonl").read_text().splitlines()],
             acknowledged=customers.acknowledged,
@@ -69,6 +74,7 @@ def storm(
             threads=threads,
             verifications=[replica.verify() for replica in replicas],
             starts=saboteur.starts,
+            holders=_holders(database_url),
         )
         # uvicorn logs one for each upload that is still stalled when a drain ends, as the neighbour's may be.
         lines = [line for replica in replicas for line in replica.log.splitlines()]
@@ -125,6 +131,13 @@ async def _rage(replicas, orders, plan, saboteur, seed, noisy, say):
             for _ in range(AT_ONCE):
                 tasks.create_task(customer())
     return customers
+
+
+def _holders(database_url):
+    with closing(Database(database_url)) as database, database.reading() as connection:
+        return list(
+            connection.scalars(select(basis_turns.c.call_id).where(basis_turns.c.status.is_not(None)))
+        )
 
 
 def _settled_threads(server, orders):

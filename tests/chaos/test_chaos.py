@@ -21,17 +21,17 @@ def test_a_short_storm(kind, tmp_path):
     assert counts["kill"] == counts["freeze"] == counts["restart"] == 1
     assert counts["database restart"] == counts["silent proxy"] == (kind == "postgres")
     assert (counts["acknowledgements"], counts["tracebacks"]) == (120, 0)
+    assert any(effect["tool"] == "repay" for effect in evidence.effects)
 
     # Every check can fail.
+    refund = next(each for each in evidence.params("review.request") if each["artefact"]["tool"] == "refund")
     damaged = replace(
         evidence,
         effects=evidence.effects * 2,
         envelopes=[envelope for envelope in evidence.envelopes if envelope["method"] != "decide.approve"]
-        + [
-            {"method": method, "params": evidence.params("review.request")[0]}
-            for method in ("control.cancel", "control.pause")
-        ],
+        + [{"method": method, "params": refund} for method in ("control.cancel", "control.pause")],
         threads={order: thread | {"running": True} for order, thread in evidence.threads.items()},
         verifications=[{"ok": False, "problem": "entry 7 was altered"}],
+        holders=["call_1"],
     )
     assert failures(damaged).keys() == CHECKS.keys()
