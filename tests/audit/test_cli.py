@@ -7,13 +7,16 @@ from typing import get_args
 
 import pytest
 
+from pausepoint import jsonvalue
 from pausepoint.audit.keys import SigningKey
 from pausepoint.audit.records import RecordStatus
 from pausepoint.cli import main
 from pausepoint.pauses.call import Verdict
+from pausepoint.pauses.lifecycle import Event
 from pausepoint.settings import load_settings
 from tests.audit.scribe import Scribe
 from tests.support.process import free_port
+from tests.support.replay import replay
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -211,3 +214,34 @@ def test_keygen_prints_lines_for_a_dotenv_file(run):
     Path(".env").write_text(output)
     assert str(SigningKey(load_settings().signing_key.get_secret_value()).public) in output
     assert run("keygen") != output
+
+
+@on_sqlite
+@pytest.mark.parametrize("erasable", [False, True])
+def test_every_form_of_a_record_keeps_a_numbers_digits(scribe, run, erasable):
+    scribe.erasable, before, after = erasable, "1.234567890123456789", "1.234567890123456788"
+    call = scribe.open(jsonvalue.loads(f'{{"lines": [{{"amount": {before}}}]}}'))
+    scribe.decide(call, Verdict.OVERRIDE, edited=jsonvalue.loads(f'{{"lines": [{{"amount": {after}}}]}}'))
+    run("audit", "export", "-o", "log.json")
+    for options in ([], ["--json"], ["--csv"], ["--file", "log.json"]):
+        said = run("audit", *options)
+        assert before in said and after in said, options
+
+
+@on_sqlite
+def test_a_record_says_how_far_a_call_got(scribe, run):
+    waiting = scribe.unasked("allowed", fields={"waits": True})
+    assert "claimed, and waiting its turn" in run("audit") and scribe.verify().ok
+    scribe.apply(waiting, Event.START, attempts=1)
+    assert scribe.latest.outcome == "running" and scribe.verify().ok
+    scribe.apply(waiting, Event.RETURN, result="Perhaps.")
+    assert "does not say whether it succeeded" in run("audit") and ",returned," in run("audit", "--csv")
+
+    scribe.run(
+        scribe.unasked("allowed", {"order": "Z-9"}, digest_key="ab" * 16), Event.LOSE, raised="ReadTimeout"
+    )
+    for said in (run("audit"), run("audit", "--csv"), run("audit", "--json")):
+        assert "ReadTimeout" in said and scribe.latest.arguments_digest in said and "Z-9" not in said
+    assert scribe.verify().ok and replay(scribe.entries) == scribe.log.head.hash
+    scribe.tamper("UPDATE calls SET data = replace(data, 'Z-9', 'Z-8')")
+    assert "the arguments' digest" in scribe.verify().problem

@@ -103,6 +103,7 @@ def test_a_toolbox_call_names_its_caller_and_keeps_its_key_through_an_erasure(se
 
     erase_when_idle(server)
     assert "quillfeather" not in everything_stored(database_url).lower()
-    again = job.call("pay", arguments, key="k1")
-    assert (again.id, again.status, len(records(server))) == (first.id, "succeeded", 2)
+    with pytest.raises(ClientError, match="cannot be compared"):
+        job.call("pay", arguments, key="k1")
+    assert (first.status, len(records(server))) == ("succeeded", 2)
     assert_proved(server)

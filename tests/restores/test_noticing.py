@@ -216,6 +216,8 @@ def test_upkeep_is_no_restore(start, shop, database_url, tmp_path, request):
         ["VACUUM"] if is_sqlite(database_url) else ["VACUUM FREEZE", "VACUUM FULL", "REINDEX SCHEMA public"]
     ):
         execute(database_url, statement)
+    erasure = {"agent": "shop", "matching": "nobody at all", "reason": "A request."}
+    person(server, "root").post("/api/erase", json=erasure).raise_for_status()
     assert halts(start()) == []
     server.stop()
     if is_sqlite(database_url):

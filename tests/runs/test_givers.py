@@ -5,7 +5,7 @@ import time
 import jwt
 import pytest
 
-from pausepoint import Agent, Ask, Settings, User, create_app
+from pausepoint import Agent, Ask, Settings, Toolbox, User, create_app
 from pausepoint.pauses.call import GrantTerms
 from pausepoint.policy.grants import Grant
 from pausepoint.runs import givers
@@ -107,6 +107,18 @@ def test_an_owners_own_grant_rests_on_their_access(serve):
     give(server, token("ada", "auditor", age=60))
     assert standing(server) == 1
     server.http.get("/api/pauses", headers=token("ada"))
+    assert standing(server) == 0
+
+
+@only_sqlite
+def test_a_grant_on_a_toolbox_also_rests_on_its_access(serve):
+    shop = Refunds(rules=lambda ctx, args: Ask(grantable=True))
+    server = serve(Toolbox("box", [shop.tool], lifespan=shop.agent.lifespan, access=["auditor"]), **SIGNED_IN)
+    pause_id = server.client("ada", "auditor").call(*refund(100), key="k").pause_id
+    giver = token("lee", "approver", "auditor", age=60)
+    server.http.post(f"/api/pauses/{pause_id}/answer", json=GIVE, headers=giver).raise_for_status()
+    assert standing(server) == 1
+    server.http.get("/api/pauses", headers=token("lee", "approver"))
     assert standing(server) == 0
 
 

@@ -73,15 +73,6 @@ def test_the_wal_is_checkpointed_only_while_nobody_can_commit(database, monkeypa
     assert 2 <= len(checkpointed) <= 3
 
 
-def test_compacting_leaves_no_byte_of_what_was_deleted(database):
-    migrate(database)
-    for statement in ("INSERT INTO probes VALUES ('a', 'Zo' || 'e Smith')", "DELETE FROM probes"):
-        with database.writing() as connection:
-            connection.execute(text(statement))
-    assert database.compact()
-    assert not any(b"Zoe Smith" in file.read_bytes() for file in Path().glob("pausepoint.db*"))
-
-
 def test_the_clock_can_be_moved(database):
     for days in (0, 1, 2):
         with database.reading() as connection:

@@ -92,7 +92,9 @@ class Givers:
     def _has_role(self, token: _Token, grant: Grant) -> bool:
         """A grant that owners give for their own calls rests on their access to the agent."""
         if grant.approvers:
-            return not token.roles.isdisjoint(grant.approvers)
+            return not any(
+                token.roles.isdisjoint(needed) for needed in (grant.approvers, grant.access) if needed
+            )
         return self._services.catalog.agent(grant.agent).admits(User(token.user_id, token.roles))
 
     def _end(self, connection: Connection, lapsed: Collection[Grant]) -> None:

@@ -128,16 +128,6 @@ class Database:
             self._probe.add_done_callback(lambda probe: probe.cancelled() or probe.exception())
         await asyncio.shield(self._probe)
 
-    def compact(self) -> bool:
-        """Rewrite SQLite's file without what has been deleted, and tell whether its WAL could be emptied too.
-
-        Every write waits meanwhile. PostgreSQL is left to its own vacuum.
-        """
-        try:
-            return self._file.compact() if self._file else False
-        except sqlite3.Error as error:
-            raise self._unavailable(error) from error
-
     def advance_clock(self, seconds: float) -> None:
         """For tests: move the clock that leases and expiries go by, as this process reads it."""
         if self._file is None:

@@ -1,8 +1,6 @@
 """What `pausepoint audit`, `audit verify` and `audit export` do."""
 
 import heapq
-import json
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable
@@ -22,12 +20,10 @@ from pausepoint.audit.verify import verify as verify_log
 from pausepoint.cli.audit.progress import progress
 from pausepoint.cli.audit.sources import open_export, open_logs
 from pausepoint.cli.audit.text import describe
-from pausepoint.cli.text import plural, visible
+from pausepoint.cli.text import json_line, plural, visible
 from pausepoint.errors import ConfigurationError
 
 _LATEST = 20
-# What a terminal might obey or fail to encode.
-_NOT_PLAIN = re.compile("[^ -~]")
 
 
 def show(args: Namespace) -> int:
@@ -90,7 +86,7 @@ def _print_records(newest_first: Iterable[AnyRecord], args: Namespace) -> None:
     shown = latest[:limit][::-1]
     if args.json:
         for record in shown:
-            print(_NOT_PLAIN.sub(lambda found: json.dumps(found[0])[1:-1], jsonvalue.dumps(record)))
+            print(json_line(jsonvalue.copy(record)))
         return
     if len(latest) > limit:
         print(f"The latest {limit} records; a larger --limit shows more.\n")

@@ -1,5 +1,6 @@
 """Opening what the commands read with no server: an export, or the database."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from pausepoint.audit.export import Export
 from pausepoint.audit.log import Log
 from pausepoint.cli.audit.progress import progress
 from pausepoint.errors import ConfigurationError, Unavailable
-from pausepoint.settings import load_settings
+from pausepoint.settings import load_settings, unknown_variables
 from pausepoint.store import chap
 from pausepoint.store.database import Database, cause_of
 
@@ -27,6 +28,9 @@ def open_export(path: str) -> Iterator[Export]:
 @contextmanager
 def open_database() -> Iterator[Database]:
     """Reading must not create a database, or migrate one that a running server still uses."""
+    # A misspelt name would have this read the wrong database. It may also be one that an agents' file uses.
+    if unknown := unknown_variables():
+        print(f"pausepoint: {unknown}", file=sys.stderr)
     with closing(Database(load_settings().database_url)) as database:
         advice = "Run this where the server runs, or set PAUSEPOINT_DATABASE_URL."
         if database.is_sqlite and not Path(str(database.url.database)).is_file():

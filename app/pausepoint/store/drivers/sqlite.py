@@ -57,18 +57,6 @@ class File:
         with closing(self._connect()) as connection:
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def compact(self) -> bool:
-        if not self.turn_to_write.acquire(timeout=self._timeout):
-            raise sqlite3.OperationalError("database is locked")
-        try:
-            with closing(self._connect()) as connection:
-                connection.execute("VACUUM")
-                # This mode takes the write lock itself.
-                busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        finally:
-            self.turn_to_write.release()
-        return not busy
-
     def _connect(self) -> "SqliteDriver":
         connection = sqlite3.connect(
             self._path, self._timeout, isolation_level=None, check_same_thread=False, factory=SqliteDriver
