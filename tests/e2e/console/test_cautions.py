@@ -73,24 +73,22 @@ def test_an_amount_that_is_loosened_has_a_limit_and_a_budget_and_is_never_negati
 
 
 def test_a_decimal_is_edited_as_a_number_and_keeps_its_digits(serve, visit):
-    credits = Credits()
-    server = serve(credits.agent)
+    shop = Credits()
+    server = serve(shop.agent)
     window = visit(server, at=f"/#/inbox/{credit(server)[0]}")
     window.edit(window.open_cards, "Less.", amount="1.234567890123456789")
     press(window.open_cards, "Approve with edits")
-    assert eventually(lambda: window.page.title() and credits.given) == [
-        (4711, Decimal("1.234567890123456789"))
-    ]
+    assert eventually(lambda: window.page.title() and shop.given) == [(4711, Decimal("1.234567890123456789"))]
 
 
 def test_a_card_begins_with_its_repeats_and_leads_to_the_unknown_one(serve, visit):
-    credits = Credits()
-    server = serve(credits.agent)
+    shop = Credits()
+    server = serve(shop.agent)
     credit(server, thread_id="t")
     window = visit(server, at="/#/chat/shop/t")
     expect(window.open_cards).not_to_contain_text("identical")
 
-    credits.failure = TimeoutError()
+    shop.failure = TimeoutError()
     decide(server.http, credit(server)[0], YES)
     first = window.open_cards.locator(".card-body > *").first
     expect(first).to_contain_text("1 identical call")

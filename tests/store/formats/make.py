@@ -60,6 +60,8 @@ def main():
             rows = [
                 json.dumps([table.name, dict(row)])
                 for table in metadata.sorted_tables
+                # It names the database that it was written in, and would make any other look like a restore.
+                if table.name != "origin"
                 for row in connection.execute(table.select()).mappings()
             ]
     Path(__file__).with_name(f"{revisions()[-1]}.json").write_text("[\n" + ",\n".join(rows) + "\n]\n")
