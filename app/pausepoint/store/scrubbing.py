@@ -89,7 +89,8 @@ def _move_rows(database: Database, table: Table) -> None:
     size = " + ".join(f'coalesce(length("{column.name}"), 0)' for column in table.c)
     last_row = f"SELECT max(rowid) FROM {table.name}"
     oldest = f"SELECT rowid, {size} FROM {table.name} WHERE rowid <= ? ORDER BY rowid LIMIT {_ROWS_AT_ONCE}"
-    move = f"UPDATE {table.name} SET rowid = rowid + max(({last_row}), :end) + 1 - :first WHERE rowid BETWEEN :first AND :last"
+    shift = f"max(({last_row}), :end) + 1 - :first"
+    move = f"UPDATE {table.name} SET rowid = rowid + {shift} WHERE rowid BETWEEN :first AND :last"
     with database.reading() as connection:
         (end,) = _sqlite(connection).execute(last_row).fetchone()
     while end is not None:
