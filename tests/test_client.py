@@ -162,3 +162,10 @@ def test_a_wait_outlasts_a_restart(spawn):
     server.start()
     server.client().answer(pause.approve())
     assert "written to outbox.jsonl" in waiting.result().text
+
+
+def test_a_message_with_an_id_of_its_own_can_be_sent_again(serve):
+    shop = Shop(call("look_up", order="A1"))
+    client = serve(shop.agent).client()
+    runs = [client.send("Look it up.", "t", message_id="m1") for _ in range(2)]
+    assert runs[0].messages == runs[1].messages and shop.effects == [("look_up", "A1")]

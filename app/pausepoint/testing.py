@@ -23,13 +23,13 @@ from pausepoint.errors import ConfigurationError, ModelError
 from pausepoint.http.app import create_app
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.models.protocol import Chunk, Model, Prompt, Reasoning
-from pausepoint.models.replies import Reply, ToolCall, call, chunks_of
+from pausepoint.models.protocol import Chunk, Model, Prompt
+from pausepoint.models.replies import Reply, call, chunks_of
 from pausepoint.pauses.rules import User
 from pausepoint.runs.runtime import Runtime
 from pausepoint.settings import Settings
 
-__all__ = ["Reasoning", "ScriptedModel", "ServedClient", "ToolCall", "call", "serve", "serve_app"]
+__all__ = ["ScriptedModel", "ServedClient", "call", "serve", "serve_app"]
 
 Line: TypeAlias = Reply | Exception | Callable[[Prompt], Reply | Awaitable[Reply]]
 

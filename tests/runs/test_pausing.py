@@ -4,8 +4,8 @@ import json
 import jsonschema
 import pytest
 
-from pausepoint.models import CallArguments, CallStart, Truncated
-from pausepoint.testing import ToolCall, call
+from pausepoint.models import CallArguments, CallStart, ToolCall, Truncated
+from pausepoint.testing import call
 from tests.support.page import declared
 from tests.support.shop import DRINK, LOCATE, REFUND, UNLOCK, YES, Shop
 

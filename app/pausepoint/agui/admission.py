@@ -10,9 +10,10 @@ from pausepoint.jsonvalue import Json, fingerprint
 from pausepoint.pauses import conversation, resolver
 from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.call import Kind
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.rules import User
-from pausepoint.pauses.thread import Inputs, Message, Progress, Ruling, Thread
+from pausepoint.pauses.thread import Inputs, Progress, Ruling, Thread
 
 
 class Intent(Enum):

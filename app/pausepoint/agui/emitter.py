@@ -11,7 +11,7 @@ from pausepoint.agui import media, patches
 from pausepoint.agui.request import RunRequest
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses import conversation
-from pausepoint.pauses.thread import Message
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.views import present
 from pausepoint.wire.messages import for_older_client, loses_media
 

@@ -13,7 +13,8 @@ from pausepoint.engines import protocol as deltas
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json
 from pausepoint.pauses import conversation
-from pausepoint.pauses.thread import Message, Thread
+from pausepoint.pauses.conversation import Message
+from pausepoint.pauses.thread import Thread
 from pausepoint.runs.events import Committed
 from pausepoint.runs.live.entries import Shown
 from pausepoint.runs.live.mirror import Changed, Follower, Joined, Update

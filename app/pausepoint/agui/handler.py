@@ -17,10 +17,11 @@ from pausepoint.agui.request import RunRequest
 from pausepoint.errors import AnswerRefused, NotFound, PausepointError, StaleFacts, Unavailable
 from pausepoint.pauses import resolver
 from pausepoint.pauses.call import CancelReason, Kind
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.rules import User
 from pausepoint.pauses.schedule import Cleared
-from pausepoint.pauses.thread import Message, Ruling, Thread, ThreadKey
+from pausepoint.pauses.thread import Ruling, Thread, ThreadKey
 from pausepoint.runs.decisions import Decisions
 from pausepoint.runs.gate import CallGate, OlderReplica
 from pausepoint.runs.recovery import load_in_order

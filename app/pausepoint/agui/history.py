@@ -8,7 +8,8 @@ from pausepoint.jsonvalue import fingerprint
 from pausepoint.pauses import conversation
 from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.call import Call
-from pausepoint.pauses.thread import Message, Thread
+from pausepoint.pauses.conversation import Message
+from pausepoint.pauses.thread import Thread
 from pausepoint.wire.messages import for_older_client
 
 

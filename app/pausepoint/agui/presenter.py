@@ -10,8 +10,9 @@ from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Notice, Usage
 from pausepoint.pauses import conversation, views
 from pausepoint.pauses.call import Call, Executor, Kind
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.thread import Message, Thread
+from pausepoint.pauses.thread import Thread
 from pausepoint.runs.events import Committed, Ended, RunEvent
 from pausepoint.runs.gate import OlderReplica
 

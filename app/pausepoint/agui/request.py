@@ -8,8 +8,8 @@ from pausepoint import jsonvalue
 from pausepoint.errors import InvalidRequest, TooLarge
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.conversation import tool_messages
-from pausepoint.pauses.thread import Inputs, Message
+from pausepoint.pauses.conversation import Message, tool_messages
+from pausepoint.pauses.thread import Inputs
 from pausepoint.wire.messages import read_messages
 from pausepoint.wire.reading import objects, optional, read_object, required
 

@@ -19,8 +19,9 @@ from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json
 from pausepoint.models.protocol import MalformedCall, Model, Notice, Prompt, PromptTooLong, ToolSpec
 from pausepoint.pauses.call import Style
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.schemas import validated
-from pausepoint.pauses.thread import Inputs, Message
+from pausepoint.pauses.thread import Inputs
 from pausepoint.pauses.views import present
 from pausepoint.settings import Settings
 

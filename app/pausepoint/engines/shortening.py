@@ -18,8 +18,8 @@ from pausepoint.models.protocol import Prompt, PromptTooLong
 from pausepoint.pauses import conversation
 from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.call import Call
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.thread import Message
 
 SHORTENED = (
     "This thread is longer than the model's context, so the model was sent a shortened copy. "

@@ -26,8 +26,8 @@ from pausepoint.jsonvalue import Json
 from pausepoint.pauses import conversation, halts, outcomes
 from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.call import Call, CancelReason, Executor
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.thread import Message
 
 # Older clients echo a member's messages without `subagentRunId`, so the id has to tell whose they are.
 _MEMBER_PREFIX = "member"

@@ -29,9 +29,10 @@ from sqlalchemy.dialects import postgresql
 
 from pausepoint import jsonvalue
 from pausepoint.pauses.answers import text_of
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.halts import Halt
 from pausepoint.pauses.lifecycle import Event
-from pausepoint.pauses.thread import Message, Thread, ThreadKey
+from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.store import halts, listing, recent_calls
 from pausepoint.store.database import Joined, Now
 from pausepoint.store.formats import read_call, read_progress, write_call, write_progress

@@ -6,8 +6,7 @@ from pausepoint.errors import InvalidRequest
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject, fingerprint
 from pausepoint.pauses.call import Content
-from pausepoint.pauses.conversation import wire_call
-from pausepoint.pauses.thread import Message
+from pausepoint.pauses.conversation import Message, wire_call
 from pausepoint.wire.reading import expect, objects, optional, required
 
 _MEDIA = ("image", "audio", "video", "document")

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from pausepoint import Agent, Media, ModelError, PredictState, RunContext, tool
-from pausepoint.models import Text
-from pausepoint.testing import Reasoning, ScriptedModel, call
+from pausepoint.models import Reasoning, Text
+from pausepoint.testing import ScriptedModel, call
 from tests.support.page import declared
 from tests.support.shop import LOCATE, REFUND, YES, Shop
 from tests.support.waiting import eventually, in_background

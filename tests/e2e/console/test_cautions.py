@@ -1,6 +1,8 @@
 """What a card says before anything else, and what a grant covers unless the person loosens it."""
 
 import json
+import sqlite3
+from contextlib import closing
 from decimal import Decimal
 
 from playwright.sync_api import expect
@@ -8,6 +10,7 @@ from playwright.sync_api import expect
 from pausepoint import Agent, tool
 from pausepoint.testing import ScriptedModel, call
 from tests.e2e.console.window import ask, decide, field, press
+from tests.support.server import SECRET
 from tests.support.shop import YES
 from tests.support.waiting import eventually
 
@@ -98,3 +101,29 @@ def test_a_card_begins_with_its_repeats_and_leads_to_the_unknown_one(serve, visi
 
     window.page.goto(f"{server.url}/#/inbox/{credit(server, 2)[0]}/group")
     expect(window.open_cards.get_by_text("Repeats a call with an unknown outcome")).to_have_count(2)
+
+
+def test_an_admin_finds_and_settles_someone_elses_unknown_call(serve, visit):
+    shop = Credits()
+    shop.failure = TimeoutError()
+    server = serve(shop.agent, jwt_secret=SECRET, admin_role="operator")
+    decide(server.http, credit(server)[0], YES)
+    window = visit(server, "root", "operator", at="/#/operations")
+    press(window.page, "Settle it")
+    field(window.page, "It did not take effect").check()
+    press(window.page, "Record outcome")
+    window.sees("root checked: it failed")
+
+
+def test_a_pause_from_a_restored_backup_is_settled_as_done(serve, visit, tmp_path):
+    shop = Credits()
+    [pause] = credit(serve(shop.agent))
+    with closing(sqlite3.connect(tmp_path / "pausepoint.db")) as database:
+        database.execute("VACUUM INTO ?", [str(tmp_path / "backup.db")])
+    window = visit(serve(shop.agent, database_url=f"sqlite:///{tmp_path}/backup.db"), at=f"/#/inbox/{pause}")
+    expect(window.page.get_by_role("banner")).to_contain_text("restored from a backup")
+    window.sees("This may have been decided already")
+    window.page.get_by_text("It was already done").click()
+    press(window.open_cards, "Record it as done")
+    window.sees("checked: it succeeded")
+    assert shop.given == []

@@ -5,7 +5,8 @@ from typing import Any
 from playwright.sync_api import expect
 
 from pausepoint import tool
-from pausepoint.testing import Reasoning, ToolCall, call
+from pausepoint.models import Reasoning, ToolCall
+from pausepoint.testing import call
 from tests.e2e.console.window import field, pairs, press
 from tests.support.browser import PHONE
 from tests.support.server import SECRET

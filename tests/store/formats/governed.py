@@ -1,4 +1,4 @@
-"""The agents behind 0002-governed.json, which has what format 2 added: policies, grants, halts, keys and erasable logs."""
+"""The agents behind 0002-governed.json, which has policies, a grant, a halt, keys and an erasure."""
 
 from decimal import Decimal
 

@@ -11,8 +11,7 @@ import { duration } from "../lib/time.js";
 import { icon } from "../ui/icons.js";
 import { person } from "../ui/people.js";
 import { escapeHidden, exactly, plural } from "../ui/text.js";
-import { value } from "../ui/value.js";
-import { coverage } from "./terms.js";
+import { coverage, inline } from "./terms.js";
 
 const LIFETIMES = [
   [3600, "1 hour"],
@@ -100,7 +99,7 @@ function limitsOn({ arguments: given, responseSchema: root }) {
 /** Every argument starts out fixed to this call's value, so the first offer allows nothing but what was seen. */
 function limitOn(name, item, schema) {
   const fixed = h("input", { type: "checkbox", name: `grant.when.${name}`, checked: true });
-  const is = item === null ? " is not given" : [" is ", value(item)];
+  const is = item === null ? " is not given" : [" is ", inline(item)];
   const option = h("label.option.bare", fixed, h("span", "Only where ", h("code", exactly(name)), is));
   // An object would be read as more conditions, so it goes in a list of one.
   const exact = isObject(item) ? { one_of: [item] } : { equals: item };

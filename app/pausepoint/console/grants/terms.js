@@ -1,7 +1,7 @@
 // A grant's terms, in words.
 
 import { h } from "../lib/dom.js";
-import { isObject, own } from "../lib/json.js";
+import { isObject, own, stringify } from "../lib/json.js";
 import { exactly, joined } from "../ui/text.js";
 import { value } from "../ui/value.js";
 
@@ -23,6 +23,9 @@ export function leaves(item, path = []) {
 
 export const argumentName = (path) => h("code", exactly(path.join(".")));
 
+/** A value within a sentence. */
+export const inline = (item) => (isObject(item) || Array.isArray(item) ? h("code", exactly(stringify(item))) : value(item));
+
 const operandsOf = (test, operand) => (test.endsWith("one_of") ? [operand].flat() : [operand]);
 
 /** Which calls a grant covers. */
@@ -31,7 +34,7 @@ export function coverage(when) {
     argumentName(path.slice(0, -1)),
     path.at(-1) === "equals" && operand === null
       ? " is not given"
-      : [` ${own(TESTS, path.at(-1)) ?? path.at(-1)} `, joined(operandsOf(path.at(-1), operand).map(value), ", ")],
+      : [` ${own(TESTS, path.at(-1)) ?? path.at(-1)} `, joined(operandsOf(path.at(-1), operand).map(inline), ", ")],
   ];
   const conditions = leaves(when ?? {}).map(condition);
   return conditions.length ? ["Calls where ", conditions.map((each, n) => [n > 0 && " and ", each])] : "Every call";

@@ -3,6 +3,7 @@
 import { filterForm, searchBox } from "../forms/filters.js";
 import * as api from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { link } from "../lib/route.js";
 import { ago } from "../lib/time.js";
 import { decide } from "../pauses/requests.js";
 import { gist } from "../pauses/subject.js";
@@ -16,7 +17,7 @@ const PAUSES_LISTED = 20;
 
 export function operationsView(context) {
   const page = h("div.page", h("h1", "Operations"));
-  if (context.config.admin) page.append(halts(context), runningThreads(context), openPauses(context));
+  if (context.config.admin) page.append(halts(context), runningThreads(context), openPauses(context), unknownCalls(context));
   else
     fill(page, blank("halt", "For admins", "Halts and other people's threads need the admins' role, which you lack."));
   return { element: h("div.scroll", { tabindex: 0 }, page), show() {} };
@@ -42,6 +43,32 @@ function runningThreads({ signal }) {
   return h("section.stack", h("div", h("h2", "Running threads"), h("p.muted", effect)), list.element);
 }
 
+function describePause(pause) {
+  return [
+    h("p", h("code.name", exactly(pause.tool))),
+    gist(pause),
+    h(
+      "p.hint",
+      [person(pause.owner, pause.ownerName), ` · ${pause.agent} · `, ago(pause.createdAt)],
+      pause.approvers.length > 0 && [" · needs ", roles(pause.approvers)],
+    ),
+  ];
+}
+
+function unknownCalls({ signal }) {
+  const list = liveList({
+    label: "Unknown outcomes",
+    signal,
+    load: async () => (await api.get("api/admin/pauses", { status: "unknown", limit: PAUSES_LISTED })).pauses,
+    keyOf: ({ id }) => id,
+    describe: describePause,
+    action: { label: "Settle it", run: ({ id }) => location.assign(link("inbox", id)) },
+    empty: () => h("p.muted", "No outcome is unknown."),
+  });
+  const effect = "Until one is settled, no call with its basis runs, and no identical call runs unasked.";
+  return h("section.stack", h("div", h("h2", "Unknown outcomes"), h("p.muted", effect)), list.element);
+}
+
 function openPauses({ signal }) {
   let wanted = {};
   const list = liveList({
@@ -49,15 +76,7 @@ function openPauses({ signal }) {
     signal,
     load: async () => (await api.get("api/admin/pauses", { ...wanted, limit: PAUSES_LISTED })).pauses,
     keyOf: ({ id }) => id,
-    describe: (pause) => [
-      h("p", h("code.name", exactly(pause.tool))),
-      gist(pause),
-      h(
-        "p.hint",
-        [person(pause.owner, pause.ownerName), ` · ${pause.agent} · `, ago(pause.createdAt)],
-        pause.approvers.length > 0 && [" · needs ", roles(pause.approvers)],
-      ),
-    ],
+    describe: describePause,
     action: { label: "Cancel the pause", run: (pause) => decide(pause, "answer", { status: "cancelled" }) },
     empty: () => h("p.muted", wanted.q ? "None matches." : "No pause is open."),
   });

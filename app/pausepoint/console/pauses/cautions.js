@@ -32,7 +32,7 @@ export function briefCaution({ repeats = [], doubt, restoredAt, status }) {
     : unknown
       ? "Repeats a call with an unknown outcome"
       : repeats.length > 0 && `Repeats ${plural(repeats.length, "call")}`;
-  return words ? h("span.chip.waiting", words) : null;
+  return words ? h("span.caution", words) : null;
 }
 
 function repeat({ id, status, at }) {

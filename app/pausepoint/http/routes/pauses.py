@@ -21,9 +21,10 @@ from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import conversation, views
 from pausepoint.pauses.answers import Answer
 from pausepoint.pauses.call import Call, Repeat
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.rules import User
-from pausepoint.pauses.thread import Message, Thread
+from pausepoint.pauses.thread import Thread
 from pausepoint.runs.runtime import Runtime
 from pausepoint.store import inbox, recent_calls
 from pausepoint.store.inbox import Listed

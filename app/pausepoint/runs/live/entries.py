@@ -12,7 +12,8 @@ from pausepoint import jsonvalue
 from pausepoint.engines import protocol as deltas
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Notice
-from pausepoint.pauses.thread import Message, Thread
+from pausepoint.pauses.conversation import Message
+from pausepoint.pauses.thread import Thread
 from pausepoint.store import formats
 
 # The deltas that a follower is told of. Usage is not: one who joins late would be given a wrong sum.
