@@ -2,6 +2,7 @@
 
 import pytest
 
+from pausepoint import jsonvalue
 from tests.config.writing import load
 from tests.mcp_endpoint.wire import Wire, about, answer, text_of
 from tests.support.server import SECRET
@@ -50,6 +51,16 @@ def test_a_caller_approves_only_where_the_file_says_so(serve, shop, line, status
     for tool in ("refund", "peek"):
         url = f"/api/pauses/{about(Wire(server.http).call(tool, amount=1))['pauseId']}/answer"
         assert server.http.post(url, json={"status": "resolved", "payload": True}).status_code == status
+
+
+def test_a_condition_has_every_digit_of_the_files_number_and_the_callers(serve, shop):
+    text = (
+        f'[toolboxes.till]\nmcp = ["shop"]\ntools.refund.when.amount.above = 0.10000000000000000002\n{shop}'
+    )
+    client = Wire(serve(*load(text), mcp_wait_seconds=0).http)
+    amounts = jsonvalue.loads("[0.10000000000000000002, 0.10000000000000000003]")
+
+    assert [about(client.call("refund", amount=each))["status"] for each in amounts] == ["succeeded", "open"]
 
 
 def test_a_denial_does_not_make_a_repeated_read_stale(server, fake):

@@ -1,5 +1,7 @@
 """Policies on the calls in an AG2 turn."""
 
+from decimal import Decimal
+
 import pytest
 
 from pausepoint import Allow, Ask, Deny
@@ -73,3 +75,23 @@ def test_a_halt_stops_a_tool_that_would_run_with_nobody_asked(serve):
     server.http.put("/api/agents/office/halt", json={"reason": "Wait.", "tool": "refund"})
     server.page().say("Refund me.")
     assert office.effects == [] and "halted" in office.heard[-1]
+
+
+def test_a_decimal_keeps_its_digits_and_reaches_the_policy_as_one(serve):
+    paid, seen, long = [], [], "1.234567890123456789"
+
+    def pay(amount: Decimal, tip: Decimal = Decimal("0.50")) -> str:
+        paid.append(amount)
+        return "Paid."
+
+    def rules(ctx, args):
+        seen.append(args["amount"] + args["tip"])
+        return Ask()
+
+    function = {"name": "pay", "arguments": f'{{"amount": {long}}}'}
+    line = {"tool_calls": [{"id": "c", "type": "function", "function": function}]}
+    office = Office(line, adjust=lambda proxy, _: proxy.register_for_execution()(pay))
+    page = serve(office.agent(policies={"pay": rules})).page()
+    page.say("Pay.")
+    page.resume(override(f'{{"amount": {long}1}}'))
+    assert paid == [Decimal(f"{long}1")] and seen[0] == Decimal(long) + Decimal("0.5")

@@ -59,14 +59,16 @@ class TurnPolicies:
         # Nothing could check the facts again between one call of a turn and the next.
         if others:
             return Deny("Make these calls one at a time, so that each can be checked.")
-        defaults = parameters.defaults(tools[call["tool"]]) if call["tool"] in tools else {}
-        said: Result = await calling.call(self.policies[call["tool"]], ctx, defaults | call["arguments"])
+        given = call["arguments"]
+        if call["tool"] in tools:
+            given = parameters.for_rules(tools[call["tool"]], jsonvalue.copy(given))
+        said: Result = await calling.call(self.policies[call["tool"]], ctx, given)
         return said
 
 
 def propose_turn(message: JsonObject, tools: Tools, policies: TurnPolicies) -> Proposal:
     """The turn at which a person reviews `message`. Raises `InvalidValue` if it cannot be shown or recorded."""
-    artefact = messages.artefact_of(message)
+    artefact = _exactly(messages.artefact_of(message), tools)
     check_recordable({"message": artefact}, "The message")
     policies.check(artefact, tools)
     names = tuple(call["tool"] for call in messages.calls_in(artefact))
@@ -101,7 +103,7 @@ class TurnSignature:
     options: ToolOptions = field(default_factory=ToolOptions)
 
     def edit(self, shown: JsonObject, edited: JsonObject) -> JsonObject:
-        revised = _revised(shown["message"], edited["message"])
+        revised = _exactly(_revised(shown["message"], edited["message"]), self.tools)
         for before, call in zip(*map(messages.calls_in, (shown["message"], revised)), strict=True):
             if not jsonvalue.same(before, call):
                 if call["tool"] not in self.tools:
@@ -155,7 +157,7 @@ def _remarks(call: Call) -> str:
     decision = call.decision
     if decision is None:
         return ""
-    words = decision.values.strip()
+    words = decision.values.strip() if call.edited is None else ""
     # In an edit, even one that changed nothing, the reply is the revised message and not a remark.
     with suppress(InvalidValue):
         if jsonvalue.same(
@@ -163,6 +165,14 @@ def _remarks(call: Call) -> str:
         ):
             words = ""
     return " ".join(filter(None, [words, decision.note]))
+
+
+def _exactly(artefact: Json, tools: Tools) -> Json:
+    """A copy with each call's numbers as they will run."""
+    artefact = jsonvalue.copy(artefact)
+    for call in messages.calls_in(artefact):
+        call["arguments"] = parameters.exactly(tools.get(call["tool"]), call["arguments"])
+    return artefact
 
 
 def _revised(shown: Json, reply: str) -> Json:
