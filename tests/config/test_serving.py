@@ -5,6 +5,7 @@ import pytest
 from pausepoint import jsonvalue
 from tests.config.writing import load
 from tests.mcp_endpoint.wire import Wire, about, answer, text_of
+from tests.support.refunds import records
 from tests.support.server import SECRET
 
 TILL = """
@@ -61,6 +62,24 @@ def test_a_condition_has_every_digit_of_the_files_number_and_the_callers(serve, 
     amounts = jsonvalue.loads("[0.10000000000000000002, 0.10000000000000000003]")
 
     assert [about(client.call("refund", amount=each))["status"] for each in amounts] == ["succeeded", "open"]
+
+
+@pytest.mark.parametrize("denial", ["", "deny.amount.above = 500"])
+def test_what_a_condition_lets_through_is_on_record_and_asks_after_an_unknown_repeat(serve, shop, denial):
+    rules = f'approvers = ["lead"]\nwhen.amount.above = 100\n{denial}'
+    text = f'[toolboxes.till]\nmcp = ["shop"]\n[toolboxes.till.tools.refund]\n{rules}\n{shop}'
+    server = serve(*load(text), jwt_secret=SECRET, mcp_wait_seconds=0)
+    client = Wire(server.http)
+    lost, again = (
+        client.call("refund", {"pausepoint/key": key, "progressToken": 1}, amount=5, act={"die": True})
+        for key in "ab"
+    )
+
+    assert (about(lost)["status"], about(again)["status"]) == ("unknown", "open")
+    assert server.http.get(f"/api/pauses/{about(again)['pauseId']}").json()["approvers"] == ["lead"]
+    record = records(server)[0]
+    assert record["status"] == "allowed" and record["argumentsDigest"] and "arguments" not in record
+    assert server.verify()["ok"]
 
 
 def test_a_denial_does_not_make_a_repeated_read_stale(server, fake):

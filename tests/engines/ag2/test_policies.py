@@ -7,6 +7,7 @@ import pytest
 from pausepoint import Allow, Ask, Deny
 from tests.engines.ag2.office import APPROVE, Office, override, proposal
 from tests.support.refunds import SIGNED_IN, person, records, settled
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -95,3 +96,26 @@ def test_a_decimal_keeps_its_digits_and_reaches_the_policy_as_one(serve):
     page.say("Pay.")
     page.resume(override(f'{{"amount": {long}1}}'))
     assert paid == [Decimal(f"{long}1")] and seen[0] == Decimal(long) + Decimal("0.5")
+
+
+def test_two_threads_turns_with_one_basis_run_one_at_a_time(serve):
+    office, refunded = Office(proposal(50)), []
+    office.gate.clear()
+    server = serve(office.agent(policies={"refund": lambda ctx, args: Ask(basis=len(refunded))}))
+    pages = [server.page(), server.page()]
+    urls = [f"/api/pauses/{page.say('Refund me.').interrupts[0]['id']}" for page in pages]
+    for url in urls:
+        server.http.post(f"{url}/answer", json={"status": "resolved", "payload": APPROVE}).raise_for_status()
+        eventually(lambda: office.effects)
+    refunded.append(50)
+    office.gate.set()
+    for page in pages:
+        settled(page)
+
+    assert office.effects == [50] and server.http.get(urls[1]).json()["cancelReason"] == "stale"
+
+
+def test_an_allowed_turn_asks_while_an_identical_one_is_unknown(serve):
+    office = Office(proposal(13), proposal(13))
+    _, page = begin(serve, office)
+    assert office.effects == [13] and len(page.stream.interrupts) == 1

@@ -4,7 +4,8 @@ import pytest
 
 from pausepoint import Allow, Ask, Deny
 from tests.engines.remote.upstream import ASKS, REFUNDS, YES, call, finished, interrupt, result, text
-from tests.support.refunds import records
+from tests.support.refunds import records, settled
+from tests.support.waiting import eventually
 
 DECLINES = [*text("Sorry"), finished()]
 
@@ -50,3 +51,46 @@ def test_a_run_goes_on_through_many_allowed_calls(front, remote):
     remote.will([result(call_id="c11"), finished()])
     stream = front(rules={"*": {"policy": lambda ctx, args: Allow()}}).page().say("refund")
     assert (stream.error, stream.results) == (None, ["Refunded"] * 12)
+
+
+def test_a_batch_forwards_only_the_first_of_equal_bases(front, remote):
+    both = [*call(), *call(call_id="c2"), finished(interrupt(), interrupt(id="i2", toolCallId="c2"))]
+    remote.will(both, REFUNDS)
+    server = front(rules={"refund": {"policy": lambda ctx, args: Ask(basis=args["order"])}})
+    page = server.page()
+    first, second = page.say("refund twice").interrupts
+    page.resume(YES, YES)
+
+    assert [entry["status"] for entry in remote.resumes] == ["resolved", "cancelled"]
+    held = server.http.get(f"/api/pauses/{second['id']}").json()
+    assert held["cancelReason"] == "unchecked" and first["toolCallId"] in held["result"]
+    assert server.verify()["ok"]
+
+
+def test_two_threads_calls_with_one_basis_are_forwarded_one_at_a_time(front, remote):
+    paying, refunded = remote.gate(), []
+    remote.will(ASKS, ASKS, [paying, *REFUNDS], DECLINES)
+    rules = {"refund": {"policy": lambda ctx, args: Ask(basis=[args["order"], len(refunded)])}}
+    replicas = [front(rules=rules) for _ in range(2)]
+    pages = [server.page() for server in replicas]
+    urls = [f"/api/pauses/{page.say('refund').interrupts[0]['id']}" for page in pages]
+    for server, url in zip(replicas, urls, strict=True):
+        server.http.post(f"{url}/answer", json={"status": "resolved", "payload": YES})
+        eventually(lambda: remote.resumes)
+    refunded.append("A1")
+    paying.set()
+    for page in pages:
+        settled(page)
+
+    assert [entry["status"] for entry in remote.resumes] == ["resolved", "cancelled"]
+    assert replicas[0].http.get(urls[1]).json()["cancelReason"] == "stale"
+
+
+def test_an_allowed_call_asks_while_an_identical_one_is_unknown(front, remote):
+    remote.will(ASKS, 500, ASKS)
+    server = front(rules={"refund": {"policy": lambda ctx, args: Allow()}})
+    assert server.page().say("refund").error == "model_error"
+
+    [asked] = server.page().say("refund").interrupts
+    repeats = server.http.get(f"/api/pauses/{asked['id']}").json()["repeats"]
+    assert [each["status"] for each in repeats] == ["unknown"] and len(remote.resumes) == 1

@@ -62,9 +62,11 @@ def test_only_another_way_to_decide_takes_the_shared_approvers_away(read, own, m
     assert read(SHARED, own).rules == merged
 
 
-@pytest.mark.parametrize("own", [{"approvers": ["lead"]}, {"approvers": []}, {"stages": [Stage(["lead"])]}])
+@pytest.mark.parametrize(
+    "own", [{}, {"approvers": ["lead"]}, {"approvers": []}, {"stages": [Stage(["lead"])]}]
+)
 @pytest.mark.parametrize(("key", "shared", "stated"), [("policy", allow, None), ("grantable", True, False)])
-def test_a_tool_that_names_who_approves_must_state_what_could_let_it_through(own, key, shared, stated):
+def test_a_tool_that_seems_to_promise_a_person_must_state_what_could_let_it_through(own, key, shared, stated):
     with pytest.raises(ConfigurationError, match=f'rules of pay, .* add "{key}"'):
         remote({key: shared}, own)
     options = remote({key: shared}, own | {key: stated})
@@ -78,5 +80,5 @@ def test_a_tools_own_policy_takes_the_place_of_a_shared_condition_and_of_grants(
 
 def test_any_other_tool_inherits_them():
     assert remote({"policy": allow}, {"expires_in": 5}).policy is allow
-    assert remote({"grantable": True}, {}).rules.grantable
+    assert remote({"grantable": True}, {"expires_in": 5}).rules.grantable
     assert in_toml({"grantable": True}, {"approvers": ["lead"]}).rules.grantable

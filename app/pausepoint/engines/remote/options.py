@@ -85,13 +85,14 @@ def read_rules(rules: Mapping[str, Rule] | None) -> dict[str, ToolOptions]:
 
 
 def _check_inheritance(own: Rule, shared: Rule) -> None:
-    """A policy or a grant can let a call through unasked, so a tool with approvers of its own must choose."""
-    if own.keys().isdisjoint(("approvers", "stages")) or own.get("policy"):
+    """A policy or a grant can let a call through unasked. A rule that seems to promise a person must choose."""
+    seems_whole = not own or not own.keys().isdisjoint(("approvers", "stages", "policy"))
+    if not seems_whole or own.get("policy"):
         return
     choices = {
-        "policy": '"policy": None to ask them, or remove them to use that policy',
+        "policy": '"policy": None to ask a person, or give it that policy',
         "grantable": '"grantable": True or False',
     }
     for key, choice in choices.items():
         if shared.get(key) and key not in own:
-            raise ConfigurationError(f'it names who approves, and "*" has {key}: add {choice}')
+            raise ConfigurationError(f'say whether the {key} of "*" applies: add {choice}')
