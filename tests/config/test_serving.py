@@ -78,7 +78,7 @@ def test_what_a_condition_lets_through_is_on_record_and_asks_after_an_unknown_re
     assert (about(lost)["status"], about(again)["status"]) == ("unknown", "open")
     assert server.http.get(f"/api/pauses/{about(again)['pauseId']}").json()["approvers"] == ["lead"]
     record = records(server)[0]
-    assert record["status"] == "allowed" and record["argumentsDigest"] and "arguments" not in record
+    assert record["status"] == "allowed" and record["argumentsDigest"] and record.get("arguments") is None
     assert server.verify()["ok"]
 
 

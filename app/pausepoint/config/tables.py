@@ -136,6 +136,7 @@ class RemoteTable(ServedTable):
     external: list[str] = []
     forward_props: list[str] = []
     forward_state: bool = True
+    media: list[str] = []
     timeout: Seconds | None = None
 
     advice: ClassVar = {

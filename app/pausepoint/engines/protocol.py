@@ -22,9 +22,10 @@ from pausepoint.engines.proposals import Proposal
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.protocol import Notice, Usage
 from pausepoint.pauses.call import Call, Content
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.halts import Halt
 from pausepoint.pauses.lifecycle import Event
-from pausepoint.pauses.thread import Inputs, Message
+from pausepoint.pauses.thread import Inputs
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

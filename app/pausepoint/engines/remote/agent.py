@@ -6,6 +6,7 @@ from pausepoint import jsonvalue
 from pausepoint.agents.agent import Lifespan
 from pausepoint.agents.options import Declaration, Rule
 from pausepoint.engines.protocol import Engine, EngineAgent
+from pausepoint.engines.remote.attachments import read_media
 from pausepoint.engines.remote.connection import Connection
 from pausepoint.engines.remote.engine import RemoteEngine
 from pausepoint.engines.remote.options import RemoteOptions, read_rules
@@ -28,6 +29,7 @@ class RemoteAgent(EngineAgent):
         external: Tools that it leaves for the client to run.
         forward_props: The keys of a client's `forwardedProps` that it may see.
         forward_state: Whether it gets the thread's state.
+        media: The types of attachment that it gets, by default all. It gets links only if this has "url".
 
     The other arguments are those of `Agent`.
     """
@@ -45,6 +47,7 @@ class RemoteAgent(EngineAgent):
         external: Iterable[str] = (),
         forward_props: Iterable[str] = (),
         forward_state: bool = True,
+        media: Iterable[str] = (),
         lifespan: Lifespan | None = None,
         access: Iterable[str] | None = None,
         auditors: Iterable[str] | None = None,
@@ -62,7 +65,9 @@ class RemoteAgent(EngineAgent):
         self._require(is_seconds(timeout), "timeout must be a positive number of seconds")
         self._require(isinstance(forward_state, bool), "forward_state must be true or false")
         self._require(isinstance(headers, Mapping | None), "headers must map names to values")
+        media = self._names("media", media)
         try:
+            self.media = read_media(media)
             self.tool_options = read_rules(rules)
             self._connection = Connection(url, headers or {}, timeout)
         except ConfigurationError as error:
@@ -76,6 +81,7 @@ class RemoteAgent(EngineAgent):
             rules=self.tool_options,
             forward_props=self.forward_props,
             forward_state=forward_state,
+            media=self.media,
             fingerprint=jsonvalue.fingerprint(self.address),
         )
 

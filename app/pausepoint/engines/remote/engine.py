@@ -21,8 +21,8 @@ from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Notice, Usage
 from pausepoint.pauses import outcomes
 from pausepoint.pauses.call import Call, CancelReason
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.lifecycle import Event, Status
-from pausepoint.pauses.thread import Message
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ class _Exchange:
         self._options = options
         self._step = step
         self._checkpoint = Checkpoint.load(step.checkpoint)
-        self._history = History(step, self._checkpoint)
+        self._history = History(step, self._checkpoint, options.media)
         self._tools = options.client_tools(step.inputs)
         self._approved = [call for call in step.outcomes if call.status is Status.RUNNING]
         self._answered = step.outcomes if self._can_resume() else ()
@@ -79,6 +79,8 @@ class _Exchange:
     async def run(self) -> AsyncGenerator[Output, None]:
         if self._history.dropped_instructions:
             yield Notice(_NO_INSTRUCTIONS)
+        for notice in dict.fromkeys(self._history.skipped):
+            yield Notice(notice)
         request = self._resume() if self._answered else self._turn()
         if request is None:
             for output in self._unsent():

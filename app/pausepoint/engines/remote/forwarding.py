@@ -9,8 +9,8 @@ from pausepoint.engines.remote.stored import Channel, Origin, Shape
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.answers import text_of
 from pausepoint.pauses.call import Call
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.thread import Message
 from pausepoint.pauses.views import present
 
 _NOTE_KEYS = ("note", "reason", "comment")

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 from pausepoint import jsonvalue
 from pausepoint.engines.protocol import Step
+from pausepoint.engines.remote.attachments import screened
 from pausepoint.engines.remote.stored import Checkpoint, Origin, Shape
 from pausepoint.pauses import conversation
-from pausepoint.pauses.call import Call
+from pausepoint.pauses.call import Call, Executor
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.thread import Message
 from pausepoint.pauses.views import present
 
 # A ToolMessage for one of these is read as an answer, if the remote still waits for one.
@@ -31,19 +32,27 @@ class _Entry:
 class History:
     """The conversation under the remote's own ids, as it is sent upstream."""
 
-    def __init__(self, step: Step, checkpoint: Checkpoint) -> None:
+    def __init__(self, step: Step, checkpoint: Checkpoint, media: frozenset[str]) -> None:
+        self._media = media
         self._checkpoint = checkpoint
         self._entries: list[_Entry] = []
         self._responses: dict[str, _Entry] = {}
         self.dropped_instructions = False
+        # What to tell the client of the attachments that it has just sent, and that were left out.
+        self.skipped: list[str] = []
         for message in step.messages:
             match message["role"]:
                 case "assistant":
                     self._add_response(message, step.calls)
                 case "user" | "reasoning":
-                    self._entries.append(_Entry(message["id"], message["role"], message["content"]))
+                    content, skipped = screened(message["content"], media)
+                    self._entries.append(_Entry(message["id"], message["role"], content))
+                    if step.fresh and message["role"] == "user":
+                        self.skipped = skipped
                 case "system" | "developer":
                     self.dropped_instructions = True
+        for call in step.outcomes:
+            self.skipped += self._content(call)[1]
 
     def holds(self, calls: Sequence[Call]) -> bool:
         """Whether all these calls are still in the conversation."""
@@ -112,6 +121,11 @@ class History:
         entry = conversation.wire_call(remote_id, name, jsonvalue.dumps(call.final_arguments))
         return entry | present(encryptedValue=self._checkpoint.sealed.get(remote_id))
 
+    def _content(self, call: Call) -> tuple[jsonvalue.Json, list[str]]:
+        """A call's result, and the notices of what was left out of it. The remote's own results go back whole."""
+        content = self._checkpoint.late.get(call.id, call.result or "")
+        return screened(content, self._media) if call.executor is Executor.CLIENT else (content, [])
+
     def result(self, call: Call) -> Message:
         """The call's ToolMessage, under the remote's ids."""
         origin = Origin.of(call)
@@ -123,6 +137,6 @@ class History:
             id=self._checkpoint.ids.get(call.id) or origin.result_id or call.result_id,
             role="tool",
             toolCallId=origin.call_id,
-            content=self._checkpoint.late.get(call.id, call.result or ""),
+            content=self._content(call)[0],
             error=error,
         )

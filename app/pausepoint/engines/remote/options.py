@@ -24,6 +24,7 @@ class RemoteOptions:
     rules: Mapping[str, ToolOptions]
     forward_props: tuple[str, ...]
     forward_state: bool
+    media: frozenset[str]
     # Of the remote's address, so that an approval goes only to the server that asked for it.
     fingerprint: str
 

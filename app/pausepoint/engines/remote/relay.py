@@ -17,8 +17,8 @@ from pausepoint.engines.remote.stored import Checkpoint, Draft, Origin, Shape
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.pauses.call import Call
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.lifecycle import Event, Status
-from pausepoint.pauses.thread import Message
 
 # A call's arguments are shown in one event, which must fit in a client's frame even if every character is escaped.
 _LONGEST_ARGUMENTS = 1_500_000
