@@ -59,7 +59,9 @@ def record_turns(
         raise ConfigurationError(f"The name {name!r} must be 1 to 64 letters, digits, _ or -.")
     if not user or not user.isprintable():
         raise ConfigurationError("user must be the name of the person who decides.")
-    thread = _ScriptThread(ThreadKey(name, user, new_id("script")), settings or load_settings())
+    settings = settings or load_settings()
+    settings.check_variables()
+    thread = _ScriptThread(ThreadKey(name, user, new_id("script")), settings)
     hook = _Hook(Seat(agent), thread, ask)
     agent.generate_reply, agent.a_generate_reply = hook.generate_reply, hook.a_generate_reply
 

@@ -227,3 +227,9 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises(ConfigurationError, match=said):
             record_turns(agent, **options)
+
+
+def test_a_misspelt_setting_stops_a_script(monkeypatch):
+    monkeypatch.setenv("PAUSEPOINT_SIGNING_KY", "x")
+    with pytest.raises(ConfigurationError, match="PAUSEPOINT_SIGNING_KEY"):
+        hooked(Office(), [])

@@ -8,7 +8,7 @@ import pytest
 from pausepoint import ConfigurationError, RemoteAgent, Settings, config
 from pausepoint.engines.remote.attachments import read_media, screened
 from tests.engines.remote.upstream import call, finished
-from tests.support.page import declared, reply, user
+from tests.support.page import declared, reply
 
 LINK = "https://files.example/a.png"
 
@@ -41,10 +41,11 @@ def test_which_parts_go(part, media, goes):
 @pytest.mark.parametrize("media", [[], ["url"]])
 def test_a_users_link_and_a_pages_are_left_out_with_one_warning_each(front, remote, media):
     remote.will([*call("locate", {}), finished()])
-    page = front(media=media).page(tools=[declared("locate")])
+    page = front(media=media).page(tools=declared("locate"))
     old_style = {"type": "binary", "mimeType": "image/png", "url": LINK}
-    streams = [page.run(user([image(LINK), old_style]))]
-    streams += [page.run(reply(page.calls[0]["id"], "") | {"content": [image(LINK)]}), page.say("Thanks.")]
+    streams = [page.say([image(LINK), old_style])]
+    result = reply(page.calls[0]["id"], "") | {"content": [image(LINK)]}
+    streams += [page.run(messages=[*page.messages, result]), page.say("Thanks.")]
 
     sent = json.dumps(remote.requests[-1]["messages"])
     assert (sent.count(LINK), sent.count("was left out")) == ((3, 0) if media else (0, 3))
