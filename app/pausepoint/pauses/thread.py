@@ -24,7 +24,7 @@ from pausepoint.pauses.call import (
     Style,
     ToolTraits,
 )
-from pausepoint.pauses.conversation import Message as Message
+from pausepoint.pauses.conversation import Message
 from pausepoint.pauses.copying import replace
 from pausepoint.pauses.halts import Halt
 from pausepoint.pauses.lifecycle import (
