@@ -4,12 +4,20 @@ import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from decimal import Decimal
 
 import pytest
+from sqlalchemy import update
 
 from pausepoint import Agent, Allow, Ask, Deny, OutcomeUnknown, RunContext, Toolbox, tool
+from pausepoint.pauses import schedule
+from pausepoint.pauses.call import PolicyResult
+from pausepoint.store import bases
+from pausepoint.store.database import Database
+from pausepoint.store.tables import basis_turns
 from pausepoint.testing import ScriptedModel, call
+from tests.support import build
 from tests.support.refunds import SIGNED_IN, answer, person, propose, records, settled
 from tests.support.waiting import eventually
 
@@ -258,3 +266,59 @@ def test_a_basis_that_never_stands_still_runs_nothing(serve):
 
     page = serve(Agent("shop", model=ScriptedModel(call("refund"), "Done."), tools=[refund])).page()
     assert page.say("Refund.").results[0].startswith("Cancelled (stale)")
+
+
+@pytest.mark.parametrize("pruned", ["between turns", "with the basis unused for a day"])
+def test_a_turn_that_was_read_before_a_pruning_is_not_taken_after_others(serve, database_url, pruned):
+    till, reading, may_answer = Till("allow"), threading.Event(), threading.Event()
+
+    def slow_rules(ctx, args):
+        said = Allow(basis="A1") if till.refunded.get("A1", 0) + args["amount"] <= 100 else Deny()
+        asked.append(args["amount"])
+        # Its second asking is the one after it has read the turns.
+        if args["amount"] == 90 and asked.count(90) == 2:
+            reading.set()
+            assert may_answer.wait(120)
+        return said
+
+    asked, tools = [], [tool(name="refund", policy=slow_rules)(till.tools[0].function)]
+    server = serve(Agent("shop", model=till.agent.model, tools=tools), policy_timeout=120)
+
+    def prune(age=0):
+        with closing(Database(database_url)) as database, database.writing() as connection:
+            connection.execute(update(basis_turns).values(at=basis_turns.c.at - age))
+            bases.prune(connection)
+
+    if pruned != "between turns":
+        propose(server, pay(5))
+    with ThreadPoolExecutor(1) as pool:
+        late = pool.submit(propose, server, pay(90))
+        assert reading.wait(120)
+        prune(age=90_000)
+        propose(server, pay(40))
+        if pruned == "between turns":
+            propose(server, pay(50))
+            prune()
+        may_answer.set()
+    assert settled(late.result())[0].startswith("Cancelled (stale)")
+
+
+def test_the_owner_cannot_free_the_basis_of_an_allowed_call(serve):
+    till = Till("allow")
+    till.failure = TimeoutError()
+    server = serve(till.agent, **SIGNED_IN)
+    propose(server, pay())
+    [lost] = server.http.get("/api/pauses", params={"status": "unknown"}).json()["pauses"]
+    url = f"/api/pauses/{lost['id']}/outcome"
+    assert not lost["maySettle"] and server.http.post(url, json={"outcome": "failed"}).status_code == 403
+    assert person(server, "root").post(url, json={"outcome": "failed"}).is_success
+
+
+def test_a_retry_goes_before_an_earlier_call_that_waits_for_its_basis():
+    allowed = {"policy": PolicyResult(outcome="allowed", basis="A1")}
+    waiting, retried = (
+        build.call("w", "claimed", **allowed),
+        build.call("r", "claimed", attempts=1, **allowed),
+    )
+    assert retried.holds_basis and not waiting.holds_basis
+    assert schedule.next_calls(build.thread(waiting, retried)) == [retried]

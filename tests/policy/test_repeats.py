@@ -66,6 +66,7 @@ def start_unasked(server, how):
         ({"a": 10}, {"a": 10.0}, False, True),
         ({"a": [{"b": "10.00"}]}, {"a": [{"b": "10"}]}, True, True),
         ({"version": "1.10"}, {"version": "1.1"}, False, False),
+        ({"a": "10.00"}, {"a": 10}, None, True),
         ({"order": "007"}, {"order": "7"}, True, False),
         ({"a": 1}, {"a": True}, True, False),
         ({"a": [1, 2]}, {"a": [2, 1]}, True, False),
@@ -74,7 +75,9 @@ def start_unasked(server, how):
 def test_which_arguments_are_identical(left, right, has_amounts, identical):
     gated = {"tool": ToolTraits(gate=Gating.ALWAYS), "has_amounts": has_amounts}
     ours, theirs = (digests.of_actions("shop", build.call(arguments=each, **gated)) for each in (left, right))
-    assert (ours == theirs) is identical
+    assert bool(set(ours) & set(theirs)) is identical
+    from_before_an_upgrade = digests.of_actions("shop", build.call(arguments=left, tool=gated["tool"]))
+    assert set(ours) <= set(from_before_an_upgrade)
     assert ours != digests.of_actions("outlet", build.call(arguments=left, **gated))
 
 

@@ -1,10 +1,13 @@
 """What a policy may say, and when what it said still holds."""
 
 from decimal import Decimal
+from typing import Literal
 
 import pytest
 
-from pausepoint import Allow, Ask, ConfigurationError, Deny, Stage, User, tool
+from pausepoint import Allow, Ask, ConfigurationError, Deny, Stage, User, jsonvalue, tool
+from pausepoint.agents.options import rule_for
+from pausepoint.policy import values
 from pausepoint.policy.results import objection_to_edit, on_record, still_holds
 
 LEAD = Ask(["lead"], basis=1, details={"paid": 10})
@@ -83,3 +86,33 @@ def test_what_makes_an_approval_stale(earlier, now, holds):
 def test_which_edits_a_lead_may_approve(said, objection):
     found = objection_to_edit(on_record(LEAD), said, User("lee", ["lead"]), "ada")
     assert found is None if objection is None else objection in found
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda: values.untyped({"a": "1000"})["a"] > values.untyped({"b": "900"})["b"],
+        lambda: "900" <= values.untyped({"a": "1000"})["a"],  # noqa: SIM300
+        lambda: values.standing_for("999.99", Decimal("999.99")) in {"999.99"},
+    ],
+)
+def test_a_rule_that_would_take_an_amount_for_a_text_raises(rule):
+    with pytest.raises(TypeError, match="Decimal"):
+        rule()
+    assert values.untyped({"day": "2026-02-01"})["day"] > "2026-01-31"
+
+
+@pytest.mark.parametrize(
+    ("shared", "own"),
+    [({"when": print, "grantable": True}, {"policy": None}), ({"policy": len}, {"stages": []})],
+)
+def test_a_rule_that_takes_away_a_way_of_deciding_always_asks(shared, own):
+    assert rule_for({"*": shared, "pay": own}, "pay") == own
+
+
+def test_a_decimal_beside_a_literal_keeps_its_digits():
+    @tool(requires_confirmation=True)
+    def refund(amount: Decimal | Literal["all"]) -> None: ...
+
+    digits = "1.234567890123456789"
+    assert refund.validate(jsonvalue.loads(f'{{"amount": {digits}}}')) == {"amount": digits}

@@ -225,3 +225,26 @@ def test_a_pause_that_lapses_after_a_restore_is_not_said_to_have_never_run(serve
     assert [shown(server, pause)["status"] for pause in (expiring, deleted)] == ["unknown"] * 2
     assert "1 call may have run" in reconcile(server, file)
     assert shown(server, expiring)["status"] == "succeeded" and server.verify()["problem"] is None
+
+
+@only_sqlite
+@pytest.mark.parametrize("ending", ["rejected", "stale"])
+def test_a_pause_that_did_run_is_never_said_not_to_have(start, shop, database_url, reconcile, ending):
+    shop.paying_changes_the_order = True
+    server = start()
+    pause = ask(server)
+    backup = back_up(database_url)
+    approve(server, pause)
+    file = export(server)
+    server = restart_from(backup, server, start, database_url)
+    reconcile(server, "--lift")
+    answer(server, "lee", pause, approved=ending == "stale")
+
+    if ending == "rejected":
+        assert "It may have run earlier" in shown(server, pause)["result"]
+        assert "no trace of 1 call that went ahead" in reconcile(server, file)
+    else:
+        assert shown(server, pause)["status"] == "unknown"
+        assert "now succeeded" in reconcile(server, file)
+        assert [each["status"] for each in shown(server, ask(server))["repeats"]] == ["succeeded"]
+    assert len(shop.paid) == 1 and server.verify()["ok"]

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import deque
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from pydantic import BaseModel, RootModel, TypeAdapter
@@ -10,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from pausepoint import digits, jsonvalue
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.subschemas import Place
+from pausepoint.pauses.subschemas import Place, takes
 from pausepoint.policy import values
 
 
@@ -52,7 +53,11 @@ def _as_text(value: Json, place: Place) -> Json:
         return value
     # In a union, another kind of number takes it first, and a string would take the text.
     rivals = ("string", "number", "integer") if isinstance(value, int) else ("string", "number")
-    return value if any(map(place.takes, rivals)) else f"{number:f}"
+    # A `Literal` or an enum of texts, such as "all", could take neither.
+    open_ended = [
+        each for each in place.options if each.get("type") != "string" or not {"const", "enum"} & each.keys()
+    ]
+    return value if any(takes(each, rival) for each in open_ended for rival in rivals) else f"{number:f}"
 
 
 def for_rules(shown: Json, value: Any) -> Any:
@@ -67,9 +72,13 @@ def for_rules(shown: Json, value: Any) -> Any:
     if isinstance(value, Mapping) and len(value) == len(shown) and value.keys() != shown.keys():
         # Its keys are not texts.
         pairs = zip(shown.items(), value.items(), strict=True)
-        return {for_rules(name, key): for_rules(item, member) for (name, item), (key, member) in pairs}
+        return {_key(name, key): for_rules(item, member) for (name, item), (key, member) in pairs}
     members = _members(value)
     return {name: for_rules(item, members.get(name)) for name, item in shown.items()}
+
+
+def _key(shown: str, key: Any) -> Any:
+    return key if isinstance(key, Decimal) else for_rules(shown, key)
 
 
 def _items(shown: list[Json], value: Any) -> list[Any]:

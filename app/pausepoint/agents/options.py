@@ -107,12 +107,15 @@ def rule_for(rules: Mapping[str, Rule], name: str) -> Rule:
     used = {key for key, value in own.items() if value or key == "approvers"}
     if any(keys & used for keys in _DECIDERS):
         replaced = {key for keys in _DECIDERS if keys.isdisjoint(used) for key in keys}
-        if "policy" in used:
-            replaced |= {"when", "grantable"}
         if "approvers" in own and not own["approvers"]:
             # That leaves the tool to its owner, who is one person.
             replaced.add("quorum")
         shared = {key: value for key, value in shared.items() if key not in replaced}
+    # Stating one of these, even as empty, leaves out whatever of "*" could let the tool run with nobody asked.
+    if "policy" in own:
+        shared = {key: value for key, value in shared.items() if key not in ("when", "grantable")}
+    elif "stages" in own:
+        shared.pop("policy", None)
     merged: Rule = {**shared, **own}  # type: ignore[typeddict-item]
     return merged
 

@@ -21,7 +21,7 @@ class Proof(NamedTuple):
 class LostStretch:
     # By id, the calls in doubt whose end the export shows.
     proofs: dict[str, Proof] = field(default_factory=dict)
-    # The calls that the backup has never heard of, and that may have taken effect.
+    # The calls that may have taken effect, and that are not in doubt: the backup lacks them, or they have been closed.
     calls: list[Record] = field(default_factory=list)
     # By tool, the halts that were placed and not lifted.
     halts: dict[str | None, ActionRecord] = field(default_factory=dict)
@@ -36,7 +36,9 @@ def read(oldest_first: Iterable[AnyRecord], start: int, in_doubt: Collection[str
             if record.id in in_doubt:
                 if record.entries[-1] >= start and (proof := _proof(record)):
                     lost.proofs[record.id] = proof
-            elif record.seq >= start and record.final_outcome not in (None, "cancelled"):
+            elif _went_ahead(record) and (
+                record.seq >= start or any(d.seq >= start for d in record.decisions)
+            ):
                 lost.calls.append(record)
         elif record.seq >= start:
             if record.type == "halt" and record.restored_to is None:
@@ -46,6 +48,10 @@ def read(oldest_first: Iterable[AnyRecord], start: int, in_doubt: Collection[str
             elif record.type == "erasure":
                 lost.erasures.append(record)
     return lost
+
+
+def _went_ahead(record: Record) -> bool:
+    return record.final_outcome not in (None, "cancelled")
 
 
 def _proof(record: Record) -> Proof | None:

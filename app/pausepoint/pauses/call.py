@@ -164,6 +164,8 @@ class Hold:
 
     basis: Json
     turn: int
+    # The call that had the turn before, if any.
+    after: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -279,8 +281,8 @@ class Call:
     arguments: JsonObject
     # False for a tool that cannot pause: its arguments have passed validation, but are kept as they were written.
     validated: bool = True
-    # Whether a text among its arguments may be an amount, as a `Decimal` is.
-    has_amounts: bool = True
+    # Whether a text among its arguments is an amount, as a `Decimal` is. None if its tool's types are not known.
+    has_amounts: bool | None = None
     tool: ToolTraits = ToolTraits()
     executor: Executor = Executor.SERVER
 

@@ -19,12 +19,18 @@ def of_actions(agent: str, call: Call) -> list[str]:
     """
     if not is_watched(call):
         return []
-    if not call.tool.wraps:
-        return [_digest(agent, call.name, _by_value(call.final_arguments, call.has_amounts))]
-    # An AG2 turn shows one call as an object, and several as a list.
-    shown = call.final_arguments["message"]
-    wrapped = shown if isinstance(shown, list) else [shown]
-    return sorted({_digest(agent, each["tool"], each["arguments"]) for each in wrapped})
+    actions = [(call.name, call.final_arguments)]
+    if call.tool.wraps:
+        # An AG2 turn shows one call as an object, and several as a list.
+        shown = call.final_arguments["message"]
+        actions = [
+            (each["tool"], each["arguments"]) for each in (shown if isinstance(shown, list) else [shown])
+        ]
+    # Where nobody knows whether a text is an amount, the call is a repeat under either reading.
+    readings = (True, False) if call.has_amounts is None else (call.has_amounts,)
+    return sorted(
+        {_digest(agent, tool, _by_value(given, amounts)) for tool, given in actions for amounts in readings}
+    )
 
 
 def is_watched(call: Call) -> bool:

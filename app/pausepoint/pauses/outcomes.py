@@ -9,6 +9,7 @@ UNKNOWN = (
     "Outcome unknown: this call started, but no result came back. It may or may not have taken effect. "
     "Do not repeat it until someone has checked."
 )
+BEFORE_RESTORE = "It may have run earlier, though: the server has been restored from a backup."
 HOLDER_UNKNOWN = "rests on the same facts, and its outcome is unknown. Someone must settle it first"
 REPEAT_UNKNOWN = "is identical, and its outcome is unknown. If you propose this one again, a person is asked"
 SAME_BATCH = "rests on the same facts, and goes first. You may propose this one again once that has ended"

@@ -43,7 +43,7 @@ class Place:
 
     def takes(self, kind: str) -> bool:
         """Whether a value of this JSON type could be valid here."""
-        return any(_takes(option, kind) for option in self.options)
+        return any(takes(option, kind) for option in self.options)
 
     @property
     def is_numeric(self) -> bool:
@@ -78,7 +78,7 @@ class Place:
         return change(value, self)
 
     def _as(self, kind: str) -> list[JsonObject]:
-        return [option for option in self.options if _takes(option, kind)]
+        return [option for option in self.options if takes(option, kind)]
 
     def _follow(self, reference: Json) -> Json:
         document, *path = str(reference).split("/")
@@ -98,7 +98,7 @@ def _kinds(schema: JsonObject) -> list[str] | None:
     return [_KINDS.get(type(value), "number") for value in listed] if isinstance(listed, list) else None
 
 
-def _takes(schema: JsonObject, kind: str) -> bool:
+def takes(schema: JsonObject, kind: str) -> bool:
     kinds = _kinds(schema)
     return kinds is None or kind in kinds
 

@@ -124,11 +124,17 @@ def obstruction(call: Call, other: str, why: str) -> Ruling:
     return Ruling(call.id, Event.CANCEL, changes=changes)
 
 
-def _lapses_in_doubt(call: Call, ruling: Ruling) -> bool:
-    """Whether a pause that may have run before a restore would close as not run, with nobody having checked."""
-    unchecked = (CancelReason.SUPERSEDED, CancelReason.THREAD_DELETED)
-    lapses = ruling.event is Event.EXPIRE or ruling.changes.get("cancel_reason") in unchecked
-    return lapses and call.restored_at is not None and call.kind not in (Kind.USER_FEEDBACK, Kind.EXTERNAL)
+def _may_have_run(call: Call) -> bool:
+    """Whether it was open in a backup that has been restored, and may have been approved after that backup."""
+    return call.restored_at is not None and call.kind not in (Kind.USER_FEEDBACK, Kind.EXTERNAL)
+
+
+def _lapses(ruling: Ruling) -> bool:
+    """Whether the ruling ends a call as not run, though no person has looked at its card and said no."""
+    if ruling.event is Event.CANCEL:
+        reason = ruling.changes.get("cancel_reason")
+        return reason is not CancelReason.RESTORED and not (reason is CancelReason.CANCELLED and ruling.by)
+    return ruling.event is Event.EXPIRE
 
 
 class NewState(NamedTuple):
@@ -318,14 +324,16 @@ class Thread:
     def decide(self, rulings: Iterable[Ruling]) -> None:
         """Every route closes a pause here. The commit that follows writes the records and the claim together."""
         for ruling in rulings:
-            if ruling.event is Event.CANCEL and self.calls[ruling.call_id].attempts:
-                # It waits for a retry. Its lost attempt may have taken effect, so nobody can say that it did not run.
-                self.lose(self.calls[ruling.call_id])
+            call, changes = self.calls[ruling.call_id], ruling.changes
+            # A call that waits for a retry has had an attempt that was lost, which may have taken effect.
+            retrying = ruling.event is Event.CANCEL and call.attempts > 0
+            if retrying or (_may_have_run(call) and _lapses(ruling)):
+                self.lose(call)
                 continue
-            if _lapses_in_doubt(self.calls[ruling.call_id], ruling):
-                self.lose(self.calls[ruling.call_id])
-                continue
-            self.apply(ruling.call_id, ruling.event, by=ruling.by, by_name=ruling.by_name, **ruling.changes)
+            said_no = ruling.event is Event.DECLINE or changes.get("cancel_reason") is CancelReason.CANCELLED
+            if said_no and _may_have_run(call):
+                changes = changes | {"result": f"{changes.get('result')} {outcomes.BEFORE_RESTORE}"}
+            self.apply(call.id, ruling.event, by=ruling.by, by_name=ruling.by_name, **changes)
 
     def show(self, calls: Iterable[Call]) -> None:
         for call in calls:
@@ -364,8 +372,15 @@ class Thread:
 
     def lose(self, call: Call, raised: str | None = None) -> None:
         """Give the call up as unknown, and list it in the inbox for a person to settle."""
-        pause_id = call.pause_id or new_id("pause")
-        self.apply(call.id, Event.LOSE, result=outcomes.unknown(raised), raised=raised, pause_id=pause_id)
+        self.apply(
+            call.id,
+            Event.LOSE,
+            result=outcomes.unknown(raised),
+            raised=raised,
+            pause_id=call.pause_id or new_id("pause"),
+            # A restore may have lost the record of its only attempt.
+            attempts=max(call.attempts, 1),
+        )
 
     def add_finding(self, call_id: str, finding: Finding) -> Call:
         """A person's finding settles an unknown call. The function's own late result is only noted."""

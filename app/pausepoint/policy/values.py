@@ -51,6 +51,15 @@ class _Wary:
         return super().__hash__()
 
 
+def _as_texts(test: Callable[[Any, Any], bool]) -> Callable[[str, Any], bool]:
+    def compare(text: str, other: Any) -> bool:
+        if isinstance(other, str) and None not in (digits.by_value(text), digits.by_value(other)):
+            raise TypeError('as texts, "1000" is below "900": convert these arguments with Decimal(…)')
+        return test(str(text), other)
+
+    return compare
+
+
 class Text(_Wary, str):
     """A text that may stand for a UUID, a date, an enum's member or the like."""
 
@@ -61,6 +70,8 @@ class Text(_Wary, str):
             raise TypeError(
                 f"this argument is a text, and never equals a {type(other).__name__}: convert one of the two"
             )
+
+    __lt__, __le__, __gt__, __ge__ = map(_as_texts, (operator.lt, operator.le, operator.gt, operator.ge))
 
 
 def _ordering(test: Callable[[Any, Any], bool]) -> Callable[["Numeral", object], bool]:
@@ -88,6 +99,12 @@ class Decimal(_Wary, decimal.Decimal):
         if isinstance(other, str):
             raise TypeError("this argument is a Decimal, and never equals a text: compare it with a number")
         super()._check(other)
+
+    def __hash__(self) -> int:
+        # A set or a dict compares hashes first, so `amount in {"999.99"}` would be false with no check at all.
+        raise TypeError(
+            "this argument is a Decimal: to look it up in a set or a dict, write Decimal(…) around it"
+        )
 
 
 class _Integer(_Wary, int):

@@ -127,7 +127,7 @@ class _Check:
         digest = digests.of_basis(self._thread.key.agent, basis)
         standing = await self._services.repository.bases.standing(digest)
         if standing.holder is None:
-            return Hold(basis, standing.next_turn)
+            return standing.hold(basis)
         return (
             obstruction(self._call, standing.holder, outcomes.HOLDER_UNKNOWN) if standing.unknown else digest
         )

@@ -8,7 +8,7 @@ from pausepoint.errors import InvalidAnswer, InvalidValue, Unavailable
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.pauses import digests, halts, outcomes, resolver
 from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, CancelReason, Hold, Verdict
+from pausepoint.pauses.call import Call, CancelReason, Verdict
 from pausepoint.pauses.lifecycle import Event
 from pausepoint.pauses.rules import User
 from pausepoint.pauses.schedule import Clearance, Cleared
@@ -99,7 +99,7 @@ class Decisions:
         if (standing and standing.holder) or not results.rests_on(said, call.basis):
             del cleared[call.id]
         elif standing:
-            cleared[call.id] = cleared[call.id]._replace(hold=Hold(call.basis, standing.next_turn))
+            cleared[call.id] = cleared[call.id]._replace(hold=standing.hold(call.basis))
         return ruling
 
     async def _check_facts(self, ruling: Ruling, call: Call, options: ToolOptions) -> tuple[Ruling, Result]:

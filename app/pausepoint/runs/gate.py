@@ -145,7 +145,8 @@ class CallGate:
             return _cancelled(call, CancelReason.HALTED)
         if options.kind is None:
             return replace(call, status=Status.CLAIMED)
-        call = replace(call, has_amounts=_has_amounts(options.for_rules(call.arguments)))
+        if call.executor is Executor.SERVER:
+            call = replace(call, has_amounts=_has_amounts(options.for_rules(call.arguments)))
         if options.predicate and not await self._asks(thread, call, options):
             waived = results.on_record(Waived(rules=options.rules))
             return replace(call, status=Status.CLAIMED, policy=waived)

@@ -50,6 +50,10 @@ class Allowance:
     def close(self) -> None:
         self.add(-self._held)
         self._closed = True
+        self.yield_turn()
+
+    def yield_turn(self) -> None:
+        """Let another of the user's runs go on, while this one waits for something else."""
         if self._has_turn:
             self._has_turn = False
             self._account.turn.release()

@@ -169,11 +169,14 @@ class Run:
         if not (waiting or self.thread.having(Status.OPEN)):
             await asyncio.wait(self._tools.tasks, return_when=asyncio.FIRST_COMPLETED)
             return
+        if bases and not self._tools.busy:
+            # The basis's holder may be another of this owner's runs, which needs memory to get to its end.
+            room.allowance.yield_turn()
         async with AsyncExitStack() as place_in_line:
             change = asyncio.create_task(repository.wait_for_change(self.thread))
             lines = [repository.bases.next_in_line(digest) for digest in bases]
             turns = [asyncio.create_task(place_in_line.enter_async_context(line)) for line in lines]
-            if waiting and not room.allowance.has_room:
+            if waiting and not bases and not room.allowance.has_room:
                 turns.append(asyncio.create_task(room.allowance.wait_for_room()))
             try:
                 events: list[asyncio.Future[Any]] = [change, *turns, *room.queued, *self._tools.tasks]

@@ -1,18 +1,18 @@
 """Turns at a basis: an agent's calls that rest on the same facts run one at a time, on every replica.
 
-A call reads which turn is next, is put to its policy, and takes that turn in the commit that starts it. Only one
-call can take a turn. So if that commit succeeds, no call with this basis has run since before the policy was
+A call reads which turn was the last, is put to its policy, and takes the next turn in the commit that starts it. Only
+one call can take a turn, and only while the turn that it read is still the last. So if that commit succeeds, no call with this basis has run since before the policy was
 asked, and the facts that the policy saw are still the facts.
 """
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
-from sqlalchemy.dialects import postgresql
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, text, update
 
+from pausepoint.jsonvalue import Json
 from pausepoint.pauses import digests
-from pausepoint.pauses.call import Call
+from pausepoint.pauses.call import Call, Hold
 from pausepoint.pauses.lifecycle import Status
 from pausepoint.pauses.thread import Thread
 from pausepoint.store.database import Now
@@ -26,7 +26,9 @@ _KEPT_SECONDS = 24 * 60 * 60
 _this = basis_turns.c.digest == bindparam("basis")
 _held = basis_turns.c.status.is_not(None)
 _next_turn = select(func.coalesce(func.max(basis_turns.c.turn), 0) + 1).where(_this)
-_NEXT = Prepared(_next_turn)
+_LAST = Prepared(
+    select(*basis_turns.c["turn", "call_id"]).where(_this).order_by(basis_turns.c.turn.desc()).limit(1)
+)
 # "unknown" sorts after the other statuses that hold a basis.
 _HOLDER = Prepared(
     select(*basis_turns.c["call_id", "status"])
@@ -35,7 +37,14 @@ _HOLDER = Prepared(
     .limit(1)
 )
 _COLUMNS = ("digest", "call_id", "status", "at")
-_TAKE = Prepared(postgresql.insert(basis_turns).on_conflict_do_nothing(), "turn", *_COLUMNS)
+# The conflict stops a rival that commits at this moment. The condition stops one whose turn has been pruned since.
+_TAKE = Prepared(
+    text(
+        "INSERT INTO basis_turns (digest, turn, call_id, status, at) SELECT :digest, :turn, :call_id, :status, :at "
+        "WHERE :after = coalesce((SELECT call_id FROM basis_turns WHERE digest = :digest ORDER BY turn DESC LIMIT 1), '') "
+        "ON CONFLICT DO NOTHING"
+    )
+)
 _JOIN = Prepared(insert(basis_turns).values(turn=_next_turn.scalar_subquery()), *_COLUMNS)
 _UPDATE = Prepared(
     update(basis_turns).where(_this, _held, basis_turns.c.call_id == bindparam("call")), "status", "at"
@@ -49,13 +58,19 @@ class Standing(NamedTuple):
     # The holder's outcome is unknown, so it lets go only when a person settles it.
     unknown: bool
     next_turn: int
+    # The call that had the last turn, or "" if none has.
+    last_call: str
+
+    def hold(self, basis: Json) -> Hold:
+        return Hold(basis, self.next_turn, self.last_call)
 
 
 def standing(connection: Connection, digest: str) -> Standing:
     where = {"basis": digest}
-    [(turn,)], holders = read_together(connection, (_NEXT, where), (_HOLDER, where), last=True)
+    lasts, holders = read_together(connection, (_LAST, where), (_HOLDER, where), last=True)
     holder, status = holders[0] if holders else (None, None)
-    return Standing(holder, status == Status.UNKNOWN, turn)
+    turn, last_call = lasts[0] if lasts else (0, "")
+    return Standing(holder, status == Status.UNKNOWN, turn + 1, last_call)
 
 
 def save(connection: Connection, commits: Iterable[tuple[Thread, Thread]]) -> None:
@@ -80,12 +95,12 @@ def add_holder(connection: Connection, digest: str, call: Call, now: float) -> N
     if call.hold is None:
         # It took no turn here: a restore has made it unknown, or it started before the database had turns.
         _JOIN.queue(connection, row | {"basis": digest})
-    elif not _TAKE.run(connection, row | {"turn": call.hold.turn}):
+    elif not _TAKE.run(connection, row | {"turn": call.hold.turn, "after": call.hold.after}):
         raise Stale
 
 
 def prune(connection: Connection) -> None:
-    """Forget the bases that nobody has used for a long time. One in use keeps its last turn, and so its count."""
+    """Forget the turns that have ended, except the last of each basis that has been used lately."""
     later = basis_turns.alias()
     last = select(func.max(later.c.turn)).where(later.c.digest == basis_turns.c.digest).scalar_subquery()
     forgettable = (basis_turns.c.turn < last) | (basis_turns.c.at < Now() - _KEPT_SECONDS)

@@ -46,6 +46,14 @@ def test_only_a_tool_error_means_that_an_approved_tool_did_nothing(
     assert told in office.heard[-1] and "secret" not in office.heard[-1]
 
 
+def test_a_turn_of_which_only_a_part_took_effect_has_not_failed(serve):
+    server = serve(Office(proposal(5, "much")).agent())
+    page = server.page()
+    page.say("Refund me.")
+    page.resume(APPROVE)
+    assert first_turn(server)["status"] == "returned"
+
+
 def test_a_tool_that_needed_nobody_just_fails(serve):
     office = Office(proposal(13), mode="NEVER")
     server = serve(office.agent())

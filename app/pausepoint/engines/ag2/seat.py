@@ -48,6 +48,7 @@ class Attempt:
     # The approved calls that have not started. None where nobody was asked.
     allowed: list[JsonObject] | None = None
     errors: int = 0
+    successes: int = 0
     # Whether any function has been entered.
     began: bool = False
     # The type of an approved function's exception, after which nobody knows whether it took effect.
@@ -61,7 +62,8 @@ class Attempt:
         if self.errors and not self.began:
             return CallEnd(Event.CANCEL, outcomes.cancelled(CancelReason.NOT_STARTED, said))
         if self.errors:
-            return CallEnd(Event.FAIL, said)
+            # `failed` would say that nothing happened, which is false if another of its calls succeeded.
+            return CallEnd(Event.RETURN if self.successes else Event.FAIL, said)
         # A reply function of the user's may have answered a call in AG2's place, and does not say how it went.
         return CallEnd(Event.RETURN if self.allowed else Event.SUCCEED, said)
 
@@ -210,6 +212,7 @@ class Seat:
 
     def _noted(self, execution: tuple[bool, JsonObject]) -> tuple[bool, JsonObject]:
         self._attempt.errors += not execution[0]
+        self._attempt.successes += execution[0]
         self._attempt.began |= execution[0]
         return execution
 

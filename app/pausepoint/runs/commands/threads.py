@@ -92,7 +92,7 @@ class Commands:
                 raise NotAnApprover("A toolbox's caller may not record the outcome of its own call.")
             if not self.may_settle(key, call, user, admin=admin):
                 raise NotAnApprover(
-                    "Only an admin, or someone who may decide this call, may record its outcome."
+                    "You may not record this call's outcome. An admin may (PAUSEPOINT_ADMIN_ROLE)."
                 )
             if any((f.by, f.outcome, f.detail) == (user.id, outcome, note) for f in call.findings):
                 return Listed(key, call)
@@ -140,6 +140,10 @@ class Commands:
         """Whether the user would be let to record this call's outcome, if that were unknown."""
         if user.id == key.owner and not self._owner_may_settle(key):
             return False
+        # Settling frees its basis. A policy's limits hold against the owner, so the owner must not be able to do that.
+        guards_limit = not (call.pause or call.approvers or call.caller) and call.basis is not None
+        if guards_limit and self._services.settings.authenticates:
+            return admin
         return admin or call.may_decide(user, key.owner)
 
     def _owner_may_settle(self, key: ThreadKey) -> bool:
