@@ -270,5 +270,5 @@ def test_a_call_does_not_start_beside_one_that_has_timed_out_and_is_still_runnin
     shop.may_finish.clear()
     page = propose(serve(shop.agent), refund(5), refund(6))
     shop.may_finish.set()
-    assert [result.split(":")[0] for result in page.results] == ["Outcome unknown", "Error"]
+    assert [result.split(":")[0] for result in page.results] == ["Outcome unknown", "Cancelled (unchecked)"]
     assert ("A1", 6) not in shop.paid

@@ -1,8 +1,8 @@
 """Turns at a basis: an agent's calls that rest on the same facts run one at a time, on every replica.
 
-A call reads which turn was the last, is put to its policy, and takes the next turn in the commit that starts it. Only
-one call can take a turn, and only while the turn that it read is still the last. So if that commit succeeds, no call with this basis has run since before the policy was
-asked, and the facts that the policy saw are still the facts.
+A call reads which turn was the last, is put to its policy, and takes the next turn in the commit that starts it.
+Only one call can take a turn, and only while the turn that it read is still the last. So if that commit succeeds,
+no call with this basis has run since before the policy was asked, and the facts that it saw are still the facts.
 """
 
 from collections.abc import Iterable
@@ -41,8 +41,8 @@ _COLUMNS = ("digest", "call_id", "status", "at")
 _TAKE = Prepared(
     text(
         "INSERT INTO basis_turns (digest, turn, call_id, status, at) SELECT :digest, :turn, :call_id, :status, :at "
-        "WHERE :after = coalesce((SELECT call_id FROM basis_turns WHERE digest = :digest ORDER BY turn DESC LIMIT 1), '') "
-        "ON CONFLICT DO NOTHING"
+        "WHERE :after = coalesce("
+        "(SELECT call_id FROM basis_turns WHERE digest = :digest ORDER BY turn DESC LIMIT 1), '') ON CONFLICT DO NOTHING"
     )
 )
 _JOIN = Prepared(insert(basis_turns).values(turn=_next_turn.scalar_subquery()), *_COLUMNS)
