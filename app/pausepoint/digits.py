@@ -77,6 +77,15 @@ def read_toml_float(text: str) -> float:
     return read_float(as_json) if _NUMERAL.fullmatch(as_json) else float(text)
 
 
+def plain(value: Any) -> Any:
+    """With each `Number` in its dicts and lists as a float, since some libraries refuse a float's subclass."""
+    if type(value) is dict:
+        return {name: plain(item) for name, item in value.items()}
+    if type(value) is list:
+        return [plain(item) for item in value]
+    return float(value) if type(value) is Number else value
+
+
 def mark(number: Number) -> str:
     """A text that stands for the number while another library writes the JSON."""
     return _MARK + number.text

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Generic, ParamSpec, TypeVar, get_args, get_or
 
 from pydantic import PydanticUserError, SecretStr
 
-from pausepoint import jsonvalue
+from pausepoint import digits, jsonvalue
 from pausepoint.agents import calling
 from pausepoint.agents.context import RunContext
 from pausepoint.agents.options import Policy, Predicate, ToolOptions
@@ -87,7 +87,9 @@ class FunctionTool(Tool, Generic[P, R]):
             kwargs = self._values(call) | self._answers(call, secrets)
         except InvalidValue as error:
             raise NotStarted(f"{error}.") from None
-        return await calling.call(self.function, **kwargs, **dict.fromkeys(self._context_names, ctx))
+        return await calling.call(
+            self.function, **digits.plain(kwargs), **dict.fromkeys(self._context_names, ctx)
+        )
 
     def _answers(self, call: Call, secrets: Secrets) -> dict[str, Any]:
         """What a person put in the form."""

@@ -5,6 +5,7 @@ Entries are written and read one at a time. An erasable log's values follow them
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import islice
 from typing import BinaryIO, TextIO
 
 from pausepoint import jsonvalue
@@ -98,6 +99,10 @@ class Export:
         listed = folding.commitments_of(entry for entries in by_record.values() for entry in entries)
         openings = dict.fromkeys(listed) | self._openings
         return (folding.fold(each, openings) for each in reversed(by_record.values()))
+
+    def touched_since(self, seq: int) -> set[str | None]:
+        """The ids of the records that have an entry from this position on. Nothing is verified."""
+        return {folding.record_id(entry) for entry in islice(self._entries(), seq, None)}
 
     def _verify(self, chain: AgentChain, entries: Iterable[Json]) -> None:
         used: set[str] = set()

@@ -41,8 +41,9 @@ _COLUMNS = ("digest", "call_id", "status", "at")
 _TAKE = Prepared(
     text(
         "INSERT INTO basis_turns (digest, turn, call_id, status, at) SELECT :digest, :turn, :call_id, :status, :at "
-        "WHERE :after = coalesce("
-        "(SELECT call_id FROM basis_turns WHERE digest = :digest ORDER BY turn DESC LIMIT 1), '') ON CONFLICT DO NOTHING"
+        "WHERE :after = "
+        "coalesce((SELECT call_id FROM basis_turns WHERE digest = :digest ORDER BY turn DESC LIMIT 1), '') "
+        "ON CONFLICT DO NOTHING"
     )
 )
 _JOIN = Prepared(insert(basis_turns).values(turn=_next_turn.scalar_subquery()), *_COLUMNS)

@@ -87,9 +87,9 @@ def _read(
             raise BrokenLog(f"it is older than the backup, with {header['count']:,} of its {start:,} entries")
         chain = AgentChain(Head(start, restore["head"]), trusted)
         with open_export(path) as file:
-            found = file.records(
-                chain, lambda first: first["seq"] >= start or folding.record_id(first) in call_ids
-            )
+            touched = file.touched_since(start)
+        with open_export(path) as file:
+            found = file.records(chain, lambda first: folding.record_id(first) in touched)
             records = list(found)[::-1]
         if any(record.id == restore["id"] for record in records):
             raise BrokenLog("it was made after the restore, so it lacks what the restore lost")
