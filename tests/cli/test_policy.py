@@ -94,7 +94,7 @@ def test_the_chat_offers_a_grant_and_shows_its_preview_first(shop, chat):
     grant = ["g", "1h", "amount at_most 50", "", "", "", "a"]
     status, out = chat(client, "one", *mistake, *grant, "two", "three")
     assert (status, paid) == (1, [30, 20])
-    assert "such as 30m, 8h or 7d, unlike 'soon'" in out and "no earlier such calls" in out
+    assert "such as 30m, 8h or 1d, unlike 'soon'" in out and "no earlier such calls" in out
 
 
 @pytest.mark.parametrize(
