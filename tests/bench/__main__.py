@@ -8,7 +8,18 @@ from pathlib import Path
 
 import uvloop
 
-from tests.bench import chart, compare, decisions, followers, load, long_inbox, long_log, providers, streams
+from tests.bench import (
+    changes,
+    chart,
+    compare,
+    decisions,
+    followers,
+    load,
+    long_inbox,
+    long_log,
+    providers,
+    streams,
+)
 from tests.peers.servers import ModelServer
 from tests.support.process import ROOT
 
@@ -32,6 +43,8 @@ async def run(args, folder):
                     print(compare.table(results))
                     if args.chart:
                         args.chart.write_text(chart.svg(results))
+                elif name == "changes":
+                    await changes.measure(model, folder, http, args.rounds, args.against or "HEAD")
                 elif name == "decisions":
                     await decisions.throughput(model, folder, http, args.rounds, args.against)
                 else:
@@ -41,13 +54,15 @@ async def run(args, folder):
 def main():
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument(
-        "sections", nargs="*", help=f"any of: peers (the default), decisions, {', '.join(SECTIONS)}"
+        "sections", nargs="*", help=f"any of: peers (the default), changes, decisions, {', '.join(SECTIONS)}"
     )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--chart", type=Path, help="write the comparison to this SVG file")
-    parser.add_argument("--against", metavar="COMMIT", help="also measure this commit's decisions")
+    parser.add_argument(
+        "--against", metavar="COMMIT", help="the commit that changes and decisions compare with"
+    )
     args = parser.parse_args()
-    if unknown := set(args.sections) - {"peers", "decisions", *SECTIONS}:
+    if unknown := set(args.sections) - {"peers", "changes", "decisions", *SECTIONS}:
         parser.error(f"no such section: {', '.join(unknown)}")
     # Every server starts from compiled bytecode, as an installed one does, and with none of our settings.
     for name in [

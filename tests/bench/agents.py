@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from pausepoint import Agent, tool
+from pausepoint import Agent, Toolbox, tool
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "peers" / "apps"))
 from refunds import pay
@@ -21,3 +21,4 @@ def look_up(order: str) -> str:
 
 
 support = Agent(name="support", instructions="Help the customer.", tools=[refund, look_up])
+payments = Toolbox("payments", [refund])

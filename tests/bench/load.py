@@ -82,6 +82,33 @@ class Subject:
         assert direct.text_of(events) == f"Done: Refunded 10 for {order}", (self.name, events[-3:])
         return direct.messages_after(approval, events)
 
+    async def stored_round_trip(self, thread_id):
+        """The same as the Python client makes it: with the history left on the server, and the thread read after."""
+        order, stored = direct.new_id(), {"forwardedProps": {"history": "stored"}}
+        asked = direct.request(f"refund {order}", (), thread_id) | stored
+        [interrupt] = (await self.post(asked))[-1]["outcome"]["interrupts"]
+        await self._json("GET", f"/api/agents/support/threads/{thread_id}")
+        resume = [{"interruptId": interrupt["id"], "status": "resolved", "payload": {"approved": True}}]
+        events = await self.post(asked | {"runId": direct.new_id(), "messages": [], "resume": resume})
+        assert direct.text_of(events) == f"Done: Refunded 10 for {order}", events[-3:]
+        await self._json("GET", f"/api/agents/support/threads/{thread_id}")
+
+    async def toolbox_round_trip(self):
+        """Call, approve in the inbox, and wait for the result."""
+        order = direct.new_id()
+        body = {"tool": "refund", "arguments": {"order": order, "amount": 10}, "key": order}
+        call = await self._json("POST", "/api/agents/payments/calls", body)
+        answer = {"status": "resolved", "payload": {"approved": True}}
+        await self._json("POST", f"/api/pauses/{call['pauseId']}/answer", answer)
+        ended = await self._json("GET", f"/api/agents/payments/calls/{call['id']}?wait=30")
+        assert ended["result"] == f"Refunded 10 for {order}", ended
+
+    async def _json(self, method, path, body=None):
+        url = self.server.url.removesuffix("/agui") + path
+        async with self._session.request(method, url, json=body) as response:
+            assert response.ok, await response.text()
+            return await response.json()
+
     @asynccontextmanager
     async def long_thread(self, length):
         """A job that makes one round trip after another on a thread that already has `length` messages."""

@@ -1,6 +1,5 @@
 """Calls that rest on the same facts run one at a time, whichever tool, thread or replica they come from."""
 
-import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +17,7 @@ from pausepoint.store.database import Database
 from pausepoint.store.tables import basis_turns
 from pausepoint.testing import ScriptedModel, call
 from tests.support import build
-from tests.support.refunds import SIGNED_IN, answer, person, propose, records, settled
+from tests.support.refunds import SIGNED_IN, answer, person, propose, records, respond, settled
 from tests.support.waiting import eventually
 
 
@@ -46,7 +45,7 @@ class Till:
         self.tools = [
             tool(name=each, policy=self._rules, **options)(function) for each in ("refund", "credit")
         ]
-        self.agent = Agent(name=name, model=ScriptedModel(then=_respond), tools=self.tools)
+        self.agent = Agent(name=name, model=ScriptedModel(then=respond), tools=self.tools)
 
     def _rules(self, ctx, args):
         refunded = self.refunded.get(args["order"], 0)
@@ -67,15 +66,6 @@ class Till:
             raise self.failure
         self.refunded[order] = self.refunded.get(order, 0) + amount
         return "Paid."
-
-
-def _respond(prompt):
-    last = prompt.messages[-1]
-    return (
-        "Done."
-        if last["role"] == "tool"
-        else [call(name, **given) for name, given in json.loads(last["content"])]
-    )
 
 
 def pay(amount=100, order="A1", name="refund"):

@@ -9,9 +9,9 @@ import pytest
 from pausepoint import Agent, Allow, Ask, Toolbox, ToolError, testing, tool
 from pausepoint.pauses import digests
 from pausepoint.pauses.call import Gating, ToolTraits
-from pausepoint.testing import ScriptedModel, call
+from pausepoint.testing import ScriptedModel
 from tests.support import build
-from tests.support.refunds import SIGNED_IN, answer, person, propose, records, refund, settled
+from tests.support.refunds import SIGNED_IN, answer, person, propose, records, refund, respond, settled
 from tests.support.storage import everything_stored
 
 LEADS = {"requires_confirmation": True, "approvers": ["lead"]}
@@ -35,16 +35,7 @@ class Bank:
             return "Paid."
 
         self.tool = refund
-        self.agent = Agent("shop", model=ScriptedModel(then=_respond), tools=[refund], erasable=erasable)
-
-
-def _respond(prompt):
-    last = prompt.messages[-1]
-    return (
-        "Done."
-        if last["role"] == "tool"
-        else [call(name, **given) for name, given in json.loads(last["content"])]
-    )
+        self.agent = Agent("shop", model=ScriptedModel(then=respond), tools=[refund], erasable=erasable)
 
 
 def repeats(http, interrupt):

@@ -38,7 +38,7 @@ class Refunds:
         self.paying_changes_the_order = False
         self.may_finish = threading.Event()
         self.may_finish.set()
-        self.model = ScriptedModel(then=self._respond)
+        self.model = ScriptedModel(then=respond)
 
         @asynccontextmanager
         async def open_shop():
@@ -74,11 +74,13 @@ class Refunds:
             return Ask(approvers=["lead"], grantable=True, **facts)
         return Ask(stages=[Stage(["lead"]), Stage(["finance"], quorum=2)], **facts)
 
-    def _respond(self, prompt):
-        last = prompt.messages[-1]
-        if last["role"] == "tool":
-            return f"Told: {last['content']}"
-        return [call(name, **arguments) for name, arguments in json.loads(last["content"])]
+
+def respond(prompt):
+    """Makes the calls that the user's message lists, and then repeats what it is told."""
+    last = prompt.messages[-1]
+    if last["role"] == "tool":
+        return f"Told: {last['content']}"
+    return [call(name, **arguments) for name, arguments in json.loads(last["content"])]
 
 
 def person(server, name):

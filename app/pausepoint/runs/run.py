@@ -138,7 +138,7 @@ class Run:
             await asyncio.wait(self._tools.tasks, return_when=asyncio.FIRST_COMPLETED)
         except Unavailable as error:
             # Giving up here would lose the result of any function that is still running.
-            await self._bear(error)
+            await self._bear(error, time.monotonic())
         if ends := self._tools.ends():
             await self._collect(ends)
 
@@ -336,14 +336,15 @@ class Run:
 
     async def _commit_patiently(self, draft: Thread) -> bool:
         """Also False, after a pause, while the database is away. Subscribers are not kept waiting for long."""
+        began = time.monotonic()
         try:
             return await self._commit(draft)
         except Unavailable as error:
-            await self._bear(error)
+            await self._bear(error, began)
             return False
 
-    async def _bear(self, outage: Unavailable) -> None:
-        self._failing_since = self._failing_since or time.monotonic()
+    async def _bear(self, outage: Unavailable, began: float) -> None:
+        self._failing_since = self._failing_since or began
         if time.monotonic() - self._failing_since > _PATIENCE_SECONDS:
             self._end(outage)
         await asyncio.sleep(_RETRY_SECONDS)

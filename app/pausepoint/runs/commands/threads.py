@@ -92,7 +92,7 @@ class Commands:
                 raise NotAnApprover("A toolbox's caller may not record the outcome of its own call.")
             if not self.may_settle(key, call, user, admin=admin):
                 raise NotAnApprover(
-                    "You may not record this call's outcome. An admin may (PAUSEPOINT_ADMIN_ROLE)."
+                    "Only someone who may decide this call, or an admin (PAUSEPOINT_ADMIN_ROLE), may settle it."
                 )
             if any((f.by, f.outcome, f.detail) == (user.id, outcome, note) for f in call.findings):
                 return Listed(key, call)
