@@ -17,7 +17,8 @@ LAYERS = [
     {"http"},
     {"agui", "mcp_endpoint"},
     {"notify"},
-    {"runs"},
+    {"runtime"},
+    {"conversation", "gate"},
     {"engines"},
     {"audit"},
     {"store"},
@@ -25,7 +26,7 @@ LAYERS = [
     {"models"},
     {"policy"},
     {"wire"},
-    {"pauses"},
+    {"core"},
     {"settings", "telemetry"},
     {"digits", "errors", "ids", "jsonvalue", "urls"},
 ]

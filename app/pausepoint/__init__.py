@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from pausepoint.agents.stock_providers import FileProvider, TimeProvider
     from pausepoint.agents.toolbox import Toolbox
     from pausepoint.client import AsyncClient, Client, ClientError
+    from pausepoint.core.rules import Stage, User
     from pausepoint.engines.ag2 import AG2Agent
     from pausepoint.engines.remote import RemoteAgent
     from pausepoint.errors import ConfigurationError, ModelError, OutcomeUnknown, PausepointError, ToolError
     from pausepoint.http.app import create_app
     from pausepoint.models.openai import OpenAIModel
-    from pausepoint.pauses.rules import Stage, User
     from pausepoint.policy.results import Allow, Ask, Deny
     from pausepoint.settings import Settings
 
@@ -40,7 +40,7 @@ _EXPORTS = {
     "errors": ["ConfigurationError", "ModelError", "OutcomeUnknown", "PausepointError", "ToolError"],
     "http.app": ["create_app"],
     "models.openai": ["OpenAIModel"],
-    "pauses.rules": ["Stage", "User"],
+    "core.rules": ["Stage", "User"],
     "policy.results": ["Allow", "Ask", "Deny"],
     "settings": ["Settings"],
 }

@@ -12,19 +12,19 @@ from typing import Any
 
 from pausepoint.agents.agent import AGENT_NAME
 from pausepoint.audit.ledger import Ledger
+from pausepoint.conversation.thread import CallEnd, Thread, ThreadKey
+from pausepoint.core import halts, outcomes, resolver
+from pausepoint.core.answers import Answer
+from pausepoint.core.call import Call
+from pausepoint.core.lifecycle import Event
+from pausepoint.core.rules import Rules, User
 from pausepoint.engines.ag2 import messages, turns
 from pausepoint.engines.ag2.seat import Asked, Conversable, Seat
 from pausepoint.errors import ConfigurationError, InvalidAnswer, InvalidValue
+from pausepoint.gate import restores
+from pausepoint.gate.repository import Repository
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses import halts, outcomes, resolver
-from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call
-from pausepoint.pauses.lifecycle import Event
-from pausepoint.pauses.rules import Rules, User
-from pausepoint.pauses.thread import CallEnd, Thread, ThreadKey
-from pausepoint.runs import restores
-from pausepoint.runs.repository import Repository
 from pausepoint.settings import Settings, load_settings
 from pausepoint.store import threads
 from pausepoint.store.database import Database

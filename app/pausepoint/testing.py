@@ -19,14 +19,14 @@ from starlette.types import ASGIApp
 
 from pausepoint.agents.agent import Agent, BaseAgent
 from pausepoint.client import Client
+from pausepoint.core.rules import User
 from pausepoint.errors import ConfigurationError, ModelError
 from pausepoint.http.app import create_app
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Chunk, Model, Prompt
 from pausepoint.models.replies import Reply, call, chunks_of
-from pausepoint.pauses.rules import User
-from pausepoint.runs.runtime import Runtime
+from pausepoint.runtime import Runtime
 from pausepoint.settings import Settings
 
 __all__ = ["ScriptedModel", "ServedClient", "call", "serve", "serve_app"]

@@ -3,9 +3,9 @@
 import pytest
 
 from pausepoint.agui.admission import admit
+from pausepoint.core import resolver
+from pausepoint.core.answers import Answer
 from pausepoint.errors import InvalidAnswer
-from pausepoint.pauses import resolver
-from pausepoint.pauses.answers import Answer
 from tests.support import build
 from tests.support.build import OWNER, assistant, holder, ids, pause, request, thread, tool, user
 

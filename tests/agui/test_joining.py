@@ -2,7 +2,7 @@
 
 import pytest
 
-from pausepoint.agui import history
+from pausepoint.agui import joining
 from tests.support.build import assistant, call, holder, ids, messages, thread, tool, user
 
 U1, U2, U3 = user("u1"), user("u2"), user("u3")
@@ -24,7 +24,7 @@ EDITED = user("u1", "other words")
     ],
 )
 def test_a_user_message_is_new_unless_it_is_stored_or_led_to_a_call(stored, sent, new):
-    assert history.has_new_user_message(thread(*stored), sent) is new
+    assert joining.has_new_user_message(thread(*stored), sent) is new
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_user_message_is_new_unless_it_is_stored_or_led_to_a_call(stored, sent
     ],
 )
 def test_only_what_a_client_missed_is_put_back(stored, unseen, sent, repeated, joined):
-    merged = history.with_missed_turns(
+    merged = joining.with_missed_turns(
         thread(*stored, unseen=unseen.split()), messages(*sent), repeated.split()
     )
     assert ids(merged) == joined
@@ -68,7 +68,7 @@ def test_only_what_a_client_missed_is_put_back(stored, unseen, sent, repeated, j
     ],
 )
 def test_the_stored_conversation_gains_what_the_request_has_besides(stored, sent, joined):
-    merged = history.onto_stored(thread(*stored), sent)
+    merged = joining.onto_stored(thread(*stored), sent)
     assert [message.get("content") for message in merged] == joined
     assert len({message["id"] for message in merged}) == len(merged)
 
@@ -78,7 +78,7 @@ def test_the_stored_conversation_gains_what_the_request_has_besides(stored, sent
     [([user("x", "u1")], "u1"), ([user("x", "other")], "x"), ([U1, user("x", "u1")], "u1 x"), ([], "")],
 )
 def test_a_resume_that_resends_its_message_under_a_fresh_id_says_nothing_new(sent, kept):
-    assert ids(history.with_stored_id(thread(U1, C), sent)) == kept
+    assert ids(joining.with_stored_id(thread(U1, C), sent)) == kept
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_a_resume_that_resends_its_message_under_a_fresh_id_says_nothing_new(sen
     ],
 )
 def test_an_answer_to_a_call_that_is_not_on_record_is_dropped(sent, kept):
-    assert ids(history.without_stray_answers(thread(U1, C), sent, {"refund": ["approved"]})) == kept
+    assert ids(joining.without_stray_answers(thread(U1, C), sent, {"refund": ["approved"]})) == kept
 
 
 def test_messages_resent_under_fresh_ids_are_each_read_a_fixed_number_of_times():
@@ -107,5 +107,5 @@ def test_messages_resent_under_fresh_ids_are_each_read_a_fixed_number_of_times()
     count = 9990
     stored = thread(U1, C, *(assistant(f"old{n}", f"said {n}") for n in range(count)))
     sent = [U1, HELD, *(Counted(assistant(f"new{n}", f"said {n}")) for n in range(count))]
-    assert history.with_missed_turns(stored, sent, ()) == sent
+    assert joining.with_missed_turns(stored, sent, ()) == sent
     assert reads < 20 * count

@@ -13,9 +13,9 @@ from pausepoint.audit.ledger import Ledger
 from pausepoint.audit.log import Log
 from pausepoint.audit.records import Filter
 from pausepoint.audit.verify import verify
-from pausepoint.ids import new_id
-from pausepoint.pauses.actions import GrantEnded, HaltLifted, HaltPlaced
-from pausepoint.pauses.call import (
+from pausepoint.conversation.thread import ThreadKey
+from pausepoint.core.actions import GrantEnded, HaltLifted, HaltPlaced
+from pausepoint.core.call import (
     Call,
     Caller,
     CancelReason,
@@ -27,9 +27,9 @@ from pausepoint.pauses.call import (
     PolicyResult,
     Verdict,
 )
-from pausepoint.pauses.lifecycle import Event, Status
-from pausepoint.pauses.rules import Rules, Stage
-from pausepoint.pauses.thread import ThreadKey
+from pausepoint.core.lifecycle import Event, Status
+from pausepoint.core.rules import Rules, Stage
+from pausepoint.ids import new_id
 from pausepoint.store import threads
 
 FINANCE = Rules(approvers=("finance",))

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from pausepoint import jsonvalue
 from pausepoint.audit import artefacts, canonical
+from pausepoint.core.call import Kind, Verdict
+from pausepoint.core.recordable import MAX_DEPTH, check_recordable
 from pausepoint.errors import InvalidValue
-from pausepoint.pauses.call import Kind, Verdict
-from pausepoint.pauses.recordable import MAX_DEPTH, check_recordable
 from tests.audit.scribe import FINANCE
 from tests.support.replay import replay
 

@@ -8,10 +8,10 @@ from chap_coordinator import content_hash
 
 from pausepoint.audit import export
 from pausepoint.audit.records import Filter
-from pausepoint.pauses.actions import GrantEnded, HaltPlaced
-from pausepoint.pauses.call import CancelReason, Gating, Kind, PolicyResult, ToolTraits, Verdict
-from pausepoint.pauses.lifecycle import Event
-from pausepoint.pauses.rules import Rules, Stage
+from pausepoint.core.actions import GrantEnded, HaltPlaced
+from pausepoint.core.call import CancelReason, Gating, Kind, PolicyResult, ToolTraits, Verdict
+from pausepoint.core.lifecycle import Event
+from pausepoint.core.rules import Rules, Stage
 from tests.audit.scribe import FACTS, FINANCE, TWO_STAGES
 from tests.audit.test_export import problem, rechained
 from tests.support.replay import replay

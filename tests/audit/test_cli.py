@@ -11,8 +11,8 @@ from pausepoint import jsonvalue
 from pausepoint.audit.keys import SigningKey
 from pausepoint.audit.records import RecordStatus
 from pausepoint.cli import main
-from pausepoint.pauses.call import Verdict
-from pausepoint.pauses.lifecycle import Event
+from pausepoint.core.call import Verdict
+from pausepoint.core.lifecycle import Event
 from pausepoint.settings import load_settings
 from tests.audit.scribe import Scribe
 from tests.support.process import free_port

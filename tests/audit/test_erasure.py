@@ -22,10 +22,10 @@ from pausepoint.audit.keys import SigningKey
 from pausepoint.audit.records import Filter
 from pausepoint.audit.verify import verify
 from pausepoint.cli import main
+from pausepoint.core.call import Verdict
+from pausepoint.core.lifecycle import Event
+from pausepoint.core.rules import User
 from pausepoint.errors import Busy
-from pausepoint.pauses.call import Verdict
-from pausepoint.pauses.lifecycle import Event
-from pausepoint.pauses.rules import User
 from pausepoint.store import outbox, scrubbing, tables
 from pausepoint.testing import call
 from tests.audit.scribe import Scribe

@@ -12,9 +12,9 @@ from pausepoint.audit.period import Period
 from pausepoint.audit.records import Filter, RecordStatus
 from pausepoint.audit.reports import spreadsheet
 from pausepoint.audit.reports.figures import Tally
+from pausepoint.core.call import CancelReason, Kind, Verdict
+from pausepoint.core.lifecycle import Event
 from pausepoint.errors import InvalidRequest
-from pausepoint.pauses.call import CancelReason, Kind, Verdict
-from pausepoint.pauses.lifecycle import Event
 from tests.audit.scribe import FINANCE, TWO_STAGES
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

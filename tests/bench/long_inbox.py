@@ -5,7 +5,7 @@ from contextlib import closing
 from statistics import median
 
 from pausepoint import Agent, testing, tool
-from pausepoint.pauses.thread import ThreadKey
+from pausepoint.conversation.thread import ThreadKey
 from pausepoint.store.database import Database
 from tests.support.postgres import Postgres
 from tests.support.server import SECRET, Server

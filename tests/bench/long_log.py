@@ -11,12 +11,12 @@ from statistics import median
 import psutil
 
 from pausepoint.audit.ledger import Ledger
+from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.core import resolver
+from pausepoint.core.answers import Answer
+from pausepoint.core.call import Call, Kind, Pause
+from pausepoint.core.lifecycle import Event, Status
 from pausepoint.ids import new_id
-from pausepoint.pauses import resolver
-from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, Kind, Pause
-from pausepoint.pauses.lifecycle import Event, Status
-from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.store import threads
 from pausepoint.store.database import Database
 from pausepoint.store.migrate import migrate, revisions

@@ -3,7 +3,7 @@
 import runpy
 from pathlib import Path
 
-from pausepoint.runs.live.hub import Hub
+from pausepoint.conversation.following.hub import Hub
 
 
 class _Deaf:

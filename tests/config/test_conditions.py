@@ -2,7 +2,7 @@ from contextlib import aclosing
 
 import pytest
 
-from pausepoint.pauses.rules import Rules, Stage
+from pausepoint.core.rules import Rules, Stage
 from pausepoint.policy.results import Allow, Ask, Deny, Waived
 from tests.agents.mcp.fake import listed
 from tests.config.writing import load

@@ -7,8 +7,8 @@ import pytest
 
 from pausepoint import ConfigurationError, Deny, RemoteAgent, config
 from pausepoint.cli.loading import load_agents
+from pausepoint.core.rules import Rules
 from pausepoint.models import latest_results
-from pausepoint.pauses.rules import Rules
 from pausepoint.settings import load_settings
 from pausepoint.testing import ScriptedModel, call
 from tests.config.writing import load

@@ -8,8 +8,8 @@ import pytest
 
 from pausepoint import Agent, Settings
 from pausepoint.errors import Overloaded
+from pausepoint.gate import limits
 from pausepoint.models import Text
-from pausepoint.runs import limits
 from pausepoint.testing import ScriptedModel, call
 from tests.support.page import user
 from tests.support.server import SECRET

@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from pausepoint.runs.live import hub
+from pausepoint.conversation.following import hub
 from tests.support.following import Following
 
 

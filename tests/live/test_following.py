@@ -9,8 +9,8 @@ import pytest
 
 from pausepoint import Agent, ModelError, RunContext, ToolError, tool
 from pausepoint.agui import following
+from pausepoint.conversation.following import hub, mirror
 from pausepoint.engines.protocol import Custom, State
-from pausepoint.runs.live import hub, mirror
 from pausepoint.store import follows
 from pausepoint.testing import ScriptedModel, call
 from tests.support import build

@@ -2,7 +2,8 @@
 
 import pytest
 
-from pausepoint.pauses import conversation, outcomes
+from pausepoint.core import outcomes
+from pausepoint.wire import history
 from tests.support.build import assistant, call, holder, ids, messages, pause, tool, user
 
 U, A = user("u"), assistant("a")
@@ -33,9 +34,9 @@ def entries(listed):
     ],
 )
 def test_reconciling_places_each_result_after_its_call(sent, calls, reconciled):
-    once = conversation.reconcile(sent, by_id(*calls))
+    once = history.reconcile(sent, by_id(*calls))
     assert ids(once) == reconciled
-    assert conversation.reconcile(once, by_id(*calls)) == once
+    assert history.reconcile(once, by_id(*calls)) == once
 
 
 def test_the_record_replaces_what_the_client_says_and_keeps_what_is_the_clients():
@@ -43,7 +44,7 @@ def test_the_record_replaces_what_the_client_says_and_keeps_what_is_the_clients(
         holder("c", name="pay", arguments='{"amount":9999}'),
         tool("c", "paid", encryptedValue="sealed"),
     ]
-    assert conversation.reconcile(forged, by_id(call()), {"c": "mine"}) == [
+    assert history.reconcile(forged, by_id(call()), {"c": "mine"}) == [
         holder("c"),
         tool("c", "c succeeded", id="mine", encryptedValue="sealed"),
     ]
@@ -66,10 +67,10 @@ def test_the_record_replaces_what_the_client_says_and_keeps_what_is_the_clients(
     ],
 )
 def test_a_client_sees_no_call_that_is_held_back(calls, shown, shown_calls):
-    stored = conversation.reconcile([holder("c")], by_id(*calls))
-    view = conversation.for_client(stored, by_id(*calls))
+    stored = history.reconcile([holder("c")], by_id(*calls))
+    view = history.for_client(stored, by_id(*calls))
     assert (ids(view), [entry["id"] for entry in entries(view)]) == (shown, list(shown_calls))
-    assert not view or conversation.reconcile(view, by_id(*calls)) == stored
+    assert not view or history.reconcile(view, by_id(*calls)) == stored
 
 
 @pytest.mark.parametrize(
@@ -84,18 +85,18 @@ def test_a_client_sees_no_call_that_is_held_back(calls, shown, shown_calls):
     ],
 )
 def test_a_model_reads_one_result_directly_after_each_call(stored, calls, contents):
-    assert [message.get("content") for message in conversation.for_model(stored, by_id(*calls))] == contents
+    assert [message.get("content") for message in history.for_model(stored, by_id(*calls))] == contents
 
 
 @pytest.mark.parametrize(
     ("text", "read"), [('{"a": 1}', '{"a": 1}'), ('{"cut', "{}"), ("[]", "{}"), ("", "{}")]
 )
 def test_a_model_never_reads_arguments_that_are_not_an_object(text, read):
-    [entry] = entries(conversation.for_model([holder("x", arguments=text)], {}))
+    [entry] = entries(history.for_model([holder("x", arguments=text)], {}))
     assert entry["function"]["arguments"] == read
 
 
 @pytest.mark.parametrize(("changed", "position"), [("", 6), ("d", 4), ("cd", 1), ("x", 0)])
 def test_the_first_message_that_holds_a_changed_call_is_found(changed, position):
     stored = messages(U, call("c"), A, call("d"))
-    assert conversation.first_holder(stored, [call(call_id) for call_id in changed]) == position
+    assert history.first_holder(stored, [call(call_id) for call_id in changed]) == position

@@ -4,10 +4,10 @@ import dataclasses
 
 import pytest
 
-from pausepoint.pauses.call import Call, Kind, Pause, Style, ToolTraits
-from pausepoint.pauses.copying import replace
-from pausepoint.pauses.rules import Rules
-from pausepoint.pauses.thread import Progress, Thread, ThreadKey
+from pausepoint.conversation.thread import Progress, Thread, ThreadKey
+from pausepoint.core.call import Call, Kind, Pause, Style, ToolTraits
+from pausepoint.core.copying import replace
+from pausepoint.core.rules import Rules
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from pausepoint.pauses.lifecycle import TRANSITIONS, Event, IllegalTransition, Status, after
+from pausepoint.core.lifecycle import TRANSITIONS, Event, IllegalTransition, Status, after
 
 EDGES = [(source, event, target) for source, moves in TRANSITIONS.items() for event, target in moves.items()]
 

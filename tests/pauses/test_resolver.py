@@ -2,11 +2,11 @@
 
 import pytest
 
+from pausepoint.core import resolver
+from pausepoint.core.answers import MASK, Answer
+from pausepoint.core.kinds import Filled
+from pausepoint.core.rules import User
 from pausepoint.errors import AnswerRefused, InvalidValue
-from pausepoint.pauses import resolver
-from pausepoint.pauses.answers import MASK, Answer
-from pausepoint.pauses.kinds import Filled
-from pausepoint.pauses.rules import User
 from tests.support import build
 from tests.support.build import NOW, OWNER, pause, tool_answer
 

@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
+from pausepoint.core.call import GrantTerms
 from pausepoint.errors import InvalidValue
-from pausepoint.pauses.call import GrantTerms
 from pausepoint.policy import grants
 from pausepoint.policy.grants import Grant
 from tests.support import build

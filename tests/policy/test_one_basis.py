@@ -10,8 +10,8 @@ import pytest
 from sqlalchemy import update
 
 from pausepoint import Agent, Allow, Ask, Deny, OutcomeUnknown, RunContext, Toolbox, tool
-from pausepoint.pauses import schedule
-from pausepoint.pauses.call import PolicyResult
+from pausepoint.core import schedule
+from pausepoint.core.call import PolicyResult
 from pausepoint.store import bases
 from pausepoint.store.database import Database
 from pausepoint.store.tables import basis_turns

@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 from pausepoint import Agent, Allow, Ask, Toolbox, ToolError, testing, tool
-from pausepoint.pauses import digests
-from pausepoint.pauses.call import Gating, ToolTraits
+from pausepoint.core import digests
+from pausepoint.core.call import Gating, ToolTraits
 from pausepoint.testing import ScriptedModel
 from tests.support import build
 from tests.support.refunds import SIGNED_IN, answer, person, propose, records, refund, respond, settled

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pausepoint.cli import main
-from pausepoint.runs import restores
+from pausepoint.gate import restores
 from pausepoint.store.database import Database
 from pausepoint.store.witness import Extent, Witness
 from tests.restores.backups import back_up, execute, file_of, is_sqlite, restore, restore_in_place, run

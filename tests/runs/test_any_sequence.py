@@ -11,8 +11,8 @@ from operator import itemgetter
 import pytest
 
 from pausepoint import Agent, Ask, ModelError, tool
+from pausepoint.core.outcomes import NO_RESULT
 from pausepoint.models import ToolCall
-from pausepoint.pauses.outcomes import NO_RESULT
 from pausepoint.testing import call
 from tests.support.page import declared, entry, reply, user
 from tests.support.shop import DRINK, LOCATE, NO, YES, Shop

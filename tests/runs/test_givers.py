@@ -6,9 +6,9 @@ import jwt
 import pytest
 
 from pausepoint import Agent, Ask, Settings, Toolbox, User, create_app
-from pausepoint.pauses.call import GrantTerms
+from pausepoint.core.call import GrantTerms
+from pausepoint.gate import givers
 from pausepoint.policy.grants import Grant
-from pausepoint.runs import givers
 from pausepoint.store import grants
 from pausepoint.testing import serve_app
 from tests.support.refunds import SIGNED_IN, Refunds, person, propose, records, refund, settled

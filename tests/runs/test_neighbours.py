@@ -10,7 +10,7 @@ from contextvars import ContextVar
 import pytest
 
 from pausepoint import Agent, OutcomeUnknown, RunContext, create_app, testing, tool
-from pausepoint.runs.tasks import Supervisor
+from pausepoint.gate.tasks import Supervisor
 from pausepoint.testing import ScriptedModel, call
 from tests.support.refunds import SIGNED_IN, Refunds, answer, person, propose, refund
 from tests.support.server import Server

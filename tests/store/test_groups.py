@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import text
 
+from pausepoint.conversation.thread import Thread, ThreadKey
 from pausepoint.errors import Unavailable
-from pausepoint.pauses.thread import Thread, ThreadKey
 from pausepoint.store import threads
 from pausepoint.store.groups import GroupCommit
 from pausepoint.store.migrate import migrate

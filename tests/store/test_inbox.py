@@ -7,8 +7,8 @@ import pytest
 from sqlalchemy import delete, select
 
 from pausepoint import Agent, tool
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.rules import Stage, User
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.rules import Stage, User
 from pausepoint.store import inbox, listing, tables, threads
 from pausepoint.store.database import Database
 from pausepoint.store.drivers import driver_of

@@ -7,8 +7,8 @@ import psycopg
 import pytest
 from sqlalchemy import make_url, text
 
+from pausepoint.conversation.thread import ThreadKey
 from pausepoint.errors import Unavailable
-from pausepoint.pauses.thread import ThreadKey
 from pausepoint.store import threads
 from pausepoint.store.database import Database
 from pausepoint.store.migrate import migrate

@@ -7,12 +7,12 @@ its pause is "p_c" and its result is "r_c".
 import json
 
 from pausepoint.agui.request import read_request
-from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, Kind, Pause, Style
-from pausepoint.pauses.conversation import wire_call
-from pausepoint.pauses.lifecycle import Phase, Status
-from pausepoint.pauses.rules import Rules, User
-from pausepoint.pauses.thread import Inputs, Progress, Thread, ThreadKey
+from pausepoint.conversation.thread import Inputs, Progress, Thread, ThreadKey
+from pausepoint.core.answers import Answer
+from pausepoint.core.call import Call, Kind, Pause, Style
+from pausepoint.core.lifecycle import Phase, Status
+from pausepoint.core.rules import Rules, User
+from pausepoint.wire.history import wire_call
 
 NOW = 1000.0
 OWNER = User("ada")

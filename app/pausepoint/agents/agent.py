@@ -15,11 +15,11 @@ from pausepoint.agents.function import tool as declare_tool
 from pausepoint.agents.options import Declaration
 from pausepoint.agents.providers import Providers, TokenCounter, estimate_tokens
 from pausepoint.agents.tool import Tool, Toolset
+from pausepoint.core.call import Call, Kind
+from pausepoint.core.rules import User, role_names
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
 from pausepoint.models.protocol import Model, PydanticAIModel, is_model
-from pausepoint.pauses.call import Call, Kind
-from pausepoint.pauses.rules import User, role_names
 
 Lifespan: TypeAlias = Callable[[], AbstractAsyncContextManager[Any]]
 

@@ -7,8 +7,8 @@ from typing_extensions import TypedDict
 
 from pausepoint.agents.function import FunctionTool
 from pausepoint.agents.options import ToolOptions
+from pausepoint.core.call import Kind
 from pausepoint.errors import ToolError
-from pausepoint.pauses.call import Kind
 
 _Text = Annotated[str, Field(min_length=1)]
 

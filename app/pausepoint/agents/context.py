@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from pausepoint import jsonvalue
+from pausepoint.core.call import Call
+from pausepoint.core.rules import User
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Call
-from pausepoint.pauses.rules import User
 
 _copying = threading.Lock()
 

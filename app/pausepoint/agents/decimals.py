@@ -10,8 +10,8 @@ from pydantic import BaseModel, RootModel, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from pausepoint import digits, jsonvalue
+from pausepoint.core.subschemas import Place, takes
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.subschemas import Place, takes
 from pausepoint.policy import values
 
 

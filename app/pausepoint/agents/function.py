@@ -13,12 +13,12 @@ from pausepoint.agents.context import RunContext
 from pausepoint.agents.options import Policy, Predicate, ToolOptions
 from pausepoint.agents.parameters import Parameters
 from pausepoint.agents.tool import Tool
+from pausepoint.core.answers import MASK, Secrets
+from pausepoint.core.call import Call, Kind
+from pausepoint.core.kinds import Filled
+from pausepoint.core.rules import Rules, Stage
 from pausepoint.errors import ConfigurationError, InvalidValue, NotStarted
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.answers import MASK, Secrets
-from pausepoint.pauses.call import Call, Kind
-from pausepoint.pauses.kinds import Filled
-from pausepoint.pauses.rules import Rules, Stage
 
 P = ParamSpec("P")
 R = TypeVar("R")

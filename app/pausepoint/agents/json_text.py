@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from pausepoint import digits, jsonvalue
+from pausepoint.core.recordable import MAX_DEPTH
+from pausepoint.core.subschemas import Place
 from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.recordable import MAX_DEPTH
-from pausepoint.pauses.subschemas import Place
 
 T = TypeVar("T")
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, TypedDict
 
 from pausepoint.agents.context import RunContext
+from pausepoint.core.call import Gating, Kind
+from pausepoint.core.kinds import Signature
+from pausepoint.core.rules import Rules, Stage, is_seconds
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.call import Gating, Kind
-from pausepoint.pauses.kinds import Signature
-from pausepoint.pauses.rules import Rules, Stage, is_seconds
 from pausepoint.policy.results import Result
 from pausepoint.policy.values import ForRules, untyped
 

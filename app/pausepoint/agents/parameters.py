@@ -13,9 +13,9 @@ from pausepoint import jsonvalue
 from pausepoint.agents import decimals, injection
 from pausepoint.agents.json_text import leniently
 from pausepoint.agents.restore import alike, dump, restore
+from pausepoint.core.schemas import schema_of, validated
 from pausepoint.errors import ConfigurationError, InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.schemas import schema_of, validated
 
 
 class Parameters:

@@ -12,7 +12,7 @@ from pausepoint.agents import calling
 from pausepoint.agents.context import RunContext
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.conversation import Message
+from pausepoint.wire.history import Message
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import pydantic_core
 from pydantic import BaseModel
 
 from pausepoint import jsonvalue
+from pausepoint.core.call import Content
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Content
 from pausepoint.wire.messages import part_type
 
 

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pausepoint.agents.context import RunContext
 from pausepoint.errors import ConfigurationError
-from pausepoint.pauses.conversation import Message
+from pausepoint.wire.history import Message
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from typing import Any, Protocol, runtime_checkable
 from pausepoint import jsonvalue
 from pausepoint.agents.context import RunContext
 from pausepoint.agents.options import ToolOptions
+from pausepoint.core.answers import Secrets
+from pausepoint.core.call import Call, Kind, ToolTraits
+from pausepoint.core.kinds import Filled
 from pausepoint.errors import ConfigurationError, InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.answers import Secrets
-from pausepoint.pauses.call import Call, Kind, ToolTraits
-from pausepoint.pauses.kinds import Filled
 from pausepoint.policy import values
 
 # What every provider accepts as a function's name.

@@ -5,8 +5,8 @@ from typing import Any
 
 from pausepoint.agents.agent import Lifespan, ToolHolder
 from pausepoint.agents.tool import Tool, Toolset
-from pausepoint.pauses.call import Kind
-from pausepoint.pauses.rules import APPROVER, Rules
+from pausepoint.core.call import Kind
+from pausepoint.core.rules import APPROVER, Rules
 
 
 class Toolbox(ToolHolder):

@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from pausepoint.agui import history
+from pausepoint.agui import joining
 from pausepoint.agui.request import RunRequest
+from pausepoint.conversation.thread import Inputs, Progress, Ruling, Thread
+from pausepoint.core import resolver
+from pausepoint.core.answers import Answer
+from pausepoint.core.call import Kind
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.rules import User
 from pausepoint.jsonvalue import Json, fingerprint
-from pausepoint.pauses import conversation, resolver
-from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Kind
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.rules import User
-from pausepoint.pauses.thread import Inputs, Progress, Ruling, Thread
+from pausepoint.wire import history
+from pausepoint.wire.history import Message
 
 
 class Intent(Enum):
@@ -69,7 +70,7 @@ class Admission:
     def take(self, thread: Thread, initial_state: Json) -> None:
         """Make the request's conversation, inputs and state the thread's."""
         progress, request = thread.progress, self.request
-        continues = thread.owes_step and conversation.call_ids(self.messages).issuperset(
+        continues = thread.owes_step and history.call_ids(self.messages).issuperset(
             call.id for call in thread.pending_calls if call.visible
         )
         inputs = self._inputs(progress.inputs) if self.stands_in else request.inputs
@@ -114,12 +115,12 @@ def admit(
     answers, unknown_ids = _answers(thread, request, user)
     stands_in = _lacks_its_turn(thread, request, answers)
     if stands_in or _asks_for_stored(request):
-        messages = history.onto_stored(thread, request.messages)
+        messages = joining.onto_stored(thread, request.messages)
     else:
-        messages = history.with_missed_turns(
-            thread, history.with_holders(thread, request.messages), repeated=answers
+        messages = joining.with_missed_turns(
+            thread, joining.with_holders(thread, request.messages), repeated=answers
         )
-    replies = conversation.tool_messages(request.messages) if thread.calls else {}
+    replies = history.tool_messages(request.messages) if thread.calls else {}
     call_by_message = {m["id"]: m.get("toolCallId") for m in messages} if replies else {}
     return Admission(
         request=request,
@@ -132,9 +133,9 @@ def admit(
             if call_id in thread.calls and call_by_message.get(reply["id"], call_id) == call_id
         },
         unknown_ids=unknown_ids,
-        spoke=history.has_new_user_message(thread, request.messages),
+        spoke=joining.has_new_user_message(thread, request.messages),
         stands_in=stands_in,
-        messages=history.with_marks(thread, history.without_stray_answers(thread, messages, answer_keys)),
+        messages=joining.with_marks(thread, joining.without_stray_answers(thread, messages, answer_keys)),
     )
 
 
@@ -143,9 +144,9 @@ def _lacks_its_turn(thread: Thread, request: RunRequest, answers: Mapping[str, A
         return bool(thread.messages) or not _has_conversation(request)
     calls = [*(thread.calls[call_id] for call_id in answers), *thread.having(Status.OPEN)]
     at_stake = {call_id for call in calls if call.visible for call_id in (call.id, *call.delegations)}
-    if at_stake and at_stake - conversation.call_ids(request.messages):
+    if at_stake and at_stake - history.call_ids(request.messages):
         return True
-    return history.lost_its_place(thread, request.messages)
+    return joining.lost_its_place(thread, request.messages)
 
 
 def _has_conversation(request: RunRequest) -> bool:
@@ -177,7 +178,7 @@ def _answers(thread: Thread, request: RunRequest, user: User) -> tuple[dict[str,
                 unknown_ids.append(call_id)
         elif call.status is Status.OPEN or (
             not followed
-            and (resolver.repeats(call, answer, user) or not history.is_own_result(call, message))
+            and (resolver.repeats(call, answer, user) or not joining.is_own_result(call, message))
         ):
             # To a turn the empty text is a reply, and approves. A message with no content is not that reply.
             unusable = call.kind is Kind.TURN and call_id in request.without_content

@@ -9,10 +9,10 @@ from pydantic_core import to_json
 from pausepoint import jsonvalue
 from pausepoint.agui import media, patches
 from pausepoint.agui.request import RunRequest
+from pausepoint.core.views import present
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses import conversation
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.views import present
+from pausepoint.wire import history
+from pausepoint.wire.history import Message
 from pausepoint.wire.messages import for_older_client, loses_media
 
 PROTOCOL_VERSION = "1.0"
@@ -49,7 +49,7 @@ class Emitter:
             if earlier
             else dict.fromkeys(message["id"] for message in request.messages)
         )
-        self._held_calls = conversation.call_ids(request.messages)
+        self._held_calls = history.call_ids(request.messages)
         self._held_state: Json = earlier._held_state if earlier else None
         self._state_sent = False
         self._state_patched = False
@@ -164,7 +164,7 @@ class Emitter:
             self._write(frame({"type": "MESSAGES_SNAPSHOT", "messages": stand_in}))
         self._write(snapshot)
         self._held_messages = wanted
-        self._held_calls = conversation.call_ids(messages)
+        self._held_calls = history.call_ids(messages)
 
     def state(self, state: Json) -> None:
         """Announce the state that the run begins with."""

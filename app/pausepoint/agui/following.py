@@ -9,16 +9,16 @@ from dataclasses import replace
 from pausepoint.agui.emitter import Emitter
 from pausepoint.agui.presenter import Presenter, interrupts
 from pausepoint.agui.request import RunRequest
+from pausepoint.conversation.events import Committed
+from pausepoint.conversation.following.entries import Shown
+from pausepoint.conversation.following.mirror import Changed, Follower, Joined, Update
+from pausepoint.conversation.following.preview import without_member
+from pausepoint.conversation.thread import Thread
 from pausepoint.engines import protocol as deltas
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json
-from pausepoint.pauses import conversation
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.thread import Thread
-from pausepoint.runs.events import Committed
-from pausepoint.runs.live.entries import Shown
-from pausepoint.runs.live.mirror import Changed, Follower, Joined, Update
-from pausepoint.runs.live.preview import without_member
+from pausepoint.wire import history
+from pausepoint.wire.history import Message
 
 # As long as clients are promised, since most followers are idle and this is all that they cost.
 KEEP_ALIVE_SECONDS = 14.0
@@ -131,7 +131,7 @@ class Runs:
             out = self._start()
             out.state(self._state_of(thread.progress.state))
         self._thread, self._presenter = thread, Presenter(out, None, thread, {})
-        out.messages([*conversation.for_client(thread.messages, thread.calls), *said], exact_order=True)
+        out.messages([*history.for_client(thread.messages, thread.calls), *said], exact_order=True)
         for delta in (member, *rest) if member else rest:
             self.show(delta)
         if thread.lease is None:
@@ -145,7 +145,7 @@ class Runs:
             self._presenter.receive(Committed(thread))
         self._out.change_state(self._state_of(state))
         if thread.lease is None:
-            self._out.messages(conversation.for_client(thread.messages, thread.calls), exact_order=True)
+            self._out.messages(history.for_client(thread.messages, thread.calls), exact_order=True)
             self._end(self._out, before.lease)
 
     def _end(self, out: Emitter, watched: str | None) -> None:

@@ -8,27 +8,27 @@ from dataclasses import replace
 
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agents.toolbox import Toolbox
-from pausepoint.agui import history, media, presenter
+from pausepoint.agui import joining, media, presenter
 from pausepoint.agui.admission import Admission, Intent, admit
 from pausepoint.agui.emitter import Emitter
 from pausepoint.agui.listener import Listener
 from pausepoint.agui.presenter import Presenter
 from pausepoint.agui.request import RunRequest
+from pausepoint.conversation.run import INTERNAL, SHUTTING_DOWN, Run, spawn_run
+from pausepoint.conversation.thread import Ruling, Thread, ThreadKey
+from pausepoint.core import resolver
+from pausepoint.core.call import CancelReason, Kind
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.rules import User
+from pausepoint.core.schedule import Cleared
 from pausepoint.errors import AnswerRefused, NotFound, PausepointError, StaleFacts, Unavailable
-from pausepoint.pauses import resolver
-from pausepoint.pauses.call import CancelReason, Kind
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.rules import User
-from pausepoint.pauses.schedule import Cleared
-from pausepoint.pauses.thread import Ruling, Thread, ThreadKey
-from pausepoint.runs.decisions import Decisions
-from pausepoint.runs.gate import CallGate, OlderReplica
-from pausepoint.runs.recovery import load_in_order
-from pausepoint.runs.repeats import with_repeats
-from pausepoint.runs.run import INTERNAL, SHUTTING_DOWN, Run, spawn_run
-from pausepoint.runs.services import Services
+from pausepoint.gate.decisions import Decisions
+from pausepoint.gate.judging import CallGate, OlderReplica
+from pausepoint.gate.recovery import load_in_order
+from pausepoint.gate.repeats import with_repeats
+from pausepoint.gate.services import Services
 from pausepoint.store.threads import Stale
+from pausepoint.wire.history import Message
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ async def start(
     thread = thread or await services.repository.load(ThreadKey(agent.name, user.id, request.thread_id))
     request = replace(request, messages=media.without_links(request.messages, thread.messages))
     if request.resume:
-        request = replace(request, messages=history.with_stored_id(thread, request.messages))
+        request = replace(request, messages=joining.with_stored_id(thread, request.messages))
     handler = RequestHandler(services, agent, thread, user, request)
     await handler.check()
     # Nothing is awaited between this check and the count going up.
@@ -80,7 +80,7 @@ class RequestHandler:
         if thread.lease is not None:
             limits.check_waiters(user.id)
         elif not thread.having(Status.OPEN):
-            if history.has_new_user_message(thread, self._request.messages):
+            if joining.has_new_user_message(thread, self._request.messages):
                 limits.check_rate(user.id)
         elif any(self._gate.may_be_newer(call) for call in thread.having(Status.OPEN)):
             try:
@@ -119,7 +119,7 @@ class RequestHandler:
     async def _wait(self, thread: Thread) -> bool:
         """Wait for the run that holds the thread, which a new message stops. False if the client has left."""
         self._waited = True
-        if not thread.stop_requested and history.has_new_user_message(thread, self._request.messages):
+        if not thread.stop_requested and joining.has_new_user_message(thread, self._request.messages):
             draft = self._repository.draft(thread)
             draft.request_stop()
             await self._repository.commit(thread, draft)
@@ -159,7 +159,7 @@ class RequestHandler:
     async def _report(self, thread: Thread, admission: Admission) -> str:
         messages = admission.messages
         if self._waited and not admission.spoke:
-            messages = history.onto_stored(thread, self._request.messages)
+            messages = joining.onto_stored(thread, self._request.messages)
         paused = bool(thread.having(Status.OPEN))
         if admission.spoke or (thread.progress.unseen and self._request.messages and not paused):
             draft = self._repository.draft(thread)

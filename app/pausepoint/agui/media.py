@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.conversation import Message
+from pausepoint.wire.history import Message
 
 _LINK = re.compile(r"/media/([0-9a-f]{32})\?threadId=")
 

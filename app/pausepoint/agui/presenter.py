@@ -4,17 +4,18 @@ from collections.abc import Mapping
 
 from pausepoint.agui.emitter import Emitter
 from pausepoint.agui.listener import Listener
+from pausepoint.conversation.events import Committed, Ended, RunEvent
+from pausepoint.conversation.thread import Thread
+from pausepoint.core import views
+from pausepoint.core.call import Call, Executor, Kind
+from pausepoint.core.lifecycle import Status
 from pausepoint.engines import protocol as deltas
 from pausepoint.errors import PausepointError, Unavailable
+from pausepoint.gate.judging import OlderReplica
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Notice, Usage
-from pausepoint.pauses import conversation, views
-from pausepoint.pauses.call import Call, Executor, Kind
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.thread import Thread
-from pausepoint.runs.events import Committed, Ended, RunEvent
-from pausepoint.runs.gate import OlderReplica
+from pausepoint.wire import history
+from pausepoint.wire.history import Message
 
 
 def interrupts(thread: Thread) -> list[JsonObject]:
@@ -24,7 +25,7 @@ def interrupts(thread: Thread) -> list[JsonObject]:
 def client_view(
     messages: list[Message], calls: Mapping[str, Call], reply_ids: Mapping[str, str]
 ) -> list[Message]:
-    return conversation.for_client(conversation.reconcile(messages, calls, reply_ids), calls)
+    return history.for_client(history.reconcile(messages, calls, reply_ids), calls)
 
 
 def fail(out: Emitter, thread: Thread, error: PausepointError, code: str | None = None) -> str:
@@ -74,7 +75,7 @@ class Presenter:
             case deltas.Finished(call):
                 self._told.add(call.id)
                 if out.holds_call(call.id):
-                    out.result(conversation.result_message(call))
+                    out.result(history.result_message(call))
             case deltas.State(state):
                 out.change_state(state)
             case deltas.Custom(name, value):
@@ -110,7 +111,7 @@ class Presenter:
 
     def _update(self, thread: Thread) -> None:
         news = [call for call in thread.calls.values() if call.id not in self._told and call.visible]
-        sequels = conversation.sequel_ids(thread.calls) if news else {}
+        sequels = history.sequel_ids(thread.calls) if news else {}
         for call in sorted(news, key=lambda call: not call.finished):
             self._stream(call, sequels.get(call.id, call.message_id))
             if call.finished:
@@ -121,14 +122,14 @@ class Presenter:
             call.executor is Executor.SERVER for call in thread.having(Status.RUNNING)
         ):
             self._owes_snapshot = False
-            self._out.messages(conversation.for_client(thread.messages, thread.calls))
+            self._out.messages(history.for_client(thread.messages, thread.calls))
 
     def _stream(self, call: Call, message_id: str) -> None:
         out = self._out
         if not out.holds_call(call.id):
             out.enter(call.delegations, call.member_path)
             out.start_call(call.id, call.name, message_id)
-            out.call_arguments(call.id, conversation.arguments_text(call))
+            out.call_arguments(call.id, history.arguments_text(call))
             out.end_response()
 
     def _report(self, call: Call) -> None:
@@ -137,5 +138,5 @@ class Presenter:
         self._out.enter(call.delegations, call.member_path)
         # Under the server's id: older clients would keep two messages under the client's, and a snapshot
         # could not remove just one.
-        self._out.result(conversation.result_message(call))
+        self._out.result(history.result_message(call))
         self._owes_snapshot |= call.edited is not None or call.id in self._reply_ids

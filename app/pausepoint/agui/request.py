@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pausepoint import jsonvalue
+from pausepoint.conversation.thread import Inputs
+from pausepoint.core.answers import Answer
 from pausepoint.errors import InvalidRequest, TooLarge
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.conversation import Message, tool_messages
-from pausepoint.pauses.thread import Inputs
+from pausepoint.wire.history import Message, tool_messages
 from pausepoint.wire.messages import read_messages
 from pausepoint.wire.reading import objects, optional, read_object, required
 

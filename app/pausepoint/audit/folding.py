@@ -17,8 +17,8 @@ from pausepoint.audit.records import (
     RecordStatus,
 )
 from pausepoint.audit.requests import AGENT_MESSAGE, EXECUTION, FINDING, FORMS, POLICY_KINDS
+from pausepoint.core.call import Kind, Verdict
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Kind, Verdict
 
 R = TypeVar("R", bound=AnyRecord)
 

@@ -14,10 +14,10 @@ from pausepoint.audit.keys import SigningKey
 from pausepoint.audit.requests import Request, actions, calls
 from pausepoint.audit.requests.actions import Erased
 from pausepoint.audit.workspace import Workspace
+from pausepoint.conversation.thread import ThreadKey, Transition
+from pausepoint.core.actions import Action
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.actions import Action
-from pausepoint.pauses.thread import ThreadKey, Transition
 from pausepoint.store import chap, origin, values
 from pausepoint.store.chap import Creator
 from pausepoint.store.values import Value

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from pausepoint import jsonvalue
 from pausepoint.audit.records import ActionRecord, AnyRecord, Record
-from pausepoint.pauses.call import Kind
+from pausepoint.core.call import Kind
 
 _LONGEST_NOTE = 1000
 

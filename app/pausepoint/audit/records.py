@@ -9,8 +9,8 @@ from pydantic.alias_generators import to_camel
 
 from pausepoint import jsonvalue
 from pausepoint.audit.period import Period
+from pausepoint.core.call import Kind, Verdict
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Kind, Verdict
 
 # "unasked": the call needed nobody, and has a record only because its outcome was unknown or a halt stopped it.
 # "settled": it was open in a backup, and whatever was decided of it was lost in the restore.

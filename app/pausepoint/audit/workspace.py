@@ -14,9 +14,9 @@ from sqlalchemy import Connection
 from pausepoint import jsonvalue
 from pausepoint.audit import canonical
 from pausepoint.audit.keys import SigningKey
+from pausepoint.core.views import timestamp
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.views import timestamp
 from pausepoint.store import chap
 from pausepoint.store.chap import INDEX, Meta, ObjectKey
 

@@ -42,7 +42,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 def _run(args: argparse.Namespace) -> int:
     from pausepoint import jsonvalue
     from pausepoint.cli.terminal import prose
-    from pausepoint.pauses.answers import text_of
+    from pausepoint.core.answers import text_of
 
     arguments = _arguments(args.arguments)
     with connection.connect(args.url, args.token, args.toolbox) as client:

@@ -7,9 +7,9 @@ from pausepoint.agents.context import RunContext
 from pausepoint.agents.mcp.spelling import suggest
 from pausepoint.agents.options import ToolOptions
 from pausepoint.config.mistakes import Key, Mistakes, dotted
+from pausepoint.core.call import Kind
+from pausepoint.core.rules import Rules
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Kind
-from pausepoint.pauses.rules import Rules
 from pausepoint.policy.conditions import TESTS, Comparison, leaves, problem
 from pausepoint.policy.results import Allow, Ask, Deny, Result, Waived
 

@@ -12,8 +12,8 @@ from pausepoint.agents.options import EVERY_TOOL, Rule, confirmation, rule_for
 from pausepoint.config import tables
 from pausepoint.config.conditions import Clause, Condition, Denials, read_clauses
 from pausepoint.config.mistakes import Key, Mistakes, dotted
+from pausepoint.core.rules import Stage
 from pausepoint.errors import ConfigurationError
-from pausepoint.pauses.rules import Stage
 
 if TYPE_CHECKING:
     from pausepoint.agents.mcp.tool import MCPTool

@@ -9,6 +9,10 @@ from pausepoint import jsonvalue
 from pausepoint.agents.agent import Agent
 from pausepoint.agents.providers import Injection
 from pausepoint.agents.tool import Tool
+from pausepoint.conversation.thread import Inputs
+from pausepoint.core.call import Style
+from pausepoint.core.schemas import validated
+from pausepoint.core.views import present
 from pausepoint.engines import protocol as out
 from pausepoint.engines.proposals import propose
 from pausepoint.engines.protocol import Output, Step
@@ -18,12 +22,8 @@ from pausepoint.errors import InvalidValue, ModelError, StepLimit
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json
 from pausepoint.models.protocol import MalformedCall, Model, Notice, Prompt, PromptTooLong, ToolSpec
-from pausepoint.pauses.call import Style
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.schemas import validated
-from pausepoint.pauses.thread import Inputs
-from pausepoint.pauses.views import present
 from pausepoint.settings import Settings
+from pausepoint.wire.history import Message
 
 _FENCED = re.compile(r"\s*```(?:json)?\s(.*)```\s*", re.DOTALL)
 _MALFORMED_CALL_RETRIES = 2

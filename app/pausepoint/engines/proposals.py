@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from pausepoint import jsonvalue
 from pausepoint.agents.options import ToolOptions
 from pausepoint.agents.tool import Tool
+from pausepoint.core.call import Call, Executor, Kind, Pause, Style
+from pausepoint.core.copying import replace
+from pausepoint.core.kinds import KINDS
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.recordable import MAX_DEPTH
+from pausepoint.core.rules import Rules
 from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.call import Call, Executor, Kind, Pause, Style
-from pausepoint.pauses.copying import replace
-from pausepoint.pauses.kinds import KINDS
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.recordable import MAX_DEPTH
-from pausepoint.pauses.rules import Rules
 
 # Larger arguments are validated off the event loop.
 _LARGE_BYTES = 50_000

@@ -18,14 +18,14 @@ from typing import Any, Protocol, TypeAlias
 
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agents.context import RunContext
+from pausepoint.conversation.thread import Inputs
+from pausepoint.core.call import Call, Content
+from pausepoint.core.halts import Halt
+from pausepoint.core.lifecycle import Event
 from pausepoint.engines.proposals import Proposal
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.protocol import Notice, Usage
-from pausepoint.pauses.call import Call, Content
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.halts import Halt
-from pausepoint.pauses.lifecycle import Event
-from pausepoint.pauses.thread import Inputs
+from pausepoint.wire.history import Message
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -13,13 +13,13 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from pausepoint import jsonvalue
+from pausepoint.core.answers import text_of
+from pausepoint.core.call import Call
+from pausepoint.core.lifecycle import Status
 from pausepoint.jsonvalue import Json
 from pausepoint.models.protocol import Prompt, PromptTooLong
-from pausepoint.pauses import conversation
-from pausepoint.pauses.answers import text_of
-from pausepoint.pauses.call import Call
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.lifecycle import Status
+from pausepoint.wire import history
+from pausepoint.wire.history import Message
 
 SHORTENED = (
     "This thread is longer than the model's context, so the model was sent a shortened copy. "
@@ -179,7 +179,7 @@ def _without_oldest(
             freed += sizes[expendable[count]]
             count += 1
         dropped = set(expendable[:count])
-        held = conversation.call_ids(turns[at][0] for at in dropped)
+        held = history.call_ids(turns[at][0] for at in dropped)
         note = _note([call for call in calls if _ran_under(call, held)], note_room)
         if freed - _size(note) >= excess or count == len(expendable):
             kept = [turn for at, turn in enumerate(turns) if at not in dropped]

@@ -16,6 +16,10 @@ from pausepoint.agents.agent import DELEGATE, Agent
 from pausepoint.agents.function import FunctionTool
 from pausepoint.agents.options import ToolOptions
 from pausepoint.agents.tool import Tool
+from pausepoint.core import halts, outcomes
+from pausepoint.core.answers import text_of
+from pausepoint.core.call import Call, CancelReason, Executor
+from pausepoint.core.lifecycle import Status
 from pausepoint.engines import protocol as out
 from pausepoint.engines.loop import ModelLoop, ServedModel
 from pausepoint.engines.protocol import Engine, Output, Step
@@ -23,11 +27,8 @@ from pausepoint.engines.shortening import excerpt
 from pausepoint.errors import StepLimit
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json
-from pausepoint.pauses import conversation, halts, outcomes
-from pausepoint.pauses.answers import text_of
-from pausepoint.pauses.call import Call, CancelReason, Executor
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.lifecycle import Status
+from pausepoint.wire import history
+from pausepoint.wire.history import Message
 
 # Older clients echo a member's messages without `subagentRunId`, so the id has to tell whose they are.
 _MEMBER_PREFIX = "member"
@@ -98,7 +99,7 @@ class Team:
         messages = saved.member_messages or [
             {"id": new_id("msg"), "role": "user", "content": delegation.arguments["task"]}
         ]
-        prompt = conversation.for_model(messages, step.calls)
+        prompt = history.for_model(messages, step.calls)
         own = replace(
             step,
             messages=prompt,
@@ -167,9 +168,7 @@ class _MemberResponse:
                 else []
             )
             for call in (*(proposal.call for proposal in output.calls), *waiting):
-                self._calls[call.id] = conversation.wire_call(
-                    call.id, call.name, conversation.arguments_text(call)
-                )
+                self._calls[call.id] = history.wire_call(call.id, call.name, history.arguments_text(call))
 
     def report(self, delegation: Call, calls: Collection[Call]) -> str:
         """What the leader reads. Without a whole answer it needs the facts, or it would delegate again."""
@@ -196,7 +195,7 @@ class _MemberResponse:
 def _moved_on(step: Step, delegation: Call) -> bool:
     """The person stopped the member, spoke without answering it, or took the delegation out of the conversation."""
     unanswered = step.fresh and not any(call.decisions for call in step.outcomes)
-    return step.new_turn or unanswered or delegation.id not in conversation.call_ids(step.messages)
+    return step.new_turn or unanswered or delegation.id not in history.call_ids(step.messages)
 
 
 async def _abandon(saved: _Checkpoint, calls: Collection[Call]) -> AsyncGenerator[Output, None]:
@@ -215,7 +214,7 @@ def _already_done(delegation: Call, calls: Collection[Call]) -> str:
 
 def _listed(calls: Iterable[Call]) -> str:
     return "".join(
-        f"\n- {call.name} {excerpt(conversation.arguments_text(call), _QUOTED_BYTES)}: "
+        f"\n- {call.name} {excerpt(history.arguments_text(call), _QUOTED_BYTES)}: "
         f"{excerpt(text_of(call.result or ''), _QUOTED_BYTES)}"
         for call in calls
     )
@@ -249,7 +248,7 @@ def _attributed(delegation: Call, output: Output) -> Output:
 def _leaders_own(messages: Sequence[Message]) -> list[Message]:
     """The leader reads its members' answers, not their work."""
     own = [m for m in messages if "subagentRunId" not in m and not m["id"].startswith(f"{_MEMBER_PREFIX}_")]
-    calls = conversation.call_ids(own)
+    calls = history.call_ids(own)
     return [message for message in own if message["role"] != "tool" or message["toolCallId"] in calls]
 
 

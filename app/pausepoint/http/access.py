@@ -6,13 +6,13 @@ from typing import Annotated
 from fastapi import Depends
 
 from pausepoint.agents.agent import BaseAgent
+from pausepoint.conversation.thread import ThreadKey
+from pausepoint.core.call import Call
+from pausepoint.core.rules import User
 from pausepoint.errors import Forbidden, NotFound
 from pausepoint.http.deps import App, Caller
 from pausepoint.http.identity.authenticator import LOCAL
-from pausepoint.pauses.call import Call
-from pausepoint.pauses.rules import User
-from pausepoint.pauses.thread import ThreadKey
-from pausepoint.runs.runtime import Runtime
+from pausepoint.runtime import Runtime
 from pausepoint.store import inbox
 
 

@@ -32,7 +32,7 @@ from pausepoint.http.routes import (
 )
 from pausepoint.http.shapes import REFUSAL
 from pausepoint.notify import Notifier
-from pausepoint.runs.runtime import Runtime
+from pausepoint.runtime import Runtime
 from pausepoint.settings import Settings, load_settings
 
 # The first route that matches serves a request, so one with a pattern comes after those that it would shadow.

@@ -10,13 +10,13 @@ from pydantic import AfterValidator, BaseModel, ValidationError
 from starlette.responses import Response
 
 from pausepoint import jsonvalue
+from pausepoint.core.rules import User
 from pausepoint.errors import InvalidRequest
 from pausepoint.http.bodies import SENDER, read_body
 from pausepoint.http.errors import describe
 from pausepoint.http.identity.authenticator import LOCAL, Authenticator
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.rules import User
-from pausepoint.runs.runtime import Runtime
+from pausepoint.runtime import Runtime
 from pausepoint.wire.reading import read_object
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from types import FrameType
 
 from pausepoint import telemetry
 from pausepoint.errors import ConfigurationError, Unavailable
-from pausepoint.runs.runtime import Runtime
+from pausepoint.runtime import Runtime
 from pausepoint.telemetry import privacy
 
 log = logging.getLogger(__name__)

@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from pausepoint.core.answers import MAX_NOTE_CHARACTERS
+from pausepoint.core.call import CancelReason, Doubt, Kind, Style, Verdict
+from pausepoint.core.lifecycle import Status
 from pausepoint.http.shapes import Error, Shape
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.answers import MAX_NOTE_CHARACTERS
-from pausepoint.pauses.call import CancelReason, Doubt, Kind, Style, Verdict
-from pausepoint.pauses.lifecycle import Status
 
 
 class Decision(Shape):

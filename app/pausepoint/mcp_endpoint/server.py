@@ -18,13 +18,13 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from pausepoint.agents.toolbox import Toolbox
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.rules import User
 from pausepoint.errors import InvalidRequest, NotFound, Overloaded, PausepointError
+from pausepoint.gate.commands.toolbox import CallState
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.mcp_endpoint import shapes
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.rules import User
-from pausepoint.runs.commands.toolbox import CallState
-from pausepoint.runs.runtime import Runtime
+from pausepoint.runtime import Runtime
 
 Context: TypeAlias = ServerRequestContext[Any, Any]
 

@@ -3,12 +3,12 @@
 from urllib.parse import quote
 
 from pausepoint.agents.tool import Tool
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.views import present, timestamp
 from pausepoint.errors import PausepointError
+from pausepoint.gate.commands.toolbox import CallState
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.notify.receiver import pause_link
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.views import present, timestamp
-from pausepoint.runs.commands.toolbox import CallState
 
 # Seconds. The TypeScript SDK gives up on a request after 60.
 LONGEST_WAIT = 50

@@ -15,10 +15,10 @@ from starlette.types import Message, Receive, Scope, Send
 
 from pausepoint import jsonvalue
 from pausepoint.agents.toolbox import Toolbox
+from pausepoint.core.rules import User
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.mcp_endpoint.server import Exchange, ToolboxServer, client_name
-from pausepoint.pauses.rules import User
-from pausepoint.runs.runtime import Runtime
+from pausepoint.runtime import Runtime
 
 _SESSION = "mcp-session-id"
 _OUR_SESSION = re.compile(r"[0-9a-f]{32}\.(?P<client>.+)")

@@ -6,9 +6,9 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
+from pausepoint.core.answers import text_of
 from pausepoint.models.protocol import CallArguments, Chunk, Prompt, Reasoning, Text
 from pausepoint.models.replies import Reply, chunks_of
-from pausepoint.pauses.answers import text_of
 
 DISCLAIMER = "I am Pausepoint's offline model: a few fixed rules, not a language model."
 

@@ -6,7 +6,7 @@ from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 from pausepoint.errors import ModelError
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.conversation import Message
+from pausepoint.wire.history import Message
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pausepoint import jsonvalue
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import MessageFields, Prompt
-from pausepoint.pauses.conversation import Message
+from pausepoint.wire.history import Message
 
 # Keys that start with this are ours. Any other key in a call's fields is the provider's own.
 OURS = "pausepoint."

@@ -10,15 +10,15 @@ from sqlalchemy import Connection
 
 from pausepoint import jsonvalue
 from pausepoint.agents.agent import BaseAgent
+from pausepoint.conversation.thread import Thread
+from pausepoint.core import views
+from pausepoint.core.call import Kind
+from pausepoint.core.lifecycle import Event, Status
 from pausepoint.errors import ConfigurationError
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.notify import disclosure, wording
 from pausepoint.notify.receiver import SEND_SECONDS, Failure
-from pausepoint.pauses import views
-from pausepoint.pauses.call import Kind
-from pausepoint.pauses.lifecycle import Event, Status
-from pausepoint.pauses.thread import Thread
 from pausepoint.settings import Settings
 from pausepoint.store import inbox
 from pausepoint.store.database import Database

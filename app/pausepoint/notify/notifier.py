@@ -9,12 +9,12 @@ from functools import partial
 from sqlalchemy import Connection
 
 from pausepoint.agents.agent import BaseAgent
+from pausepoint.conversation.thread import Thread
 from pausepoint.errors import ConfigurationError
+from pausepoint.gate.tasks import repeat
 from pausepoint.notify.announcements import Announcements
 from pausepoint.notify.receiver import SEND_SECONDS, Failure, Receiver
 from pausepoint.notify.webhooks import Webhooks
-from pausepoint.pauses.thread import Thread
-from pausepoint.runs.tasks import repeat
 from pausepoint.settings import Settings
 from pausepoint.store import outbox
 from pausepoint.store.database import Database

@@ -11,14 +11,14 @@ from urllib.parse import urlsplit
 
 from pausepoint import jsonvalue
 from pausepoint.agents.agent import BaseAgent
+from pausepoint.conversation.thread import Thread, Transition
+from pausepoint.core import views
+from pausepoint.core.call import Kind
+from pausepoint.core.lifecycle import Event
 from pausepoint.errors import ConfigurationError
 from pausepoint.ids import new_id
 from pausepoint.notify import disclosure
 from pausepoint.notify.receiver import SEND_SECONDS, Failure, pause_link
-from pausepoint.pauses import views
-from pausepoint.pauses.call import Kind
-from pausepoint.pauses.lifecycle import Event
-from pausepoint.pauses.thread import Thread, Transition
 from pausepoint.settings import Settings
 from pausepoint.store.outbox import Delivery, Queued
 from pausepoint.urls import is_web_url, proxy_for, retry_after

@@ -7,13 +7,13 @@ from fractions import Fraction
 from typing import Self, TypeAlias
 
 from pausepoint import digits, jsonvalue
+from pausepoint.conversation.thread import ThreadKey
+from pausepoint.core.call import Call, GrantTerms, PolicyResult
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.subschemas import Place
+from pausepoint.core.views import present, timestamp
 from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Call, GrantTerms, PolicyResult
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.subschemas import Place
-from pausepoint.pauses.thread import ThreadKey
-from pausepoint.pauses.views import present, timestamp
 from pausepoint.policy import conditions
 from pausepoint.policy.conditions import Comparison
 

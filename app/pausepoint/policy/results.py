@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from pausepoint import jsonvalue
+from pausepoint.core import digests
+from pausepoint.core.call import PolicyResult
+from pausepoint.core.rules import Rules, Stage, User
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
-from pausepoint.pauses import digests
-from pausepoint.pauses.call import PolicyResult
-from pausepoint.pauses.rules import Rules, Stage, User
 
 _MAX_REASON_CHARACTERS = 10_000
 

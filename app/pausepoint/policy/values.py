@@ -17,8 +17,8 @@ from uuid import UUID
 from pydantic import AnyUrl
 
 from pausepoint import digits
+from pausepoint.core.subschemas import Place
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.subschemas import Place
 
 # Gives a rule its own copy of a call's stored arguments.
 ForRules: TypeAlias = Callable[[JsonObject], dict[str, Any]]

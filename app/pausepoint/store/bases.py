@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, text, update
 
+from pausepoint.conversation.thread import Thread
+from pausepoint.core import digests
+from pausepoint.core.call import Call, Hold
+from pausepoint.core.lifecycle import Status
 from pausepoint.jsonvalue import Json
-from pausepoint.pauses import digests
-from pausepoint.pauses.call import Call, Hold
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.thread import Thread
 from pausepoint.store.database import Now
 from pausepoint.store.prepared import Prepared, read_together
 from pausepoint.store.tables import basis_turns

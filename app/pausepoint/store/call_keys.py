@@ -5,9 +5,9 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, or_, select, update
 from sqlalchemy.dialects import postgresql
 
-from pausepoint.pauses.call import Call
-from pausepoint.pauses.lifecycle import UNFINISHED, Status
-from pausepoint.pauses.thread import Thread
+from pausepoint.conversation.thread import Thread
+from pausepoint.core.call import Call
+from pausepoint.core.lifecycle import UNFINISHED, Status
 from pausepoint.store.database import Now
 from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import call_keys, calls, threads

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import Connection, select
 from sqlalchemy.dialects import postgresql
 
+from pausepoint.conversation.thread import Thread
 from pausepoint.errors import ThreadErased
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.thread import Thread
 from pausepoint.store.database import Database
 from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import erased_ids
+from pausepoint.wire.history import Message
 
 _BATCH = 500
 # Only an id that we made is sure to be in no other conversation. Scripts number their messages.

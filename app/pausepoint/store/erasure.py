@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Select, Text, bindparam, delete, exists, select, tuple_, update
 
-from pausepoint.pauses.lifecycle import UNFINISHED, Status
+from pausepoint.core.lifecycle import UNFINISHED, Status
 from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import (
     basis_turns,

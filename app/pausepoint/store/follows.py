@@ -1,4 +1,4 @@
-"""Which processes follow which threads, and the batches on their way to them. `runs/live/relay.py` has the why."""
+"""Which processes follow which threads, and the batches on their way to them."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

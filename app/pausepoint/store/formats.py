@@ -13,11 +13,11 @@ from typing import Any, Literal, TypeVar
 from pydantic import TypeAdapter
 
 from pausepoint import jsonvalue
+from pausepoint.conversation.thread import Progress
+from pausepoint.core.call import Call, Gating, Pause
+from pausepoint.core.lifecycle import Phase
 from pausepoint.digits import Digits
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.call import Call, Gating, Pause
-from pausepoint.pauses.lifecycle import Phase
-from pausepoint.pauses.thread import Progress
 from pausepoint.policy.grants import Grant
 
 T = TypeVar("T")

@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, or_, select, update
 
-from pausepoint.pauses.call import Call
-from pausepoint.pauses.lifecycle import Event
-from pausepoint.pauses.thread import Thread, ThreadKey
+from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.core.call import Call
+from pausepoint.core.lifecycle import Event
 from pausepoint.policy.grants import Grant
 from pausepoint.store import listing
 from pausepoint.store.database import Now

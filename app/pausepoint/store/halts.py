@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, delete, func, insert, literal_column, select
 
-from pausepoint.pauses.halts import Halt
+from pausepoint.core.halts import Halt
 from pausepoint.store.database import Now
 from pausepoint.store.origin import IsOriginal, Restored
 from pausepoint.store.prepared import Prepared, Statement

@@ -22,10 +22,10 @@ from sqlalchemy import (
 )
 
 from pausepoint import jsonvalue
-from pausepoint.pauses.call import Call
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.rules import User
-from pausepoint.pauses.thread import ThreadKey
+from pausepoint.conversation.thread import ThreadKey
+from pausepoint.core.call import Call
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.rules import User
 from pausepoint.store import listing
 from pausepoint.store.formats import read_call
 from pausepoint.store.listing import State

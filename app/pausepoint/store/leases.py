@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 
 from sqlalchemy import Connection, bindparam, delete, exists, or_, select, union, update
 
-from pausepoint.pauses.lifecycle import UNFINISHED, Status
-from pausepoint.pauses.thread import Thread, ThreadKey
+from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.core.lifecycle import UNFINISHED, Status
 from pausepoint.store.database import Now
 from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import calls, threads

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, delete, insert
 
 from pausepoint import jsonvalue
+from pausepoint.conversation.thread import ThreadKey
+from pausepoint.core.call import Call
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.rules import APPROVER, User
 from pausepoint.jsonvalue import Json
-from pausepoint.pauses.call import Call
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.rules import APPROVER, User
-from pausepoint.pauses.thread import ThreadKey
 from pausepoint.store.prepared import Prepared, Statement
 from pausepoint.store.tables import audiences, search_texts
 

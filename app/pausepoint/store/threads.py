@@ -28,16 +28,16 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql
 
 from pausepoint import jsonvalue
-from pausepoint.pauses.answers import text_of
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.halts import Halt
-from pausepoint.pauses.lifecycle import Event
-from pausepoint.pauses.thread import Thread, ThreadKey
+from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.core.answers import text_of
+from pausepoint.core.halts import Halt
+from pausepoint.core.lifecycle import Event
 from pausepoint.store import halts, listing, recent_calls
 from pausepoint.store.database import Joined, Now
 from pausepoint.store.formats import read_call, read_progress, write_call, write_progress
 from pausepoint.store.prepared import Prepared, Statement, read_together
 from pausepoint.store.tables import calls, erased_ids, messages, threads
+from pausepoint.wire.history import Message
 
 _TITLE_LENGTH = 80
 # SQLite's driver gives up the GIL for each row, and a busy event loop takes 5 ms to give it back. So messages

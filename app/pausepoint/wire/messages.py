@@ -2,11 +2,11 @@
 
 from collections import Counter
 
+from pausepoint.core.call import Content
 from pausepoint.errors import InvalidRequest
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject, fingerprint
-from pausepoint.pauses.call import Content
-from pausepoint.pauses.conversation import Message, wire_call
+from pausepoint.wire.history import Message, wire_call
 from pausepoint.wire.reading import expect, objects, optional, required
 
 _MEDIA = ("image", "audio", "video", "document")

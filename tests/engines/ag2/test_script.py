@@ -12,8 +12,8 @@ from chap_coordinator import Coordinator
 
 from pausepoint.ag2 import record_turns
 from pausepoint.cli import main
+from pausepoint.core.halts import Halt
 from pausepoint.errors import ConfigurationError, Halted, InvalidAnswer, Unavailable
-from pausepoint.pauses.halts import Halt
 from pausepoint.store import halts
 from pausepoint.store.database import Database
 from tests.engines.ag2.office import APPROVE, REJECT, Office, override, proposal

@@ -11,13 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import Field
 
+from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.core import resolver
+from pausepoint.core.answers import Answer
+from pausepoint.core.call import Verdict
+from pausepoint.core.rules import Rules, User
 from pausepoint.engines.ag2 import messages, turns
 from pausepoint.errors import InvalidAnswer, InvalidValue
-from pausepoint.pauses import resolver
-from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Verdict
-from pausepoint.pauses.rules import Rules, User
-from pausepoint.pauses.thread import Thread, ThreadKey
 
 
 def refund(amount: Annotated[float, Field(gt=0)], on: date | None = None): ...

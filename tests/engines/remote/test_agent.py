@@ -1,8 +1,8 @@
 import pytest
 
 from pausepoint import RemoteAgent
+from pausepoint.core.rules import Rules
 from pausepoint.errors import ConfigurationError
-from pausepoint.pauses.rules import Rules
 
 URL = "http://127.0.0.1:8000/agui"
 

@@ -7,7 +7,7 @@ import pytest
 
 from pausepoint import Allow, ConfigurationError, RemoteAgent, Settings, Stage, config
 from pausepoint.agents.mcp.rules import Rulebook
-from pausepoint.pauses.rules import Rules
+from pausepoint.core.rules import Rules
 
 URL = "http://127.0.0.1:8000/agui"
 SHARED = {"approvers": ["finance"], "quorum": 2, "expires_in": 60}

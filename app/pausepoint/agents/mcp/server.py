@@ -12,9 +12,9 @@ from pausepoint.agents.mcp.cache import ToolCache
 from pausepoint.agents.mcp.rules import Rulebook
 from pausepoint.agents.mcp.spelling import suggest
 from pausepoint.agents.options import Rule
+from pausepoint.core.rules import is_seconds
 from pausepoint.errors import ConfigurationError, Unavailable
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.rules import is_seconds
 
 if TYPE_CHECKING:
     from pausepoint.agents.mcp.connection import Connection

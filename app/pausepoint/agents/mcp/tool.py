@@ -15,10 +15,10 @@ from pausepoint.agents.mcp.results import read_result
 from pausepoint.agents.mcp.schema import Schema
 from pausepoint.agents.options import ToolOptions
 from pausepoint.agents.tool import Tool
+from pausepoint.core.answers import Secrets
+from pausepoint.core.call import Call
 from pausepoint.errors import InvalidValue, OutcomeUnknown
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.answers import Secrets
-from pausepoint.pauses.call import Call
 
 if TYPE_CHECKING:
     from pausepoint.agents.mcp.connection import Connection

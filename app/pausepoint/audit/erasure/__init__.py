@@ -18,9 +18,9 @@ from pausepoint.audit.erasure.search import Found, FoundThread, FoundValue, Sear
 from pausepoint.audit.ledger import Ledger
 from pausepoint.audit.records import Removed
 from pausepoint.audit.requests.actions import Erased
-from pausepoint.pauses.actions import GrantEnded
-from pausepoint.pauses.halts import Halt
-from pausepoint.pauses.rules import User
+from pausepoint.core.actions import GrantEnded
+from pausepoint.core.halts import Halt
+from pausepoint.core.rules import User
 from pausepoint.store import chap, erased, erasure, halts, scrubbing, values
 from pausepoint.store.database import Database
 from pausepoint.store.erasure import StoredGrant, StoredMessage

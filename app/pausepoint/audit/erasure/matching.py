@@ -8,9 +8,9 @@ from typing import NamedTuple
 from pausepoint import jsonvalue
 from pausepoint.audit.commitments import ERASED, FIELD_NAME
 from pausepoint.audit.erasure import words
+from pausepoint.core import call, lifecycle
 from pausepoint.errors import InvalidRequest
 from pausepoint.jsonvalue import Json
-from pausepoint.pauses import call, lifecycle
 
 _SHORTEST = 3
 # Many Chinese and Japanese names have no more.

@@ -12,8 +12,8 @@ from pausepoint.audit.log import PAGE, Log, entries_by_record, parse
 from pausepoint.audit.period import Period, seconds_between
 from pausepoint.audit.records import Shape
 from pausepoint.audit.requests import AGENT_MESSAGE, POLICY_KINDS
+from pausepoint.core.call import Kind, Verdict
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.call import Kind, Verdict
 
 _DECISIONS = {"decide.approve": "approved", "decide.override": "edited", "decide.reject": "rejected"}
 _FIGURES = {Verdict.APPROVE: "approved", Verdict.OVERRIDE: "edited", Verdict.REJECT: "rejected"}

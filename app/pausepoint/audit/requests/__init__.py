@@ -5,8 +5,8 @@ from typing import NamedTuple
 from pausepoint import jsonvalue
 from pausepoint.audit import names
 from pausepoint.audit.commitments import Committer
+from pausepoint.core.call import Kind
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.call import Kind
 
 # The kinds of task, besides the kinds of pause.
 EXECUTION = "execution"

@@ -7,13 +7,13 @@ from pausepoint.audit import artefacts, names
 from pausepoint.audit.commitments import Committer
 from pausepoint.audit.records import ActionType, Removed
 from pausepoint.audit.requests import ERASURE, GRANT, RECONCILIATION, Request, actor, display_name, shortened
+from pausepoint.conversation.thread import ThreadKey
+from pausepoint.core.actions import Action, GrantEnded, HaltPlaced, Reconciled, RestoreNoticed
+from pausepoint.core.call import Call, Decision, GrantTerms
+from pausepoint.core.halts import RESTORED
+from pausepoint.core.views import present, timestamp
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.actions import Action, GrantEnded, HaltPlaced, Reconciled, RestoreNoticed
-from pausepoint.pauses.call import Call, Decision, GrantTerms
-from pausepoint.pauses.halts import RESTORED
-from pausepoint.pauses.thread import ThreadKey
-from pausepoint.pauses.views import present, timestamp
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -18,12 +18,12 @@ from pausepoint.audit.requests import (
     display_name,
     shortened,
 )
+from pausepoint.conversation.thread import ThreadKey, Transition
+from pausepoint.core.call import LETS_RUN, Call, CancelReason, Decision, Kind, Pause, PolicyResult, Verdict
+from pausepoint.core.lifecycle import Event, Status
+from pausepoint.core.views import present, timestamp
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import LETS_RUN, Call, CancelReason, Decision, Kind, Pause, PolicyResult, Verdict
-from pausepoint.pauses.lifecycle import Event, Status
-from pausepoint.pauses.thread import ThreadKey, Transition
-from pausepoint.pauses.views import present, timestamp
 
 _OUTCOMES = {
     Event.SUCCEED: "succeeded",

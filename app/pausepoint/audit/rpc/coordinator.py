@@ -18,8 +18,8 @@ from sqlalchemy import Connection
 from pausepoint import jsonvalue
 from pausepoint.audit import canonical
 from pausepoint.audit.canonical import ZERO_HASH
+from pausepoint.core.views import timestamp
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.views import timestamp
 from pausepoint.store import chap
 from pausepoint.store.chap import Meta, ObjectKey
 

@@ -19,8 +19,8 @@ from pausepoint.audit.period import seconds_between
 from pausepoint.audit.records import ActionRecord, Record
 from pausepoint.audit.requests import ERASURE, EXECUTION, FORMS
 from pausepoint.audit.requests.calls import what_runs
+from pausepoint.core.call import Kind, Verdict
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Kind, Verdict
 from pausepoint.policy.conditions import Comparison, leaves, value_at
 
 _LOOK_UP_AT_ONCE = 500

@@ -20,9 +20,9 @@ from pausepoint.audit.requests.calls import (
     result_digest,
     vouched,
 )
+from pausepoint.core.call import Call, Gating, Kind, Verdict
+from pausepoint.core.lifecycle import Status
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Call, Gating, Kind, Verdict
-from pausepoint.pauses.lifecycle import Status
 from pausepoint.store import chap
 from pausepoint.store.formats import read_call
 

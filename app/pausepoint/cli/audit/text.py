@@ -11,8 +11,8 @@ from pausepoint.audit.records import (
     RecordedFinding,
 )
 from pausepoint.cli.text import as_json, plural, to_the_second, visible
+from pausepoint.core.call import Verdict
 from pausepoint.jsonvalue import Json
-from pausepoint.pauses.call import Verdict
 
 _LONGEST_VALUE = 400
 _VERBS = {

@@ -13,12 +13,12 @@ from pausepoint.cli.check.wording import CALLER, deciders, describe, restriction
 from pausepoint.cli.loading import export_dotenv, load_agents
 from pausepoint.cli.text import visible
 from pausepoint.config.conditions import Denials
+from pausepoint.core.call import Kind
+from pausepoint.core.rules import Rules
 from pausepoint.engines.catalog import Catalog
 from pausepoint.engines.remote import RemoteAgent
 from pausepoint.errors import ConfigurationError
 from pausepoint.models.tools import too_many_tools
-from pausepoint.pauses.call import Kind
-from pausepoint.pauses.rules import Rules
 from pausepoint.settings import Settings, load_settings
 
 _OWNER = "the thread's owner"

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agents.options import ToolOptions
 from pausepoint.config.conditions import Condition, Denials
-from pausepoint.pauses.call import Kind
-from pausepoint.pauses.rules import Rules, Stage
+from pausepoint.core.call import Kind
+from pausepoint.core.rules import Rules, Stage
 
 CALLER = "its caller"
 

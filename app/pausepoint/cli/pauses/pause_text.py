@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pausepoint.cli.pauses import reviews
 from pausepoint.cli.text import as_json, columns, plural, to_the_second, visible
 from pausepoint.client import Pause
+from pausepoint.core.answers import text_of
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.answers import text_of
 
 _BRIEF = 200
 _VERBS = {

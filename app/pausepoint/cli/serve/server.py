@@ -23,7 +23,7 @@ from pausepoint.cli.serve.workers import follow_supervisor, supervise
 from pausepoint.errors import ConfigurationError, PausepointError
 from pausepoint.http.app import create_app
 from pausepoint.http.guard import OPEN_UP, is_loopback
-from pausepoint.runs.runtime import Runtime
+from pausepoint.runtime import Runtime
 from pausepoint.settings import Settings, load_settings, unknown_variables
 from pausepoint.settings.environment import SERVE_TARGET
 from pausepoint.telemetry import configure_logging

@@ -7,13 +7,13 @@ from importlib.util import find_spec
 from pausepoint.agents import calling
 from pausepoint.agents.agent import Lifespan
 from pausepoint.agents.options import Declaration, Policy
+from pausepoint.core.call import Call
+from pausepoint.core.rules import Rules, Stage
 from pausepoint.engines.ag2.engine import AG2Engine, seat_of
 from pausepoint.engines.ag2.pair import Build, Pair
 from pausepoint.engines.ag2.turns import TurnPolicies, TurnSignature
 from pausepoint.engines.protocol import Engine, EngineAgent
 from pausepoint.errors import ConfigurationError
-from pausepoint.pauses.call import Call
-from pausepoint.pauses.rules import Rules, Stage
 
 
 class AG2Agent(EngineAgent):

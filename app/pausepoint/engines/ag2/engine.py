@@ -5,6 +5,10 @@ from dataclasses import asdict, dataclass, field
 
 from pausepoint import jsonvalue
 from pausepoint.agents import calling
+from pausepoint.core import outcomes
+from pausepoint.core.answers import text_of
+from pausepoint.core.call import Call, CancelReason, Executor
+from pausepoint.core.lifecycle import Event, Status
 from pausepoint.engines import protocol as out
 from pausepoint.engines.ag2 import messages, turns
 from pausepoint.engines.ag2.pair import ASSISTANT, PROXY, Build, CannotResume, Pair
@@ -14,10 +18,6 @@ from pausepoint.engines.protocol import Output, Step
 from pausepoint.errors import ConfigurationError, InvalidValue, StepLimit
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses import outcomes
-from pausepoint.pauses.answers import text_of
-from pausepoint.pauses.call import Call, CancelReason, Executor
-from pausepoint.pauses.lifecycle import Event, Status
 
 _VERSION = 1
 

@@ -17,9 +17,9 @@ from pydantic import (
 
 from pausepoint import jsonvalue
 from pausepoint.agents import decimals
+from pausepoint.core.schemas import explain
 from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.schemas import explain
 
 
 def check(function: Callable[..., Any], arguments: JsonObject, where: str = "reply") -> None:

@@ -13,16 +13,16 @@ from pausepoint import jsonvalue
 from pausepoint.agents import calling
 from pausepoint.agents.context import RunContext
 from pausepoint.agents.options import Policy, ToolOptions
+from pausepoint.core import outcomes
+from pausepoint.core.call import Call, Executor, Kind, ToolTraits, Verdict
+from pausepoint.core.kinds import Filled
+from pausepoint.core.recordable import check_recordable
+from pausepoint.core.rules import Rules
 from pausepoint.engines.ag2 import messages, parameters
 from pausepoint.engines.proposals import Proposal
 from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses import outcomes
-from pausepoint.pauses.call import Call, Executor, Kind, ToolTraits, Verdict
-from pausepoint.pauses.kinds import Filled
-from pausepoint.pauses.recordable import check_recordable
-from pausepoint.pauses.rules import Rules
 from pausepoint.policy.results import Deny, Result
 
 Tools: TypeAlias = Mapping[str, Callable[..., Any]]

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from pausepoint import jsonvalue
 from pausepoint.agents.agent import Lifespan
 from pausepoint.agents.options import Declaration, Rule
+from pausepoint.core.call import Call
+from pausepoint.core.rules import is_seconds
 from pausepoint.engines.protocol import Engine, EngineAgent
 from pausepoint.engines.remote.attachments import read_media
 from pausepoint.engines.remote.connection import Connection
@@ -12,8 +14,6 @@ from pausepoint.engines.remote.engine import RemoteEngine
 from pausepoint.engines.remote.options import RemoteOptions, read_rules
 from pausepoint.engines.remote.proposals import RemoteSignature
 from pausepoint.errors import ConfigurationError
-from pausepoint.pauses.call import Call
-from pausepoint.pauses.rules import is_seconds
 
 # LangGraph resumes with `command` and skips a node with `node_name`, in snake or camel case. We set `user_id`.
 _RESERVED_PROPS = ("command", "nodename", "userid")

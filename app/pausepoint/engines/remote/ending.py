@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from pausepoint import jsonvalue
+from pausepoint.core import outcomes
+from pausepoint.core.lifecycle import Event, Status
 from pausepoint.engines import protocol as out
 from pausepoint.engines.protocol import Delta
 from pausepoint.engines.remote import questions
@@ -15,8 +17,6 @@ from pausepoint.engines.remote.relay import Relay
 from pausepoint.engines.remote.stored import Draft, Origin, Shape
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Notice
-from pausepoint.pauses import outcomes
-from pausepoint.pauses.lifecycle import Event, Status
 
 FORWARDED = "Forwarded: the remote agent has the answer, and has reported no result for it."
 

@@ -4,6 +4,9 @@ import logging
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
+from pausepoint.core import outcomes
+from pausepoint.core.call import Call, CancelReason
+from pausepoint.core.lifecycle import Event, Status
 from pausepoint.engines import protocol as out
 from pausepoint.engines.proposals import Proposal
 from pausepoint.engines.protocol import Output, Step
@@ -19,10 +22,7 @@ from pausepoint.errors import StepLimit
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Notice, Usage
-from pausepoint.pauses import outcomes
-from pausepoint.pauses.call import Call, CancelReason
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.lifecycle import Event, Status
+from pausepoint.wire.history import Message
 
 log = logging.getLogger(__name__)
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from pausepoint import jsonvalue
+from pausepoint.core.answers import text_of
+from pausepoint.core.call import Call
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.views import present
 from pausepoint.engines.remote import schemas
 from pausepoint.engines.remote.proposals import ANSWER
 from pausepoint.engines.remote.stored import Channel, Origin, Shape
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.answers import text_of
-from pausepoint.pauses.call import Call
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.views import present
+from pausepoint.wire.history import Message
 
 _NOTE_KEYS = ("note", "reason", "comment")
 

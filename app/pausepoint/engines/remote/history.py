@@ -4,14 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pausepoint import jsonvalue
+from pausepoint.core.call import Call, Executor
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.views import present
 from pausepoint.engines.protocol import Step
 from pausepoint.engines.remote.attachments import screened
 from pausepoint.engines.remote.stored import Checkpoint, Origin, Shape
-from pausepoint.pauses import conversation
-from pausepoint.pauses.call import Call, Executor
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.views import present
+from pausepoint.wire import history
+from pausepoint.wire.history import Message
 
 # A ToolMessage for one of these is read as an answer, if the remote still waits for one.
 _ANSWERED_BY_MESSAGE = (Shape.ACCEPTED, Shape.UNCLAIMED)
@@ -118,7 +118,7 @@ class History:
 
     def _call(self, remote_id: str, call: Call) -> Message:
         name = Origin.of(call).name or call.name
-        entry = conversation.wire_call(remote_id, name, jsonvalue.dumps(call.final_arguments))
+        entry = history.wire_call(remote_id, name, jsonvalue.dumps(call.final_arguments))
         return entry | present(encryptedValue=self._checkpoint.sealed.get(remote_id))
 
     def _content(self, call: Call) -> tuple[jsonvalue.Json, list[str]]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from pausepoint.agents.options import EVERY_TOOL, Rule, ToolOptions, confirmation, rule_for
+from pausepoint.conversation.thread import Inputs
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.thread import Inputs
 
 _RULE_KEYS = ("approvers", "quorum", "expires_in", "stages", "grantable", "policy")
 _CLIENT_PREFIX = "client_"

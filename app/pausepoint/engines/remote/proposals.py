@@ -4,6 +4,10 @@ from dataclasses import replace
 
 from pausepoint import jsonvalue
 from pausepoint.agents.options import ToolOptions
+from pausepoint.core.call import Call, Executor, Kind, ToolTraits
+from pausepoint.core.kinds import Filled
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.rules import Rules
 from pausepoint.engines.proposals import Proposal, parse_arguments
 from pausepoint.engines.remote import schemas
 from pausepoint.engines.remote.errors import Malformed, RemoteError
@@ -13,10 +17,6 @@ from pausepoint.engines.remote.stored import Origin, Shape
 from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Call, Executor, Kind, ToolTraits
-from pausepoint.pauses.kinds import Filled
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.rules import Rules
 
 # A form is an object, so an answer that is not one goes in this field.
 ANSWER = "answer"

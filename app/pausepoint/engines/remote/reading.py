@@ -6,7 +6,7 @@ from pausepoint import jsonvalue
 from pausepoint.engines.remote.errors import Malformed
 from pausepoint.errors import InvalidRequest
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.conversation import Message
+from pausepoint.wire.history import Message
 from pausepoint.wire.messages import read_messages
 
 T = TypeVar("T")

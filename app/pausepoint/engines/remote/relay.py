@@ -6,6 +6,8 @@ Any call may turn out to be a pause, so none is shown until it has a result or i
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from pausepoint.core.call import Call
+from pausepoint.core.lifecycle import Event, Status
 from pausepoint.engines import protocol as out
 from pausepoint.engines.protocol import Delta, Step
 from pausepoint.engines.remote import proposals, questions, reading
@@ -16,9 +18,7 @@ from pausepoint.engines.remote.state import Progress, SharedState
 from pausepoint.engines.remote.stored import Checkpoint, Draft, Origin, Shape
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Call
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.lifecycle import Event, Status
+from pausepoint.wire.history import Message
 
 # A call's arguments are shown in one event, which must fit in a client's frame even if every character is escaped.
 _LONGEST_ARGUMENTS = 1_500_000

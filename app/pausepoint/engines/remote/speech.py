@@ -11,7 +11,7 @@ from pausepoint.engines.remote.reading import field, maybe
 from pausepoint.engines.remote.stored import Checkpoint
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.conversation import Message
+from pausepoint.wire.history import Message
 
 _LONGEST_ID = 256
 

@@ -5,9 +5,9 @@ from enum import StrEnum
 from typing import Self
 
 from pausepoint import jsonvalue
+from pausepoint.core.call import Call
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.call import Call
 
 
 class Shape(StrEnum):

@@ -8,10 +8,10 @@ from typing import TypeAlias
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
+from pausepoint.core.rules import User
 from pausepoint.errors import ConfigurationError, Unauthorized
 from pausepoint.http.identity.claims import are_names
 from pausepoint.http.identity.tokens import Tokens
-from pausepoint.pauses.rules import User
 from pausepoint.settings import Settings
 
 Authenticate: TypeAlias = Callable[[Request], User | Awaitable[User | None] | None]

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from pausepoint import jsonvalue
+from pausepoint.core.rules import User
 from pausepoint.errors import Unauthorized
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.rules import User
 from pausepoint.settings import Settings
 
 # Ids and roles go into database keys, records and logs.

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from pausepoint import jsonvalue
+from pausepoint.core.rules import User
 from pausepoint.errors import ConfigurationError, Unauthorized, Unavailable
 from pausepoint.http.identity.claims import are_names, split_pairs, user_from
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.rules import User
 from pausepoint.settings import Settings
 
 if TYPE_CHECKING:

@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from pausepoint.agui import handler
 from pausepoint.agui.request import read_request
+from pausepoint.conversation.thread import ThreadKey
 from pausepoint.errors import NotFound
 from pausepoint.http.access import may_use, open_agent
 from pausepoint.http.bodies import keep_charged, read_body
@@ -21,7 +22,6 @@ from pausepoint.http.routes.media import media_url
 from pausepoint.http.shapes import REFUSAL, Shape
 from pausepoint.http.sse import STREAM, EventStream
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.thread import ThreadKey
 
 
 class _PlainRoute(APIRoute):

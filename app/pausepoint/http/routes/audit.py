@@ -24,7 +24,7 @@ from pausepoint.http.blocking import AppSlots, Slots, streamed
 from pausepoint.http.deps import App, Caller, at_most, json_response
 from pausepoint.http.shapes import Shape
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.runs.runtime import Runtime
+from pausepoint.runtime import Runtime
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field
 from starlette.responses import Response
 
+from pausepoint.core.lifecycle import Status
 from pausepoint.http.access import OpenAgent
 from pausepoint.http.deps import App, Caller, at_most, json_response, read_model, takes, while_connected
 from pausepoint.http.shapes import Id, Shape
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.lifecycle import Status
 
 router = APIRouter(prefix="/api/agents/{agent}/calls", tags=["calls"])
 

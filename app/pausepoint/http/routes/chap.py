@@ -9,13 +9,13 @@ from pydantic import Field
 from starlette.responses import Response
 
 from pausepoint.audit import names
+from pausepoint.core.rules import User
 from pausepoint.http.access import audited_agent, may_audit, may_use, require_role
 from pausepoint.http.blocking import AppSlots, streamed
 from pausepoint.http.bodies import read_body
 from pausepoint.http.deps import App, Caller, takes
 from pausepoint.http.shapes import Shape
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.pauses.rules import User
 
 router = APIRouter(tags=["audit"])
 

@@ -10,12 +10,12 @@ from starlette.responses import PlainTextResponse, Response
 from pausepoint.agents.agent import Agent, BaseAgent
 from pausepoint.agents.toolbox import Toolbox
 from pausepoint.agui.emitter import PROTOCOL_VERSION
+from pausepoint.core.views import present
 from pausepoint.errors import Forbidden, Unauthorized, Unavailable
 from pausepoint.http.access import OpenAgent, is_admin, may_audit, may_use
 from pausepoint.http.deps import App, Caller, caller_of, json_response
 from pausepoint.http.shapes import Shape
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.views import present
 from pausepoint.store import inbox
 
 router = APIRouter(tags=["discovery"])

@@ -12,13 +12,13 @@ from starlette.types import Scope
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agui import following
 from pausepoint.agui.request import RunRequest
+from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.core.rules import User
 from pausepoint.http.access import OpenAgent
 from pausepoint.http.deps import App, Caller
 from pausepoint.http.routes.media import media_url
 from pausepoint.http.sse import STREAM, EventStream
 from pausepoint.ids import new_id
-from pausepoint.pauses.rules import User
-from pausepoint.pauses.thread import Thread, ThreadKey
 
 
 class _EventsRoute(APIRoute):

@@ -6,14 +6,14 @@ from fastapi import APIRouter, Request
 from pydantic import Field
 from starlette.responses import Response
 
+from pausepoint.core.rules import User
 from pausepoint.errors import NotFound
 from pausepoint.http.access import check_pause, closed_agents, is_admin
 from pausepoint.http.deps import App, Caller, json_response, read_json, takes
 from pausepoint.http.shapes import Shape
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses.rules import User
 from pausepoint.policy import grants
-from pausepoint.runs.runtime import Runtime
+from pausepoint.runtime import Runtime
 
 router = APIRouter(prefix="/api", tags=["grants"])
 

@@ -12,10 +12,10 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from pausepoint.agui.media import StoredMedia
+from pausepoint.conversation.thread import ThreadKey
 from pausepoint.errors import InvalidRequest, NotFound
 from pausepoint.http.access import OpenAgent
 from pausepoint.http.deps import App, Caller
-from pausepoint.pauses.thread import ThreadKey
 
 router = APIRouter(tags=["threads"])
 

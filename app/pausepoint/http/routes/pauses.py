@@ -12,22 +12,23 @@ from fastapi import APIRouter, Depends, Query, Request
 from starlette.responses import Response
 
 from pausepoint.agui.request import check_id
+from pausepoint.conversation.thread import Thread
+from pausepoint.core import views
+from pausepoint.core.answers import Answer
+from pausepoint.core.call import Call, Repeat
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.rules import User
 from pausepoint.errors import InvalidRequest, PausepointError, TooLarge, Unavailable
 from pausepoint.http import pause_shapes as shapes
 from pausepoint.http.access import Admin, check_pause, closed_agents, is_admin, is_party, no_such_agent
 from pausepoint.http.deps import App, Caller, at_most, json_response, read_model, takes
 from pausepoint.http.errors import INTERNAL, error_body
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.pauses import conversation, views
-from pausepoint.pauses.answers import Answer
-from pausepoint.pauses.call import Call, Repeat
-from pausepoint.pauses.conversation import Message
-from pausepoint.pauses.lifecycle import Status
-from pausepoint.pauses.rules import User
-from pausepoint.pauses.thread import Thread
-from pausepoint.runs.runtime import Runtime
+from pausepoint.runtime import Runtime
 from pausepoint.store import inbox, recent_calls
 from pausepoint.store.inbox import Listed
+from pausepoint.wire import history
+from pausepoint.wire.history import Message
 
 log = logging.getLogger(__name__)
 
@@ -241,8 +242,8 @@ def _lead_up(thread: Thread, call: Call) -> list[Message]:
     """An approver may read what led to the call, and nothing that the owner said afterwards."""
     # The call is looked for in the stored messages, since a client's copy leaves out calls that are held back.
     for end, message in enumerate(thread.messages, 1):
-        if call.id in conversation.call_ids([message]):
-            return conversation.for_client(thread.messages[:end], thread.calls)
+        if call.id in history.call_ids([message]):
+            return history.for_client(thread.messages[:end], thread.calls)
     return []
 
 

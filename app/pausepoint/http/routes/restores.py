@@ -7,13 +7,13 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field
 from starlette.responses import Response
 
+from pausepoint.core import views
+from pausepoint.core.answers import MAX_NOTE_CHARACTERS
+from pausepoint.gate.commands.reconciling import Fate
 from pausepoint.http import pause_shapes
 from pausepoint.http.access import Admin
 from pausepoint.http.deps import App, json_response, read_model, takes
 from pausepoint.http.shapes import ID_PATTERN, Id, Shape
-from pausepoint.pauses import views
-from pausepoint.pauses.answers import MAX_NOTE_CHARACTERS
-from pausepoint.runs.commands.reconciling import Fate
 
 router = APIRouter(prefix="/admin/restores")
 

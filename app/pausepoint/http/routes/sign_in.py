@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request
 from starlette.responses import Response
 
+from pausepoint.core.views import present
 from pausepoint.http.deps import App, json_response, read_model
 from pausepoint.http.identity.authenticator import Authenticator
 from pausepoint.http.identity.sign_in import Session, SignIn
 from pausepoint.http.shapes import Shape
-from pausepoint.pauses.views import present
 
 # No agent's name begins with an underscore, so this shadows no agent's routes.
 router = APIRouter(prefix="/_auth", include_in_schema=False)

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Query
 from starlette.responses import Response
 
 from pausepoint.agui.request import check_id
+from pausepoint.conversation.thread import ThreadKey
+from pausepoint.core import views
 from pausepoint.http import pause_shapes as shapes
 from pausepoint.http.access import OpenAgent
 from pausepoint.http.deps import App, Caller, at_most, json_response
-from pausepoint.pauses import views
-from pausepoint.pauses.thread import ThreadKey
 from pausepoint.store import inbox, threads
 
 router = APIRouter(prefix="/api/agents/{agent}/threads", tags=["threads"])

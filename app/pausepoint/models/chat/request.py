@@ -17,7 +17,7 @@ from pausepoint.models.media import Unusable
 from pausepoint.models.protocol import Prompt, ToolSpec
 from pausepoint.models.replay import CallIds
 from pausepoint.models.wording import APPLICATION_NOTE, context_block, instructions, with_error
-from pausepoint.pauses.conversation import Message
+from pausepoint.wire.history import Message
 
 Content: TypeAlias = str | list[JsonObject]
 

@@ -12,7 +12,7 @@ from pausepoint.models.media import Handle, Inline, Link, Unusable, read_part
 from pausepoint.models.protocol import Prompt
 from pausepoint.models.replay import CallIds
 from pausepoint.models.wording import APPLICATION_NOTE, context_block, instructions, with_error
-from pausepoint.pauses.conversation import Message
+from pausepoint.wire.history import Message
 
 # Providers refuse a message with no text, and a conversation that does not start with the user.
 _NOTHING = "(no text)"

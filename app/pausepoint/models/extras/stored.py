@@ -13,7 +13,7 @@ from pausepoint.jsonvalue import JsonObject
 from pausepoint.models import replay
 from pausepoint.models.protocol import CallFields, Chunk, MessageFields
 from pausepoint.models.tools import legal_name
-from pausepoint.pauses.conversation import Message
+from pausepoint.wire.history import Message
 
 _RESPONSE_KEY = f"{replay.OURS}response"
 _CALL_KEY = f"{replay.OURS}part"

@@ -1,0 +1,247 @@
+"""Joining a request's messages with the stored conversation. Pure."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+from pausepoint.conversation.thread import Thread
+from pausepoint.core.answers import text_of
+from pausepoint.core.call import Call
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import fingerprint
+from pausepoint.wire import history
+from pausepoint.wire.history import Message
+from pausepoint.wire.messages import for_older_client
+
+
+def has_new_user_message(thread: Thread, messages: Sequence[Message]) -> bool:
+    """Whether the last user message is new or edited. One that a call on record follows is neither."""
+    for message in reversed(messages):
+        if message["role"] == "user":
+            said = message["id"]
+            return not any(_same_words(message, stored) for stored in thread.messages if stored["id"] == said)
+        if any(entry["id"] in thread.calls for entry in message.get("toolCalls", ())):
+            return False
+    return False
+
+
+def is_own_result(call: Call, message: Message) -> bool:
+    """Whether a ToolMessage is the result that the server gave, as a newer or an older client holds it."""
+    if message["id"] == call.result_id:
+        return True
+    if call.result is None:
+        return False
+    older = for_older_client(history.result_message(call))["content"]
+    return text_of(message["content"]) in (text_of(call.result), older)
+
+
+def with_stored_id(thread: Thread, messages: list[Message]) -> list[Message]:
+    """The messages of a request with `resume[]`, with the last under its stored id if the words are the same.
+
+    A script may send the message that led to the pause again, under a fresh id. It is not a new message.
+    """
+    stored = next((m for m in reversed(thread.messages) if m["role"] == "user"), None)
+    if stored is None or not messages or any(m["id"] == stored["id"] or "toolCalls" in m for m in messages):
+        return messages
+    last = messages[-1]
+    return (
+        [*messages[:-1], stored]
+        if (last["role"], last.get("content")) == ("user", stored["content"])
+        else messages
+    )
+
+
+def with_holders(thread: Thread, messages: list[Message]) -> list[Message]:
+    """Put back the stored message that made a call, where the request has the call's result and not the call.
+
+    The .NET client keeps an approved call in a form that it never sends, and the model would not know that it ran.
+    """
+    if not thread.calls:
+        return messages
+    lacking = (history.tool_messages(messages).keys() & thread.calls.keys()) - history.call_ids(messages)
+    if not lacking:
+        return messages
+    holders = {entry["id"]: stored for stored in thread.messages for entry in stored.get("toolCalls", ())}
+    present = {message["id"] for message in messages}
+    whole = []
+    for message in messages:
+        holder = holders.get(message["toolCallId"]) if message.get("toolCallId") in lacking else None
+        if holder and holder["id"] not in present:
+            present.add(holder["id"])
+            whole.append(holder)
+        whole.append(message)
+    return whole
+
+
+def lost_its_place(thread: Thread, messages: Sequence[Message]) -> bool:
+    """Whether the request shares nothing with a thread that went on while nobody was attached.
+
+    A reloaded page sends only its new message. Taking that for the whole conversation would drop a decision
+    and its outcome before the person had seen them.
+    """
+    if not thread.progress.unseen or not any(call.decisions for call in thread.calls.values()):
+        return False
+    stored = {message["id"] for message in thread.messages}
+    return stored.isdisjoint(message["id"] for message in messages) and thread.calls.keys().isdisjoint(
+        history.call_ids(messages)
+    )
+
+
+def without_stray_answers(
+    thread: Thread, messages: list[Message], answer_keys: Mapping[str, Sequence[str]]
+) -> list[Message]:
+    """Drop the answers to calls that are not on record, as in a deleted thread.
+
+    No result would replace them, so a secret would be stored, and a model would take an approval for success.
+    """
+    strays = [m for m in messages if m["role"] == "tool" and m["toolCallId"] not in thread.calls]
+    if not strays:
+        return messages
+    names = {e["id"]: e["function"]["name"] for message in messages for e in message.get("toolCalls", ())}
+
+    def is_answer(message: Message) -> bool:
+        tools = [names[message["toolCallId"]]] if message["toolCallId"] in names else answer_keys
+        text = text_of(message["content"])
+        return any(f'"{key}"' in text for tool in tools for key in answer_keys.get(tool, ()))
+
+    dropped = {id(message) for message in strays if is_answer(message)}
+    return [message for message in messages if id(message) not in dropped]
+
+
+def with_marks(thread: Thread, messages: list[Message]) -> list[Message]:
+    """Mark again the answers that were cut short, since older clients drop a message's metadata."""
+    marked = {m["id"]: m for m in thread.messages if "metadata" in m and "pausepoint" in m["metadata"]}
+
+    def remarked(message: Message) -> Message:
+        stored = marked.get(message["id"])
+        if stored is None or stored.get("content") != message.get("content"):
+            return message
+        return message | {"metadata": message.get("metadata", {}) | stored["metadata"]}
+
+    return [remarked(message) for message in messages] if marked else messages
+
+
+def onto_stored(thread: Thread, messages: Sequence[Message]) -> list[Message]:
+    """The stored conversation, with whatever the request has besides."""
+    positions = {stored["id"]: position for position, stored in enumerate(thread.messages)}
+    holders = {e["id"]: n for n, stored in enumerate(thread.messages) for e in stored.get("toolCalls", ())}
+    joined = list(thread.messages)
+    before: dict[int, list[Message]] = defaultdict(list)
+    unknown: list[Message] = []
+    for message in messages:
+        position = positions.get(message["id"])
+        if position is None:
+            position = next(
+                (holders[e["id"]] for e in message.get("toolCalls", ()) if e["id"] in holders), None
+            )
+        if position is None:
+            unknown.append(message)
+        elif message["role"] != joined[position]["role"] or (
+            message["role"] == "user" and not _same_words(message, joined[position])
+        ):
+            # An id that was used before, as scripts do.
+            unknown.append({**message, "id": new_id("msg")})
+        else:
+            joined[position] = {**message, **joined[position]}
+            before[position] += unknown
+            unknown = []
+    return [
+        m for position, stored in enumerate(joined) for m in (*before.get(position, ()), stored)
+    ] + unknown
+
+
+def with_missed_turns(
+    thread: Thread, messages: Sequence[Message], repeated: Collection[str]
+) -> list[Message]:
+    """The request's conversation, with the stored messages that its client cannot have seen.
+
+    A request leaves a stored message out either on purpose, to edit or regenerate, or because the message
+    never reached the client. The second kind is put back, after the last message that both sides have:
+
+        stored    "Refund A1"   refund()   result   "Refunded."
+        sent      "Refund A1"   refund()                          "Thanks"
+        returned  "Refund A1"   refund()            "Refunded."   "Thanks"
+
+    Someone approved this refund in the inbox. The client lacks the result, so it lacks the reply too. Had it
+    sent the result, "Refunded." would stay out, as a reply that the person chose to regenerate. Results are
+    not put back here, since `conversation.reconcile` places one after every finished call.
+
+    `repeated` has the ids of the calls that the request answers.
+    """
+    if messages[: len(thread.messages)] == thread.messages:
+        return [*thread.messages, *messages[len(thread.messages) :]]
+    if not thread.calls and not thread.progress.unseen:
+        return list(messages)
+    missed = _missed(thread, _Sent(messages), repeated)
+    return [merged for message in messages for merged in (message, *missed.pop(message["id"], ()))]
+
+
+class _Sent:
+    """A request's messages, indexed so that finding a stored message among them takes constant time."""
+
+    def __init__(self, messages: Sequence[Message]) -> None:
+        self.last_said = next((message for message in reversed(messages) if message["role"] == "user"), None)
+        self._by_id = {message["id"]: message for message in messages}
+        self._by_call = {
+            entry["id"]: message for message in messages for entry in message.get("toolCalls", ())
+        }
+        self._results = history.tool_messages(messages)
+        self._words = {_words(message) for message in messages if message["role"] not in ("user", "tool")}
+
+    def copy_of(self, stored: Message) -> Message | None:
+        """The message with the same id, or else the one that holds one of the same calls."""
+        holders = (self._by_call.get(entry["id"]) for entry in stored.get("toolCalls", ()))
+        return self._by_id.get(stored["id"]) or next(filter(None, holders), None)
+
+    def has_retyped(self, stored: Message) -> bool:
+        """A script that builds its history by hand gives the assistant's words ids of its own."""
+        return "toolCalls" not in stored and _words(stored) in self._words
+
+    def stops_at(self, call: Call, repeated: Collection[str]) -> bool:
+        """Whether the client has this call, but has not seen it end."""
+        if call.id not in self._by_call:
+            return False
+        result = self._results.get(call.id)
+        return call.id in repeated or result is None or not is_own_result(call, result)
+
+
+def _missed(thread: Thread, sent: _Sent, repeated: Collection[str]) -> dict[str, list[Message]]:
+    """The stored messages to put back, by the id of the request's message that they follow.
+
+    A client has missed what was made with nobody attached, and the replies after a call that it has not
+    seen end. Nothing is put back after a user message that was edited or dropped.
+    """
+    unseen = set(thread.progress.unseen)
+    missed: dict[str, list[Message]] = defaultdict(list)
+    last_shared: str | None = None
+    behind = False
+    # Left out since `last_shared`. They are put back only if a missed message follows, since they led to it.
+    left_out: list[Message] = []
+    for stored in thread.messages:
+        is_user = stored["role"] == "user"
+        if stored["role"] == "tool":
+            call = thread.calls.get(stored["toolCallId"])
+            behind |= call is not None and sent.stops_at(call, repeated)
+        elif copy := sent.copy_of(stored):
+            last_shared = None if is_user and not _same_words(copy, stored) else copy["id"]
+            # Speaking again shows that the client caught up, unless the words came with the repeated answer.
+            behind &= not is_user or (bool(repeated) and copy is sent.last_said)
+            left_out = []
+        elif last_shared and (
+            stored["id"] in unseen or (behind and not is_user and not sent.has_retyped(stored))
+        ):
+            missed[last_shared] += [*left_out, stored]
+            left_out = []
+        elif is_user:
+            last_shared, behind = None, False
+        elif last_shared and not sent.has_retyped(stored):
+            left_out.append(stored)
+    return missed
+
+
+def _same_words(message: Message, stored: Message) -> bool:
+    return bool(message["id"] == stored["id"] and message["content"] == stored.get("content"))
+
+
+def _words(message: Message) -> tuple[str, str | None]:
+    content = message.get("content")
+    return message["role"], content if content is None or isinstance(content, str) else fingerprint(content)

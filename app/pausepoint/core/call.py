@@ -1,0 +1,493 @@
+"""A tool call as the server has it on record. A pause is a call that waits for someone.
+
+These classes are the stored format: a new field needs a default, and a renamed one a migration.
+"""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal, Self, TypeAlias
+
+from pausepoint.core.copying import replace
+from pausepoint.core.lifecycle import UNFINISHED, Event, Status
+from pausepoint.core.rules import Rules, Stage, User
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import Json, JsonObject
+
+# Text, or AG-UI content parts.
+Content: TypeAlias = str | list[JsonObject]
+
+_OWNER_DECIDES = Rules()
+
+
+class Kind(StrEnum):
+    """What a pause asks for. `kinds.py` has the behaviour of each."""
+
+    CONFIRMATION = "confirmation"
+    USER_INPUT = "user_input"
+    USER_FEEDBACK = "user_feedback"
+    TURN = "turn"
+    EXTERNAL = "external"
+
+
+class Style(StrEnum):
+    """How a run presents a pause: as an AG-UI interrupt, or as a call that waits for a ToolMessage."""
+
+    INTERRUPT = "interrupt"
+    MESSAGE = "message"
+
+
+class Executor(StrEnum):
+    """Who carries a call out."""
+
+    SERVER = "server"
+    CLIENT = "client"
+    ENGINE = "engine"
+
+
+class Verdict(StrEnum):
+    """What one person's answer says."""
+
+    APPROVE = "approve"
+    OVERRIDE = "override"
+    REJECT = "reject"
+    # A form, a choice or an external call's result.
+    ANSWER = "answer"
+    # A reply to a turn that decides nothing.
+    DIALOGUE = "dialogue"
+    CANCEL = "cancel"
+
+
+LETS_RUN = frozenset({Verdict.APPROVE, Verdict.OVERRIDE, Verdict.ANSWER})
+
+
+class CancelReason(StrEnum):
+    """Why a call ended without running, when nobody rejected it."""
+
+    CANCELLED = "cancelled"
+    SUPERSEDED = "superseded"
+    TOOL_CHANGED = "tool_changed"
+    THREAD_DELETED = "thread_deleted"
+    # Its policy no longer gives the answer on which it was approved.
+    STALE = "stale"
+    # Its policy failed when it was asked again.
+    UNCHECKED = "unchecked"
+    HALTED = "halted"
+    # It was allowed to run, but never reached its function or its server.
+    NOT_STARTED = "not_started"
+    # An export shows that it was refused or withdrawn after the backup from which the database was restored.
+    RESTORED = "restored"
+
+
+class Doubt(StrEnum):
+    """Why a person must decide a call, whatever a rule or a grant would say."""
+
+    # An identical call may or may not have taken effect.
+    UNKNOWN_REPEAT = "unknown_repeat"
+    # Its caller never got the result of an identical call, and may only be asking for that again.
+    POSSIBLE_RETRY = "possible_retry"
+
+
+class Gating(StrEnum):
+    """What stands between a proposed call and its function."""
+
+    NONE = "none"
+    PREDICATE = "predicate"
+    POLICY = "policy"
+    ALWAYS = "always"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GrantTerms:
+    """The standing approval that came with a decision. `policy/grants.py` says what it covers."""
+
+    id: str
+    expires_in: float
+    when: JsonObject = field(default_factory=dict)
+    uses: int | None = None
+    budget: JsonObject = field(default_factory=dict)
+    # `User.token_times` of its giver, by which a later token of theirs is told from an earlier one.
+    token_times: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Decision:
+    """One person's validated answer. It holds no secret."""
+
+    by: str
+    name: str | None = None
+    verdict: Verdict
+    # Of the answer as it was sent, to recognise a repeat.
+    fingerprint: str
+    at: float
+    note: str | None = None
+    tags: tuple[str, ...] = ()
+    intent_preserved: bool = True
+    # The whole arguments after an edit.
+    edited: JsonObject | None = None
+    # A form's fields, a choice's selections, or a turn's reply.
+    values: Json = None
+    stage: int = 0
+    grant: GrantTerms | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    """What was learnt about an unknown call: from its function, or from the person `by`."""
+
+    outcome: Literal["succeeded", "failed"]
+    at: float
+    by: str | None = None
+    name: str | None = None
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PolicyResult:
+    """What a tool's policy said of a call, and the grant that answered for a person if one did."""
+
+    outcome: Literal["allowed", "denied", "asked", "granted"]
+    reason: str = ""
+    details: Json = None
+    basis: Json = None
+    # Of the basis as the policy gave it, in which 10 and 10.00 are one `Decimal` though their JSON differs.
+    basis_digest: str | None = None
+    rules: Rules = _OWNER_DECIDES
+    grant_id: str | None = None
+    granted_by: str | None = None
+    # Set if a predicate or a `when` let the call through. It keys the digests in that record, and is never shown.
+    digest_key: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """A call's turn at a basis. No other call with an equal basis starts until this one has ended."""
+
+    basis: Json
+    turn: int
+    # The call that had the turn before, if any.
+    after: str
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat:
+    """Another call of the same tool with the same arguments."""
+
+    id: str
+    status: Status
+    # When it started, or else when it was made.
+    at: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolTraits:
+    """The tool as it was declared when the call was made. Another release may declare it differently."""
+
+    # Of its parameters.
+    fingerprint: str | None = None
+    gate: Gating = Gating.NONE
+    concurrent: bool = False
+    server: str | None = None
+    read_only: bool = False
+    # For an AG2 turn, the tools that approving it would run.
+    wraps: tuple[str, ...] = ()
+    # These three are read again as each attempt starts.
+    # Its function needs a thread of its own.
+    blocks: bool = False
+    takes_context: bool = False
+    idempotent: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Caller:
+    """How a toolbox's call came. Who made it is the owner of its thread."""
+
+    # The program's own name for itself, which nobody has checked.
+    client: str | None = None
+    key_hash: str
+    request_hash: str
+    # It has no key of the caller's choosing, so an identical call joins it.
+    joinable: bool = False
+    # What the function gets in place of the call's id, if the caller chose a key.
+    idempotency_key: str | None = None
+    # Who confirms the call, and settles it if its outcome is unknown, where its tool names nobody.
+    deciders: Rules = _OWNER_DECIDES
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pause:
+    """What a call waits for, and how far people have got with it. It keeps the rules that it opened with."""
+
+    kind: Kind
+    style: Style = Style.INTERRUPT
+    message: str | None = None
+    response_schema: JsonObject | None = None
+    secret_fields: tuple[str, ...] = ()
+    hints: JsonObject = field(default_factory=dict)
+    rules: Rules = _OWNER_DECIDES
+    decisions: tuple[Decision, ...] = ()
+    # The index of the current stage, and of the stages that have been escalated and reminded of.
+    stage: int = 0
+    escalations: tuple[int, ...] = ()
+    reminders: tuple[int, ...] = ()
+    doubt: Doubt | None = None
+    # Those that its owner could see when it opened. The routes look them up afresh for each reader.
+    repeats: tuple[Repeat, ...] = ()
+
+    @property
+    def current(self) -> Stage | None:
+        """None when the owner decides."""
+        return stages[self.stage] if (stages := self.rules.sequence) else None
+
+    @property
+    def escalated(self) -> bool:
+        return self.stage in self.escalations
+
+    @property
+    def approvers(self) -> tuple[str, ...]:
+        """The roles that may decide now."""
+        return self.roles_at(self.stage) if self.current else ()
+
+    @property
+    def quorum(self) -> int:
+        return stage.quorum if (stage := self.current) else 1
+
+    @property
+    def approvals(self) -> list[Decision]:
+        """Those of the current stage."""
+        return [d for d in self.decisions if d.stage == self.stage and d.verdict in LETS_RUN]
+
+    @property
+    def approved(self) -> bool:
+        return self.stage + 1 >= len(self.rules.sequence) and len(self.approvals) >= self.quorum
+
+    def roles_at(self, number: int) -> tuple[str, ...]:
+        stage = self.rules.sequence[number]
+        added = stage.escalate_to if number in self.escalations else ()
+        return tuple(dict.fromkeys([*stage.approvers, *added]))
+
+    def with_decision(self, decision: Decision) -> Self:
+        return replace(self, decisions=(*self.decisions, decision))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    """One use of a tool. `Thread.apply` is the only way in which a stored call's status changes."""
+
+    id: str
+    # The assistant message that holds the call.
+    message_id: str
+    name: str
+    # Validated once. The card, the policy, the record and the function all get this value.
+    arguments: JsonObject
+    # False for a tool that cannot pause: its arguments have passed validation, but are kept as they were written.
+    validated: bool = True
+    # Whether a text among its arguments is an amount, as a `Decimal` is. None if its tool's types are not known.
+    has_amounts: bool | None = None
+    tool: ToolTraits = ToolTraits()
+    executor: Executor = Executor.SERVER
+
+    # Where it came from. The path has the names from the leader's member down to the agent that made the
+    # call, and `delegations` the id of the `delegate` call that led to each.
+    member_path: tuple[str, ...] = ()
+    delegations: tuple[str, ...] = ()
+    caller: Caller | None = None
+    owner_name: str | None = None
+    # The process that made it.
+    replica: str | None = None
+    created_at: float = 0
+    # Fields that the model's provider wants back with the call, and the engine's own.
+    provider_fields: JsonObject = field(default_factory=dict)
+    engine_data: JsonObject = field(default_factory=dict)
+    # Set if its records are erasable. It is never shown.
+    salt: str | None = None
+
+    # The arguments' text, if it was streamed as the model wrote it.
+    streamed: str | None = None
+    # Whether clients have been told of the call.
+    shown: bool = False
+
+    # A call is unusable until the gate has said otherwise.
+    status: Status = Status.INVALID
+    policy: PolicyResult | None = None
+    pause: Pause | None = None
+    # Its id in the inbox, which also lists a call that needed nobody once its outcome is unknown.
+    pause_id: str | None = None
+    closed_at: float | None = None
+    cancel_reason: CancelReason | None = None
+    cancelled_by: str | None = None
+    # When a restore from a backup found it unfinished. It may have been decided, and have run, after that backup.
+    restored_at: float | None = None
+
+    # The call that holds its basis, or that it repeats, if it was cancelled for that.
+    blocked_by: str | None = None
+
+    # It did not start in the commit that claimed it, so its start has a record of its own.
+    waits: bool = False
+    hold: Hold | None = None
+    started_at: float | None = None
+    attempts: int = 0
+    # The type of the exception that left its outcome unknown. The exception's text may hold anything.
+    raised: str | None = None
+    result: Content | None = None
+    # The result as JSON, for a toolbox's caller.
+    structured: Json = None
+    # The `error` of an external call's ToolMessage.
+    error: str | None = None
+    result_id: str = field(default_factory=lambda: new_id("msg"))
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+    @property
+    def may_be_settled(self) -> bool:
+        """Whether only a person can say what became of it."""
+        return self.status is Status.UNKNOWN or (self.status is Status.OPEN and self.restored_at is not None)
+
+    @property
+    def visible(self) -> bool:
+        """A call that was held back appears once it is finished, unless it was never fit to show."""
+        return self.shown or (self.finished and self.status is not Status.INVALID)
+
+    @property
+    def kind(self) -> Kind | None:
+        return self.pause.kind if self.pause else None
+
+    @property
+    def message(self) -> str | None:
+        return self.pause.message if self.pause else None
+
+    @property
+    def style(self) -> Style | None:
+        return self.pause.style if self.pause else None
+
+    @property
+    def rules(self) -> Rules:
+        """A call that a grant or a predicate let through belongs to the people who would have been asked."""
+        return self.pause.rules if self.pause else self.policy.rules if self.policy else _OWNER_DECIDES
+
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        return self.pause.decisions if self.pause else ()
+
+    @property
+    def decision(self) -> Decision | None:
+        return self.decisions[-1] if self.decisions else None
+
+    @property
+    def edited(self) -> JsonObject | None:
+        return self.decision.edited if self.decision else None
+
+    @property
+    def final_arguments(self) -> JsonObject:
+        """The arguments after any edit, without a form's values."""
+        return self.arguments if self.edited is None else self.edited
+
+    @property
+    def authorised(self) -> bool:
+        """Whether people, its policy or a grant let it run."""
+        if self.pause:
+            return self.pause.approved
+        return self.policy is not None and self.policy.outcome in ("allowed", "granted")
+
+    @property
+    def waived(self) -> bool:
+        """Whether a predicate or a `when` let it through."""
+        return self.policy is not None and self.policy.digest_key is not None
+
+    @property
+    def refused(self) -> bool:
+        """Whether a person's answer lets nothing run. An engine may still be handed such a call, to pass that on."""
+        return self.decision is not None and self.decision.verdict not in LETS_RUN
+
+    @property
+    def basis(self) -> Json:
+        """The facts that it rests on: as its policy named them when it started, or else when it was judged."""
+        if self.hold:
+            return self.hold.basis
+        return self.policy.basis if self.policy and not self.refused else None
+
+    @property
+    def holds_basis(self) -> bool:
+        """From its start until it has ended or been settled. That includes the wait between two attempts."""
+        retrying = self.status is Status.CLAIMED and self.attempts > 0
+        return self.basis is not None and (retrying or self.status in (Status.RUNNING, Status.UNKNOWN))
+
+    @property
+    def approved_by(self) -> list[str]:
+        """The approvers' ids in order; under a grant, its giver's."""
+        if self.policy and self.policy.granted_by:
+            return [self.policy.granted_by]
+        return [decision.by for decision in self.decisions if decision.verdict in LETS_RUN]
+
+    @property
+    def approvers(self) -> tuple[str, ...]:
+        """The roles that may decide now. With none, the owner does."""
+        if self.pause and self.pause.current:
+            return self.pause.approvers
+        return self.deciders.first_approvers
+
+    @property
+    def deciders(self) -> Rules:
+        """Its rules. A toolbox's caller may need nobody to make a call, and still not be the one to settle it."""
+        if self.caller and (self.status is Status.UNKNOWN or self.findings):
+            return self.rules.or_else(self.caller.deciders)
+        return self.rules
+
+    @property
+    def audience(self) -> tuple[str, ...]:
+        """The roles of every stage so far."""
+        if not (self.pause and self.pause.current):
+            return self.approvers
+        stages = map(self.pause.roles_at, range(self.pause.stage + 1))
+        return tuple(dict.fromkeys(role for roles in stages for role in roles))
+
+    @property
+    def expires_at(self) -> float | None:
+        seconds = self.pause.rules.expires_in if self.pause else None
+        return None if seconds is None else self.created_at + seconds
+
+    @property
+    def timers(self) -> dict[Event, float]:
+        """When time will next change this open pause, by the change. Time never approves anything."""
+        pause = self.pause
+        if pause is None or self.status is not Status.OPEN:
+            return {}
+        timers = {} if self.expires_at is None else {Event.EXPIRE: self.expires_at}
+        if stage := pause.current:
+            began = max((d.at for d in pause.decisions if d.stage < pause.stage), default=self.created_at)
+            if stage.remind_after and pause.stage not in pause.reminders:
+                timers[Event.REMIND] = began + stage.remind_after
+            if stage.escalate_after and not pause.escalated:
+                timers[Event.ESCALATE] = began + stage.escalate_after
+        return timers
+
+    @property
+    def wake_at(self) -> float | None:
+        return min(self.timers.values(), default=None)
+
+    @property
+    def grantable(self) -> bool:
+        return self.kind is Kind.CONFIRMATION and self.rules.grantable and self.rules.single_approval
+
+    def may_decide(self, user: User, owner: str) -> bool:
+        if approvers := self.approvers:
+            return user.id != owner and not user.roles.isdisjoint(approvers) and self.deciders.admits(user)
+        return user.id == owner
+
+    def may_see(self, user: User, owner: str) -> bool:
+        return user.id == owner or (not user.roles.isdisjoint(self.audience) and self.deciders.admits(user))
+
+    def waits_for(self, user: User, owner: str) -> bool:
+        answered = any(decision.by == user.id for decision in self.decisions)
+        return self.status is Status.OPEN and self.may_decide(user, owner) and not answered
+
+    def may_grant(self, user: User, owner: str) -> bool:
+        """Someone who decides only by escalation may not."""
+        roles = self.rules.first_approvers
+        return (
+            self.grantable
+            and self.may_decide(user, owner)
+            and (not roles or not user.roles.isdisjoint(roles))
+        )

@@ -1,0 +1,115 @@
+"""What a thread does next: which claimed calls start, which pauses are shown, and when its run ends."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeAlias
+
+from pausepoint.conversation.thread import Thread, cancellation
+from pausepoint.core import digests, halts
+from pausepoint.core.call import Call, CancelReason, Executor, Gating, Hold, Style, ToolTraits
+from pausepoint.core.lifecycle import Event, Status
+
+
+class Clearance(NamedTuple):
+    """A call's leave to start."""
+
+    # With the traits of the function that is about to run, which may have changed since the call was made.
+    tool: ToolTraits
+    # The turn at its basis that was free before its policy was asked. The commit fails if that has been taken.
+    hold: Hold | None = None
+
+
+# By id, the calls that were checked against their tool and its policy just now. A check holds for one commit:
+# a call that cannot start in that commit is checked again when its turn comes.
+Cleared: TypeAlias = Mapping[str, Clearance]
+# Sets aside what a call's function needs in this process, or tells that the call must wait for it.
+Reserve: TypeAlias = Callable[[str, ToolTraits], bool]
+
+
+def advance(thread: Thread, cleared: Cleared, reserve: Reserve = lambda call_id, tool: False) -> None:
+    """Start what can start, show what can be shown, and give up the lease if nothing is left to do."""
+    _cancel_stopped(thread)
+    turn = next_calls(thread)
+    for call, (tool, hold) in _starting(turn, cleared, reserve):
+        attempts = call.attempts + 1
+        thread.apply(
+            call.id, Event.START, attempts=attempts, started_at=thread.now, shown=True, tool=tool, hold=hold
+        )
+    if turn or thread.having(Status.RUNNING):
+        return
+    if pauses := thread.having(Status.OPEN):
+        # One run presents one style, and interrupts come first.
+        thread.show([call for call in pauses if call.style is Style.INTERRUPT] or pauses)
+        thread.release()
+        return
+    if thread.stop_requested:
+        thread.stop_work()
+    elif thread.owes_step and (halt := halts.in_force(thread.halts, thread.key.agent)):
+        # Someone who has only said no to a halted agent got what they asked for.
+        refused = thread.pending_calls and all(c.pause and not c.authorised for c in thread.pending_calls)
+        thread.stop_work(None if refused and not thread.fresh else halt.error())
+    if not thread.owes_step:
+        thread.release()
+
+
+def next_calls(thread: Thread) -> list[Call]:
+    """The claimed calls whose turn it is, in the model's order."""
+    unfinished = [call for call in thread.calls.values() if not call.finished]
+    if all(call.status is Status.CLAIMED and call.executor is Executor.ENGINE for call in unfinished):
+        return unfinished
+    busy = {queue for call in unfinished if call.status is Status.RUNNING for queue in _queues(call)}
+    turn = []
+    # A call that is to be retried goes first: it still holds its basis, for which an earlier call may be waiting.
+    for position, call in sorted(enumerate(unfinished), key=lambda each: not each[1].attempts):
+        if call.status is not Status.CLAIMED or call.executor is not Executor.SERVER:
+            continue
+        if any(_must_follow(call, earlier) for earlier in unfinished[:position]):
+            continue
+        if busy.isdisjoint(_queues(call)):
+            turn.append(call)
+        busy |= _queues(call)
+    return turn
+
+
+def _starting(turn: list[Call], cleared: Cleared, reserve: Reserve) -> list[tuple[Call, Clearance]]:
+    starting: list[tuple[Call, Clearance]] = []
+    bases: set[str] = set()
+    for call in turn:
+        clearance = cleared.get(call.id)
+        if clearance is None:
+            continue
+        basis = clearance.hold and digests.of_basis("", clearance.hold.basis)
+        if basis not in bases and (call.executor is Executor.ENGINE or reserve(call.id, clearance.tool)):
+            starting.append((call, clearance))
+            bases |= {basis} if basis else set()
+    # An engine is handed all of a step's decisions together.
+    if len(starting) < len(turn) and turn[0].executor is Executor.ENGINE:
+        return []
+    return starting
+
+
+def _queues(call: Call) -> set[str]:
+    """Calls in one queue run one at a time."""
+    passed_predicate = call.waived and call.tool.gate is Gating.PREDICATE
+    in_order = call.authorised and not (call.tool.concurrent or passed_predicate)
+    queues = {"authorised": in_order, "state": call.tool.takes_context}
+    return {name for name, member in queues.items() if member}
+
+
+def _must_follow(call: Call, earlier: Call) -> bool:
+    """Calls to one MCP server keep their order, but a person's approval does not wait for another's."""
+    if call.tool.server is None or call.tool.server != earlier.tool.server:
+        return False
+    overtakes = earlier.status is Status.OPEN and call.pause is not None
+    return not (overtakes or (call.tool.read_only and earlier.tool.read_only))
+
+
+def _cancel_stopped(thread: Thread) -> None:
+    if thread.stop_requested:
+        thread.cancel_unasked()
+        if not any(call.shown for call in thread.having(Status.OPEN)):
+            thread.cancel_pauses(CancelReason.SUPERSEDED)
+    if thread.halts:
+        # A turn that was answered with words alone runs nothing, so a halt has nothing of it to stop.
+        claimed = [call for call in thread.having(Status.CLAIMED) if call.authorised or not call.pause]
+        stopped = [call for call in claimed if halts.has_stopped(thread.halts, thread.key.agent, call)]
+        thread.decide(cancellation(call, CancelReason.HALTED) for call in stopped)

@@ -1,0 +1,156 @@
+"""How much of a process one user may take: runs, waiting requests, and threads for their functions."""
+
+import asyncio
+import math
+import time
+from collections import Counter, OrderedDict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pausepoint.errors import Overloaded, Unavailable
+from pausepoint.gate.memory import MemoryLimits
+from pausepoint.settings import Settings
+
+_RUNS_PER_AUTHENTICATED_USER = 100
+
+
+class RunLimits:
+    """Counts this process's runs and waiters. Each check raises `Overloaded`, naming its setting."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._runs_per_user = settings.max_runs_per_user or (
+            _RUNS_PER_AUTHENTICATED_USER if settings.authenticates else settings.max_runs
+        )
+        self.memory = MemoryLimits(settings.max_run_bytes_per_user if settings.authenticates else math.inf)
+        self.draining = False
+        self.active_runs = 0
+        self._runs: Counter[str] = Counter()
+        self._waiters: Counter[str] = Counter()
+        # For each user, when the runs that they have begun would all be paid off at the allowed rate.
+        self._paid_at: OrderedDict[str, float] = OrderedDict()
+
+    def check_capacity(self, user_id: str) -> None:
+        if self.draining:
+            raise Unavailable("The server is shutting down. Send the request again.")
+        if self.active_runs >= self._settings.max_runs:
+            raise Unavailable(
+                f"The server is at its limit of {self._settings.max_runs} runs (PAUSEPOINT_MAX_RUNS). "
+                "Try again shortly."
+            )
+        if self._runs[user_id] >= self._runs_per_user:
+            raise Overloaded(
+                f"You have {self._runs_per_user} runs in progress (PAUSEPOINT_MAX_RUNS_PER_USER). "
+                "Wait for one to finish."
+            )
+
+    def count_run(self, user_id: str, change: int) -> None:
+        self.active_runs += change
+        _count(self._runs, user_id, change)
+
+    def check_rate(self, user_id: str) -> None:
+        """A user may begin a minute's runs at once, and further ones at the steady rate."""
+        per_minute = self._settings.runs_per_minute
+        if per_minute and self._paid_at.get(user_id, 0) - time.monotonic() > 60 - 60 / per_minute:
+            raise Overloaded(
+                f"You have begun {per_minute:,} runs within a minute (PAUSEPOINT_RUNS_PER_MINUTE). "
+                "Try again shortly."
+            )
+
+    def count_new_work(self, user_id: str) -> None:
+        """For a new turn or a new toolbox call. Answers and restores are never held to the rate."""
+        if not (self._settings.authenticates and self._settings.runs_per_minute):
+            return
+        self.check_rate(user_id)
+        now = time.monotonic()
+        self._paid_at[user_id] = (
+            max(self._paid_at.pop(user_id, now), now) + 60 / self._settings.runs_per_minute
+        )
+        while next(iter(self._paid_at.values())) < now:
+            self._paid_at.popitem(last=False)
+
+    def check_waiters(self, user_id: str) -> None:
+        settings = self._settings
+        most = settings.max_waiters_per_user if settings.authenticates else settings.max_runs
+        if self._waiters[user_id] >= most:
+            raise Overloaded(
+                f"You have {most} requests waiting already (PAUSEPOINT_MAX_WAITERS_PER_USER). "
+                "Close some, or wait for them."
+            )
+
+    @contextmanager
+    def waiting(self, user_id: str, *, in_run: bool = False) -> Iterator[None]:
+        """Count a request that only waits. If it was counted as a run, it is not meanwhile."""
+        self.check_waiters(user_id)
+        _count(self._waiters, user_id, 1)
+        self.count_run(user_id, -in_run)
+        try:
+            yield
+        finally:
+            _count(self._waiters, user_id, -1)
+            self.count_run(user_id, in_run)
+
+
+class FunctionLimits:
+    """Bounds users' functions: the threads that sync ones hold, and those that outlive their time limit."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._most = settings.max_tool_threads
+        self._share = max(self._most // 4, 1) if settings.authenticates else self._most
+        self._held: Counter[str] = Counter()
+        # By owner, in the order in which owners get the next free thread.
+        self._queues: dict[str, deque[asyncio.Future[None]]] = {}
+        self._overdue: Counter[str] = Counter()
+        # The ids of the calls whose functions those are.
+        self.overdue_calls: set[str] = set()
+
+    def ask_for_thread(self, owner: str) -> asyncio.Future[None]:
+        """A ticket that is done once a thread is set aside for it. One owner can hold only a share of them."""
+        ticket = asyncio.get_running_loop().create_future()
+        self._queues.setdefault(owner, deque()).append(ticket)
+        self._hand_out()
+        return ticket
+
+    def give_back(self, owner: str, ticket: asyncio.Future[None]) -> None:
+        """Free the ticket's thread, or its place in the queue."""
+        if not ticket.cancel():
+            _count(self._held, owner, -1)
+        self._hand_out()
+
+    def _hand_out(self) -> None:
+        for owner in list(self._queues):
+            queue = self._queues[owner]
+            while queue and (queue[0].cancelled() or self._has_thread_for(owner)):
+                if not (ticket := queue.popleft()).cancelled():
+                    _count(self._held, owner, 1)
+                    ticket.set_result(None)
+                    # An owner who has just been served goes to the back.
+                    self._queues[owner] = self._queues.pop(owner)
+            if not queue:
+                del self._queues[owner]
+
+    def _has_thread_for(self, owner: str) -> bool:
+        return self._held[owner] < self._share and self._held.total() < self._most
+
+    def count_overdue(self, owner: str, task: asyncio.Task[Any], call_id: str | None = None) -> None:
+        """A function is never interrupted, so one that has passed its time limit is counted until it ends."""
+        _count(self._overdue, owner, 1)
+        task.add_done_callback(lambda _: _count(self._overdue, owner, -1))
+        if call_id is not None:
+            self.overdue_calls.add(call_id)
+            task.add_done_callback(lambda _: self.overdue_calls.discard(call_id))
+
+    def check(self, owner: str) -> None:
+        """Refuse to claim more calls while overdue functions hold half of the threads that they could use."""
+        if 2 * self._overdue[owner] >= self._share or self._overdue.total() >= self._most:
+            raise Overloaded(
+                "Too many tools are still running past their time limit (PAUSEPOINT_MAX_TOOL_THREADS). "
+                "Try again once they have ended."
+            )
+
+
+def _count(counter: Counter[str], key: str, change: int) -> None:
+    counter[key] += change
+    if not counter[key]:
+        del counter[key]

@@ -1,0 +1,87 @@
+"""One app's Prometheus metrics, and the log lines that go with a call's transitions."""
+
+import logging
+from collections.abc import Iterable, Mapping
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+
+from pausepoint.agents.agent import BaseAgent
+from pausepoint.conversation.thread import Thread
+from pausepoint.core.lifecycle import Event
+
+log = logging.getLogger("pausepoint.pauses")
+
+_DECISION_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 86400, 7 * 86400)
+
+
+class Metrics:
+    """One app's own registry, so that two apps in a process do not mix their counts."""
+
+    def __init__(self, agents: Iterable[BaseAgent]) -> None:
+        self._agents = [agent.name for agent in agents]
+        self._registry = registry = CollectorRegistry()
+        by_agent = ["agent"]
+        self.runs = Counter(
+            "pausepoint_runs", "Runs, by how they ended.", [*by_agent, "outcome"], registry=registry
+        )
+        self.active_runs = Gauge(
+            "pausepoint_active_runs", "Runs in progress in this process.", registry=registry
+        )
+        self.model_errors = Counter(
+            "pausepoint_model_errors", "Failed model calls.", by_agent, registry=registry
+        )
+        self._open_pauses = Gauge(
+            "pausepoint_open_pauses", "Open pauses in the database.", by_agent, registry=registry
+        )
+        self._unknown = Counter(
+            "pausepoint_unknown_outcomes", "Calls given up as unknown.", by_agent, registry=registry
+        )
+        self._closed = Counter(
+            "pausepoint_pauses_closed", "Closed pauses.", [*by_agent, "how"], registry=registry
+        )
+        self._decision_seconds = Histogram(
+            "pausepoint_decision_seconds",
+            "Time from a pause's opening to a person's decision.",
+            by_agent,
+            buckets=_DECISION_BUCKETS,
+            registry=registry,
+        )
+        # An alert on an increase misses the first event of a series that did not start at zero.
+        for agent in self._agents:
+            self.model_errors.labels(agent)
+            self._unknown.labels(agent)
+
+    def observe(self, before: Thread, thread: Thread) -> None:
+        """Count a commit's transitions."""
+        agent = thread.key.agent
+        for transition in thread.transitions:
+            event, call, by = transition.event, transition.call, transition.by
+            if call.pause_id is None or event is Event.START:
+                continue
+            ids = {
+                "agent": agent,
+                "thread_id": thread.key.thread_id,
+                "pause_id": call.pause_id,
+                "tool": call.name,
+            }
+            level = logging.WARNING if event is Event.LOSE else logging.INFO
+            log.log(
+                level,
+                "call %s",
+                call.status,
+                extra={"fields": ids | {"event": event} | ({"by": by} if by else {})},
+            )
+            if event is Event.LOSE:
+                self._unknown.labels(agent).inc()
+            elif transition.closes:
+                self._closed.labels(agent, event).inc()
+                if event not in (Event.CANCEL, Event.EXPIRE) and call.pause and call.pause.response_schema:
+                    self._decision_seconds.labels(agent).observe(thread.now - call.created_at)
+
+    def render(self, open_pauses: Mapping[str, int] | None) -> bytes:
+        """`open_pauses` is None while the database is away; the gauge is then left out, not left stale."""
+        self._open_pauses.clear()
+        if open_pauses is not None:
+            for agent in self._agents:
+                self._open_pauses.labels(agent).set(open_pauses.get(agent, 0))
+        return generate_latest(self._registry)
