@@ -28,20 +28,20 @@ def interrupt(call: Call) -> JsonObject:
         kind=call.kind,
         tool=call.name,
         arguments=call.arguments,
-        expiresAt=_optional_timestamp(call.expires_at),
+        expiresAt=optional_timestamp(call.expires_at),
         approvers=list(call.approvers) or None,
         member="/".join(call.member_path) or None,
         hints=call.pause.hints or None,
-        restoredAt=_optional_timestamp(call.restored_at),
+        restoredAt=optional_timestamp(call.restored_at),
         details=call.policy.details if call.policy and not call.approvers else None,
         doubt=call.pause.doubt,
-        repeats=[_repeat(other) for other in call.pause.repeats] or None,
+        repeats=[repeat(other) for other in call.pause.repeats] or None,
     )
     return present(
         id=call.pause_id,
         reason=kind_of(call).reason,
         toolCallId=call.id,
-        message=_message(call),
+        message=message_of(call),
         responseSchema=call.pause.response_schema,
         metadata={"pausepoint": ours},
         subagentRunId=call.delegations[-1] if call.delegations else None,
@@ -76,9 +76,9 @@ def pause(key: ThreadKey, call: Call) -> JsonObject:
         grant={"id": policy.grant_id, "by": policy.granted_by} if policy and policy.grant_id else None,
         findings=[_finding(finding) for finding in call.findings] or None,
         createdAt=timestamp(call.created_at),
-        expiresAt=_optional_timestamp(call.expires_at),
-        closedAt=_optional_timestamp(call.closed_at),
-        restoredAt=_optional_timestamp(call.restored_at),
+        expiresAt=optional_timestamp(call.expires_at),
+        closedAt=optional_timestamp(call.closed_at),
+        restoredAt=optional_timestamp(call.restored_at),
     )
     return listed | _question(call, call.pause) if call.pause else listed
 
@@ -92,7 +92,7 @@ def pause_for(
     return pause(key, call) | present(
         mayDecide=call.may_decide(user, key.owner),
         maySettle=may_settle,
-        repeats=[_repeat(other) for other in repeats],
+        repeats=[repeat(other) for other in repeats],
         waitsForMe=waits,
         mayGrant=waits and call.may_grant(user, key.owner),
         details=call.policy.details if call.policy and reviews else None,
@@ -140,7 +140,7 @@ def present(**fields: object) -> JsonObject:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _message(call: Call) -> str | None:
+def message_of(call: Call) -> str | None:
     if call.status is Status.OPEN and call.restored_at is not None:
         return f"{_RESTORED} {call.message or ''}".rstrip()
     return call.message
@@ -151,7 +151,7 @@ def _question(call: Call, pause: Pause) -> JsonObject:
     asked = present(
         kind=pause.kind,
         style=pause.style,
-        message=_message(call),
+        message=message_of(call),
         responseSchema=pause.response_schema,
         hints=pause.hints or None,
         grantable=call.grantable or None,
@@ -170,7 +170,7 @@ def _question(call: Call, pause: Pause) -> JsonObject:
         )
         for number, stage in enumerate(rules.stages)
     ]
-    escalates_at = _optional_timestamp(call.timers.get(Event.ESCALATE))
+    escalates_at = optional_timestamp(call.timers.get(Event.ESCALATE))
     return asked | present(
         stages=stages, stage=pause.stage, escalated=pause.escalated, escalatesAt=escalates_at
     )
@@ -188,7 +188,7 @@ def _decision(decision: Decision) -> JsonObject:
     )
 
 
-def _repeat(other: Repeat) -> JsonObject:
+def repeat(other: Repeat) -> JsonObject:
     return {"id": other.id, "status": other.status, "at": timestamp(other.at)}
 
 
@@ -202,5 +202,5 @@ def _finding(finding: Finding) -> JsonObject:
     )
 
 
-def _optional_timestamp(seconds: float | None) -> str | None:
+def optional_timestamp(seconds: float | None) -> str | None:
     return None if seconds is None else timestamp(seconds)

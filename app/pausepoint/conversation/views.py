@@ -1,0 +1,61 @@
+"""A thread and its interrupts, as the thread's owner sees them."""
+
+from pausepoint.conversation.thread import Thread
+from pausepoint.core.call import Call
+from pausepoint.core.kinds import kind_of
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.views import message_of, optional_timestamp, pause_for, present, repeat
+from pausepoint.jsonvalue import JsonObject
+from pausepoint.wire import history
+
+
+def interrupt(call: Call) -> JsonObject:
+    """For the thread's owner, who sees a policy's details only if they decide."""
+    assert call.pause is not None
+    # The expiry stays out of the interrupt's own `expiresAt`: past it, some clients cannot even cancel.
+    ours = present(
+        kind=call.kind,
+        tool=call.name,
+        arguments=call.arguments,
+        expiresAt=optional_timestamp(call.expires_at),
+        approvers=list(call.approvers) or None,
+        member="/".join(call.member_path) or None,
+        hints=call.pause.hints or None,
+        restoredAt=optional_timestamp(call.restored_at),
+        details=call.policy.details if call.policy and not call.approvers else None,
+        doubt=call.pause.doubt,
+        repeats=[repeat(other) for other in call.pause.repeats] or None,
+    )
+    return present(
+        id=call.pause_id,
+        reason=kind_of(call).reason,
+        toolCallId=call.id,
+        message=message_of(call),
+        responseSchema=call.pause.response_schema,
+        metadata={"pausepoint": ours},
+        subagentRunId=call.delegations[-1] if call.delegations else None,
+    )
+
+
+def thread(thread: Thread) -> JsonObject:
+    owner = thread.owner
+    return {
+        "agent": thread.key.agent,
+        "threadId": thread.key.thread_id,
+        "running": thread.lease is not None,
+        "messages": history.for_client(thread.messages, thread.calls),
+        "state": {} if thread.progress.state is None else thread.progress.state,
+        "pauses": [
+            pause_for(
+                thread.key,
+                call,
+                owner,
+                call.pause.repeats,
+                may_settle=call.may_be_settled and call.may_decide(owner, owner.id),
+            )
+            for call in thread.having(Status.OPEN)
+            if call.shown and call.pause
+        ],
+        "lastError": thread.progress.error,
+        "lastContextReport": thread.progress.context_report,
+    }
