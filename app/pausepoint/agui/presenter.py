@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from pausepoint.agui.emitter import Emitter
 from pausepoint.agui.listener import Listener
+from pausepoint.conversation import views
 from pausepoint.conversation.events import Committed, Ended, RunEvent
 from pausepoint.conversation.thread import Thread
-from pausepoint.core import views
 from pausepoint.core.call import Call, Executor, Kind
 from pausepoint.core.lifecycle import Status
 from pausepoint.engines import protocol as deltas

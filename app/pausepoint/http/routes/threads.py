@@ -7,8 +7,9 @@ from fastapi import APIRouter, Query
 from starlette.responses import Response
 
 from pausepoint.agui.request import check_id
+from pausepoint.conversation import views
 from pausepoint.conversation.thread import ThreadKey
-from pausepoint.core import views
+from pausepoint.core.views import present, timestamp
 from pausepoint.http import pause_shapes as shapes
 from pausepoint.http.access import OpenAgent
 from pausepoint.http.deps import App, Caller, at_most, json_response
@@ -37,12 +38,12 @@ async def list_threads(
         )
     )
     listed = [
-        views.present(
+        present(
             threadId=row.thread_id,
             title=row.title,
             waiting=waiting.get(row.thread_id, 0),
-            createdAt=views.timestamp(row.created_at),
-            updatedAt=views.timestamp(row.updated_at),
+            createdAt=timestamp(row.created_at),
+            updatedAt=timestamp(row.updated_at),
         )
         for row in rows
     ]
