@@ -35,6 +35,8 @@ from pausepoint.notify import Notifier
 from pausepoint.runtime import Runtime
 from pausepoint.settings import Settings, load_settings
 
+# An approval passes through these. They are listed first and directly, since an included router is matched twice.
+_HOT_ROUTERS = (agui.router, pauses.plain_router, calls.plain_router, calls.router)
 # The first route that matches serves a request, so one with a pattern comes after those that it would shadow.
 _ROUTES = (
     pauses,
@@ -43,7 +45,6 @@ _ROUTES = (
     following,
     threads,
     media,
-    calls,
     mcp,
     admin,
     audit,
@@ -88,8 +89,8 @@ def create_app(
     app.state.lifecycle = lifecycle
     app.state.authenticator = authenticator
     app.state.slots = Slots()
-    # Runs are the hot path, and an included router is matched twice.
-    app.router.routes += agui.router.routes
+    for router in _HOT_ROUTERS:
+        app.router.routes += router.routes
     for routes in _ROUTES:
         app.include_router(routes.router)
     errors.add_handlers(app)

@@ -1,43 +1,31 @@
 """The run routes."""
 
 from dataclasses import replace
-from typing import Any
 
 from fastapi import APIRouter, Request
-from fastapi.routing import APIRoute
 from pydantic import Field
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
 
+from pausepoint.agents.agent import BaseAgent
 from pausepoint.agui import handler
 from pausepoint.agui.request import read_request
 from pausepoint.conversation.thread import ThreadKey
+from pausepoint.core.rules import User
 from pausepoint.errors import NotFound
 from pausepoint.http.access import may_use, open_agent
 from pausepoint.http.bodies import keep_charged, read_body
-from pausepoint.http.deps import caller_of, runtime_of, takes
+from pausepoint.http.deps import App, Caller, takes
 from pausepoint.http.pause_shapes import AnswerBody
+from pausepoint.http.plain_route import PlainRoute
 from pausepoint.http.routes.following import follow
 from pausepoint.http.routes.media import media_url
 from pausepoint.http.shapes import REFUSAL, Shape
 from pausepoint.http.sse import STREAM, EventStream
 from pausepoint.jsonvalue import Json, JsonObject
-
-
-class _PlainRoute(APIRoute):
-    """Described like any route, but served as plain ASGI, without FastAPI's parameters and dependencies."""
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self.app = self._serve
-
-    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        response = await self.endpoint(request=Request(scope, receive, send), **scope["path_params"])
-        await response(scope, receive, send)
-
+from pausepoint.runtime import Runtime
 
 router = APIRouter(
-    tags=["runs"], route_class=_PlainRoute, default_response_class=Response, responses=STREAM | REFUSAL
+    tags=["runs"], route_class=PlainRoute, default_response_class=Response, responses=STREAM | REFUSAL
 )
 
 
@@ -62,26 +50,21 @@ class RunAgentInput(Shape):
     parent_run_id: str | None = None
 
 
-_OPENAPI: JsonObject = takes(RunAgentInput) | {"security": [{"JWT": []}]}
-
-
-@router.post("/agui", openapi_extra=_OPENAPI)
-async def run_first_agent(request: Request) -> Response:
+@router.post("/agui", openapi_extra=takes(RunAgentInput))
+async def run_first_agent(request: Request, user: Caller, app: App) -> Response:
     """Stream one run of the first agent."""
-    return await _run(request, None)
-
-
-@router.post("/{agent}/agui", openapi_extra=_OPENAPI)
-async def run_agent(agent: str, request: Request) -> Response:
-    """Stream one run of the named agent."""
-    return await _run(request, agent)
-
-
-async def _run(request: Request, name: str | None) -> Response:
-    user, app = await caller_of(request), await runtime_of(request)
-    agent = app.catalog.first if name is None else open_agent(app, user, name)
-    if not may_use(user, agent):
+    if not may_use(user, app.catalog.first):
         raise NotFound("There is no agent at /agui. GET /config lists the agents.")
+    return await _run(app.catalog.first, request, user, app)
+
+
+@router.post("/{agent}/agui", openapi_extra=takes(RunAgentInput))
+async def run_agent(agent: str, request: Request, user: Caller, app: App) -> Response:
+    """Stream one run of the named agent."""
+    return await _run(open_agent(app, user, agent), request, user, app)
+
+
+async def _run(agent: BaseAgent, request: Request, user: User, app: Runtime) -> Response:
     settings = app.settings
     body = await read_body(request)
     run_request = read_request(body, max_depth=settings.max_json_depth, max_messages=settings.max_messages)

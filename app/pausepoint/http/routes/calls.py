@@ -7,12 +7,15 @@ from pydantic import Field
 from starlette.responses import Response
 
 from pausepoint.core.lifecycle import Status
-from pausepoint.http.access import OpenAgent
+from pausepoint.http.access import OpenAgent, open_agent
 from pausepoint.http.deps import App, Caller, at_most, json_response, read_model, takes, while_connected
-from pausepoint.http.shapes import Id, Shape
+from pausepoint.http.plain_route import PlainRoute
+from pausepoint.http.shapes import REFUSAL, Id, Shape
 from pausepoint.jsonvalue import Json, JsonObject
 
-router = APIRouter(prefix="/api/agents/{agent}/calls", tags=["calls"])
+_PREFIX = "/api/agents/{agent}/calls"
+router = APIRouter(prefix=_PREFIX, tags=["calls"], responses=REFUSAL)
+plain_router = APIRouter(prefix=_PREFIX, tags=["calls"], responses=REFUSAL, route_class=PlainRoute)
 
 _LONGEST_CLIENT_NAME = 100
 
@@ -34,18 +37,19 @@ class Call(Shape):
     """The structured content of an MCP tool's result."""
 
 
-@router.post("", response_model=Call, openapi_extra=takes(CallBody))
-async def start_call(agent: OpenAgent, request: Request, user: Caller, app: App) -> Response:
+@plain_router.post("", response_model=Call, openapi_extra=takes(CallBody))
+async def start_call(agent: str, request: Request, user: Caller, app: App) -> Response:
     """Make the call that `key` names, unless it has been made. Returns once it is stored."""
+    toolbox = open_agent(app, user, agent)
     body = await read_model(request, app, CallBody)
     client = request.headers.get("user-agent", "")[:_LONGEST_CLIENT_NAME] or None
-    call = await app.calls.start(agent.name, body.tool, body.arguments, user, key=body.key, client=client)
+    call = await app.calls.start(toolbox.name, body.tool, body.arguments, user, key=body.key, client=client)
     return json_response(call.view())
 
 
 @router.get("/{call_id}", response_model=Call)
 async def get_call(
-    agent: OpenAgent,
+    agent: str,
     call_id: str,
     request: Request,
     user: Caller,
@@ -55,7 +59,8 @@ async def get_call(
     ] = 0,
 ) -> Response:
     """One of the caller's own calls."""
-    call = await while_connected(request, app.calls.get(agent.name, call_id, user, wait=wait))
+    toolbox = open_agent(app, user, agent)
+    call = await while_connected(request, app.calls.get(toolbox.name, call_id, user, wait=wait))
     await app.calls.deliver(call, connected=lambda: True)
     return json_response(call.view())
 

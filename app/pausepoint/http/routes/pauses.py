@@ -23,6 +23,8 @@ from pausepoint.http import pause_shapes as shapes
 from pausepoint.http.access import Admin, check_pause, closed_agents, is_admin, is_party, no_such_agent
 from pausepoint.http.deps import App, Caller, at_most, json_response, read_model, takes
 from pausepoint.http.errors import INTERNAL, error_body
+from pausepoint.http.plain_route import PlainRoute
+from pausepoint.http.shapes import REFUSAL
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.runtime import Runtime
 from pausepoint.store import inbox, recent_calls
@@ -33,6 +35,7 @@ from pausepoint.wire.history import Message
 log = logging.getLogger(__name__)
 
 router = APIRouter(prefix="/api", tags=["inbox"])
+plain_router = APIRouter(prefix="/api", tags=["inbox"], responses=REFUSAL, route_class=PlainRoute)
 
 _GROUPS = {"all": (), "closed": tuple(status for status in Status if status is not Status.OPEN)}
 
@@ -132,7 +135,9 @@ async def get_pause(pause_id: str, user: Caller, app: App) -> Response:
     return json_response(pause | views.present(result=call.result, messages=_lead_up(thread, call)))
 
 
-@router.post("/pauses/{pause_id}/answer", response_model=shapes.Pause, openapi_extra=takes(shapes.AnswerBody))
+@plain_router.post(
+    "/pauses/{pause_id}/answer", response_model=shapes.Pause, openapi_extra=takes(shapes.AnswerBody)
+)
 async def answer_pause(pause_id: str, request: Request, user: Caller, app: App) -> Response:
     """Answer as a resume entry would. Returns once the decision is on record; the run goes on by itself."""
     body = await read_model(request, app, shapes.AnswerBody)

@@ -1,0 +1,27 @@
+"""Routes on an approval's path, which cannot afford FastAPI's resolving of dependencies."""
+
+from typing import Any
+
+from fastapi import Request
+from fastapi.routing import APIRoute
+from starlette.types import Receive, Scope, Send
+
+from pausepoint.http.deps import caller_of, runtime_of
+
+
+class PlainRoute(APIRoute):
+    """Described like any route, but served as plain ASGI.
+
+    Its endpoint takes `request`, `user: Caller`, `app: App` and the path's parameters as text, and nothing else.
+    It must be put in the app's own list of routes, since `include_router` would serve it the usual way.
+    """
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.app = self._serve
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive, send)
+        user, app = await caller_of(request), await runtime_of(request)
+        response = await self.endpoint(request=request, user=user, app=app, **scope["path_params"])
+        await response(scope, receive, send)
