@@ -106,6 +106,56 @@ def reconcile(
     return reconciled
 
 
+def reconcile_changes(
+    messages: Sequence[Message],
+    calls: Mapping[str, Call],
+    reply_ids: Mapping[str, str] | None,
+    stored: Sequence[Message],
+    stored_calls: Mapping[str, Call],
+) -> list[Message]:
+    """What `reconcile` gives, without going over a long thread's past again.
+
+    `stored` has been reconciled with `stored_calls`. It is kept up to the first message that differs, or that
+    holds a call which something has happened to.
+    """
+    shared = _shared_length(messages, stored)
+    rest = [*messages[shared:], *stored[shared:]]
+    affected = {call_id for call_id, call in calls.items() if call is not stored_calls.get(call_id)}
+    affected.update(call_ids(rest), tool_messages(rest))
+    if reply_ids:
+        result_ids = {call_id: result["id"] for call_id, result in tool_messages(stored).items()}
+        affected.update(call_id for call_id, _ in reply_ids.items() - result_ids.items())
+    kept = _before_holders(stored[:shared], calls, affected)
+    placed = call_ids(kept)
+    others = {call_id: call for call_id, call in calls.items() if call_id not in placed}
+    return [*kept, *reconcile(messages[len(kept) :], others, reply_ids)]
+
+
+def _shared_length(messages: Sequence[Message], stored: Sequence[Message]) -> int:
+    length = min(len(messages), len(stored))
+    # Usually one merely continues the other, which a single comparison shows.
+    if messages[:length] == stored[:length]:
+        return length
+    return next((n for n in range(length) if messages[n] != stored[n]), length)
+
+
+def _before_holders(
+    messages: Sequence[Message], calls: Mapping[str, Call], ids: set[str]
+) -> Sequence[Message]:
+    """The messages before the first that made one of these calls, or that holds a call of the same response."""
+    origins = {calls[call_id].message_id for call_id in ids if call_id in calls}
+    if not origins:
+        return messages
+    together = {call.id for call in calls.values() if call.message_id in origins}
+    for position, message in enumerate(messages):
+        if message["id"] in origins and message["role"] == "assistant":
+            return messages[:position]
+        for entry in message.get("toolCalls", ()):
+            if entry["id"] in together:
+                return messages[:position]
+    return messages
+
+
 def for_client(messages: Sequence[Message], calls: Mapping[str, Call]) -> list[Message]:
     """A reconciled conversation without the calls that are held back or were never fit to show."""
     shown = _with_sequels(_without_hidden(messages, calls), sequel_ids(calls))
@@ -134,13 +184,11 @@ def sequel_ids(calls: Mapping[str, Call]) -> dict[str, str]:
 
     CopilotKit runs only the calls of messages that are new in a run. `reconcile` joins the two again.
     """
-    pauses = [call for call in calls.values() if call.kind]
-    interrupted = {call.message_id for call in pauses if call.style is Style.INTERRUPT}
-    return {
-        call.id: f"{call.message_id}_sequel"
-        for call in pauses
-        if call.style is Style.MESSAGE and call.message_id in interrupted
-    }
+    waiting = [call for call in calls.values() if call.pause and call.pause.style is Style.MESSAGE]
+    if not waiting:
+        return {}
+    interrupted = {call.message_id for call in calls.values() if call.style is Style.INTERRUPT}
+    return {call.id: f"{call.message_id}_sequel" for call in waiting if call.message_id in interrupted}
 
 
 def _with_sequels(messages: list[Message], sequels: Mapping[str, str]) -> list[Message]:
@@ -215,7 +263,7 @@ def _without(message: Message, unwanted: str) -> Message:
 def _model_call(entry: JsonObject, call: Call | None) -> JsonObject:
     text = entry["function"]["arguments"]
     try:
-        usable = isinstance(jsonvalue.loads(text), dict)
+        usable = isinstance(jsonvalue.loads(text, exact=False), dict)
     except ValueError:
         usable = False
     # Providers refuse a whole request over one cut-off call in its history.
@@ -233,10 +281,11 @@ def _model_result(call_id: str, call: Call | None) -> Message:
             "toolCallId": call_id,
             "content": outcomes.NO_RESULT,
         }
-    return {**result_message(call), "content": _prefixed(outcomes.preface(call), call.result)}
+    result = result_message(call)
+    if preface := outcomes.preface(call):
+        result["content"] = _prefixed(preface, call.result)
+    return result
 
 
 def _prefixed(preface: str, content: Content) -> Content:
-    if isinstance(content, str):
-        return preface + content
-    return [{"type": "text", "text": preface}, *content] if preface else content
+    return preface + content if isinstance(content, str) else [{"type": "text", "text": preface}, *content]

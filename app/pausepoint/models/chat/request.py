@@ -17,7 +17,7 @@ from pausepoint.models.media import Unusable
 from pausepoint.models.protocol import Prompt, ToolSpec
 from pausepoint.models.replay import CallIds
 from pausepoint.models.wording import APPLICATION_NOTE, context_block, instructions, with_error
-from pausepoint.wire.history import Message
+from pausepoint.wire.history import Message, wire_call
 
 Content: TypeAlias = str | list[JsonObject]
 
@@ -58,6 +58,7 @@ class _Conversation:
     def __init__(self, model: str, provider: Provider) -> None:
         self._model = model
         self._provider = provider
+        self._is_kimi, self._is_mistral = is_kimi(model), is_mistral(model)
         self._messages: list[JsonObject] = []
         # A tool message takes only text, and nothing may come between the results of one response.
         self._tool_media: list[JsonObject] = []
@@ -82,7 +83,7 @@ class _Conversation:
         if prompt.trailer:
             self._add_trailer(context_block(prompt.trailer))
         self._fill_missing_reasoning()
-        return _for_mistral(self._messages) if is_mistral(self._model) else self._messages
+        return _for_mistral(self._messages) if self._is_mistral else self._messages
 
     def _add_user(self, content: Content) -> None:
         if self._tool_media:
@@ -106,26 +107,23 @@ class _Conversation:
             turn["tool_calls"] = [self._call(call) for call in calls]
         if reasoning := replay.kept(message, REASONING_KEY, self._model):
             turn.update((n, reasoning[n]) for n in (*REASONING_NAMES, "reasoning_details") if n in reasoning)
-        if "thinking" in reasoning:
-            thinking = {"type": "thinking", "thinking": [text_part(reasoning["thinking"])]}
-            turn["content"] = _join([thinking], text)
+            if "thinking" in reasoning:
+                thinking = {"type": "thinking", "thinking": [text_part(reasoning["thinking"])]}
+                turn["content"] = _join([thinking], text)
         self._messages.append(turn)
 
     def _call(self, call: JsonObject) -> JsonObject:
         name, fields = tools.legal_name(call["function"]["name"]), call.get("providerFields") or {}
         given = replay.kept_in(fields, ID_KEY, self._model).get("id")
-        return {
-            **{key: value for key, value in fields.items() if not key.startswith(replay.OURS)},
-            "id": self._ids.assign(call["id"], given or self._made_up_id(call["id"], name)),
-            "type": "function",
-            "function": {"name": name, "arguments": call["function"].get("arguments") or "{}"},
-        }
+        theirs = {key: value for key, value in fields.items() if not key.startswith(replay.OURS)}
+        call_id = self._ids.assign(call["id"], given or self._made_up_id(call["id"], name))
+        return theirs | wire_call(call_id, name, call["function"].get("arguments") or "{}")
 
     def _made_up_id(self, ours: str, name: str) -> str:
         """For a call that this model gave no id: another model made it, or the client."""
-        if is_kimi(self._model):
+        if self._is_kimi:
             return f"functions.{name}:{len(self._ids.sent)}"
-        return replay.short_id(ours) if is_mistral(self._model) or len(ours) > _LONGEST_CALL_ID else ours
+        return replay.short_id(ours) if self._is_mistral or len(ours) > _LONGEST_CALL_ID else ours
 
     def _fill_missing_reasoning(self) -> None:
         """A server that wants `reasoning_content` back wants it on every turn, even one that it did not write."""
