@@ -50,7 +50,7 @@ def test_a_user_message_is_new_unless_it_is_stored_or_led_to_a_call(stored, sent
 )
 def test_only_what_a_client_missed_is_put_back(stored, unseen, sent, repeated, joined):
     merged = joining.with_missed_turns(
-        thread(*stored, unseen=unseen.split()), messages(*sent), repeated.split()
+        thread(*stored, unseen=unseen.split()), joining.Sent(messages(*sent)), repeated.split()
     )
     assert ids(merged) == joined
 
@@ -107,5 +107,5 @@ def test_messages_resent_under_fresh_ids_are_each_read_a_fixed_number_of_times()
     count = 9990
     stored = thread(U1, C, *(assistant(f"old{n}", f"said {n}") for n in range(count)))
     sent = [U1, HELD, *(Counted(assistant(f"new{n}", f"said {n}")) for n in range(count))]
-    assert joining.with_missed_turns(stored, sent, ()) == sent
+    assert joining.with_missed_turns(stored, joining.Sent(sent), ()) == sent
     assert reads < 20 * count

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from pausepoint.agui import joining
+from pausepoint.agui.joining import Sent
 from pausepoint.agui.request import RunRequest
 from pausepoint.conversation.thread import Inputs, Progress, Ruling, Thread
 from pausepoint.core import resolver
@@ -33,6 +34,7 @@ class Admission:
     """A request, read against its thread."""
 
     request: RunRequest
+    sent: Sent
     user: User
     # By call id. ToolMessages that are mere history are left out.
     answers: Mapping[str, Answer]
@@ -59,7 +61,7 @@ class Admission:
                 not answer.cancels(thread.calls[call_id]) for call_id, answer in self.answers.items()
             )
             return Intent.RETRY if repeated and thread.owes_step else Intent.REPORT
-        if self.request.resume or not _has_conversation(self.request):
+        if self.request.resume or not self.sent.has_conversation:
             return Intent.REPORT
         # Nothing new: a regeneration, unless the client has yet to see the answer that it would replace.
         behind = waited or self.stands_in or self._ends_in_missed_turn()
@@ -79,7 +81,7 @@ class Admission:
         thread.take_request(self.messages, inputs, self._state(progress, initial_state), spoke=spoke)
 
     def _ends_in_missed_turn(self) -> bool:
-        sent = {message["id"] for message in self.request.messages}
+        sent = self.sent.by_id
         return next((m["id"] not in sent for m in reversed(self.messages) if m["role"] != "tool"), False)
 
     def _state(self, progress: Progress, initial: Json) -> Json:
@@ -113,45 +115,19 @@ def admit(
     thread: Thread, request: RunRequest, user: User, answer_keys: Mapping[str, Sequence[str]]
 ) -> Admission:
     answers, unknown_ids = _answers(thread, request, user)
-    stands_in = _lacks_its_turn(thread, request, answers)
-    if stands_in or _asks_for_stored(request):
-        messages = joining.onto_stored(thread, request.messages)
-    else:
-        messages = joining.with_missed_turns(
-            thread, joining.with_holders(thread, request.messages), repeated=answers
-        )
-    replies = history.tool_messages(request.messages) if thread.calls else {}
-    call_by_message = {m["id"]: m.get("toolCallId") for m in messages} if replies else {}
+    sent = Sent(request.messages)
+    joined = joining.join(thread, sent, answers, answer_keys, asks_for_stored=_asks_for_stored(request))
     return Admission(
         request=request,
+        sent=sent,
         user=user,
         answers=answers,
-        reply_ids={
-            call_id: reply["id"]
-            for call_id, reply in replies.items()
-            # A script may use one id for all its ToolMessages, and two results cannot share it.
-            if call_id in thread.calls and call_by_message.get(reply["id"], call_id) == call_id
-        },
+        reply_ids=joined.reply_ids,
         unknown_ids=unknown_ids,
         spoke=joining.has_new_user_message(thread, request.messages),
-        stands_in=stands_in,
-        messages=joining.with_marks(thread, joining.without_stray_answers(thread, messages, answer_keys)),
+        stands_in=joined.stands_in,
+        messages=joined.messages,
     )
-
-
-def _lacks_its_turn(thread: Thread, request: RunRequest, answers: Mapping[str, Answer]) -> bool:
-    if not any(message["role"] in ("user", "assistant") for message in request.messages):
-        return bool(thread.messages) or not _has_conversation(request)
-    calls = [*(thread.calls[call_id] for call_id in answers), *thread.having(Status.OPEN)]
-    at_stake = {call_id for call in calls if call.visible for call_id in (call.id, *call.delegations)}
-    if at_stake and at_stake - history.call_ids(request.messages):
-        return True
-    return joining.lost_its_place(thread, request.messages)
-
-
-def _has_conversation(request: RunRequest) -> bool:
-    """ToolMessages alone are answers, and must not replace what is stored even when they answer nothing."""
-    return any(message["role"] != "tool" for message in request.messages)
 
 
 def _asks_for_stored(request: RunRequest) -> bool:
@@ -159,7 +135,7 @@ def _asks_for_stored(request: RunRequest) -> bool:
 
 
 def _answers(thread: Thread, request: RunRequest, user: User) -> tuple[dict[str, Answer], list[str]]:
-    pauses = {call.id: call for call in thread.calls.values() if call.kind is not None}
+    pauses = {call.id: call for call in thread.calls.values() if call.pause}
     answers: dict[str, Answer] = {}
     unknown_ids: list[str] = []
     seen: set[str] = set()

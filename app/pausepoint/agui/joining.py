@@ -1,16 +1,90 @@
-"""Joining a request's messages with the stored conversation. Pure."""
+"""Joining a request's messages with the stored conversation. Pure.
+
+The request's messages are read once, into `Sent`. `join` then gives the conversation that the request stands for.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 from pausepoint.conversation.thread import Thread
 from pausepoint.core.answers import text_of
 from pausepoint.core.call import Call
+from pausepoint.core.lifecycle import Status
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import fingerprint
 from pausepoint.wire import history
 from pausepoint.wire.history import Message
 from pausepoint.wire.messages import for_older_client
+
+
+class Sent:
+    """A request's messages, indexed so that finding a stored message among them takes constant time."""
+
+    def __init__(self, messages: list[Message]) -> None:
+        self.messages = messages
+        self.roles = {message["role"] for message in messages}
+        self.last_said = next((message for message in reversed(messages) if message["role"] == "user"), None)
+        self.by_id = {message["id"]: message for message in messages}
+        # By call id: the message that holds the call, and the call's ToolMessage.
+        self.by_call = _holders(messages)
+        self.results = history.tool_messages(messages)
+
+    @property
+    def has_conversation(self) -> bool:
+        """ToolMessages alone are answers, and must not replace what is stored even when they answer nothing."""
+        return bool(self.roles - {"tool"})
+
+    def copy_of(self, stored: Message) -> Message | None:
+        """The message with the same id, or else the one that holds one of the same calls."""
+        holders = (self.by_call.get(entry["id"]) for entry in stored.get("toolCalls", ()))
+        return self.by_id.get(stored["id"]) or next(filter(None, holders), None)
+
+    def has_retyped(self, stored: Message) -> bool:
+        """A script that builds its history by hand gives the assistant's words ids of its own."""
+        return "toolCalls" not in stored and _words(stored) in self._words
+
+    def stops_at(self, call: Call, repeated: Collection[str]) -> bool:
+        """Whether the client has this call, but has not seen it end."""
+        if call.id not in self.by_call:
+            return False
+        result = self.results.get(call.id)
+        return call.id in repeated or result is None or not is_own_result(call, result)
+
+    @cached_property
+    def _words(self) -> set[tuple[str, str | None]]:
+        return {_words(message) for message in self.messages if message["role"] not in ("user", "tool")}
+
+
+class Joined(NamedTuple):
+    """The conversation that a request stands for."""
+
+    # Not reconciled yet, so it may hold secrets.
+    messages: list[Message]
+    # The ids of the client's own ToolMessages, by call id.
+    reply_ids: dict[str, str]
+    # The request did not repeat the turn that it meets, so what is stored stands in for it.
+    stands_in: bool
+
+
+def join(
+    thread: Thread,
+    sent: Sent,
+    answered: Collection[str],
+    answer_keys: Mapping[str, Sequence[str]],
+    *,
+    asks_for_stored: bool,
+) -> Joined:
+    """`answered` has the ids of the calls that the request answers, and `answer_keys` each tool's answer fields."""
+    stands_in = _lacks_its_turn(thread, sent, answered)
+    if stands_in or asks_for_stored:
+        messages = onto_stored(thread, sent.messages)
+    else:
+        messages = with_missed_turns(thread, _with_holders(thread, sent), answered)
+    reply_ids = _reply_ids(thread, sent, messages)
+    messages = without_stray_answers(thread, messages, answer_keys)
+    return Joined(_with_marks(thread, messages), reply_ids, stands_in)
 
 
 def has_new_user_message(thread: Thread, messages: Sequence[Message]) -> bool:
@@ -50,29 +124,15 @@ def with_stored_id(thread: Thread, messages: list[Message]) -> list[Message]:
     )
 
 
-def with_holders(thread: Thread, messages: list[Message]) -> list[Message]:
-    """Put back the stored message that made a call, where the request has the call's result and not the call.
-
-    The .NET client keeps an approved call in a form that it never sends, and the model would not know that it ran.
-    """
-    if not thread.calls:
-        return messages
-    lacking = (history.tool_messages(messages).keys() & thread.calls.keys()) - history.call_ids(messages)
-    if not lacking:
-        return messages
-    holders = {entry["id"]: stored for stored in thread.messages for entry in stored.get("toolCalls", ())}
-    present = {message["id"] for message in messages}
-    whole = []
-    for message in messages:
-        holder = holders.get(message["toolCallId"]) if message.get("toolCallId") in lacking else None
-        if holder and holder["id"] not in present:
-            present.add(holder["id"])
-            whole.append(holder)
-        whole.append(message)
-    return whole
+def _lacks_its_turn(thread: Thread, sent: Sent, answered: Collection[str]) -> bool:
+    if sent.roles.isdisjoint(("user", "assistant")):
+        return bool(thread.messages) or not sent.has_conversation
+    calls = [*(thread.calls[call_id] for call_id in answered), *thread.having(Status.OPEN)]
+    at_stake = {call_id for call in calls if call.visible for call_id in (call.id, *call.delegations)}
+    return not at_stake <= sent.by_call.keys() or _lost_its_place(thread, sent)
 
 
-def lost_its_place(thread: Thread, messages: Sequence[Message]) -> bool:
+def _lost_its_place(thread: Thread, sent: Sent) -> bool:
     """Whether the request shares nothing with a thread that went on while nobody was attached.
 
     A reloaded page sends only its new message. Taking that for the whole conversation would drop a decision
@@ -80,10 +140,36 @@ def lost_its_place(thread: Thread, messages: Sequence[Message]) -> bool:
     """
     if not thread.progress.unseen or not any(call.decisions for call in thread.calls.values()):
         return False
-    stored = {message["id"] for message in thread.messages}
-    return stored.isdisjoint(message["id"] for message in messages) and thread.calls.keys().isdisjoint(
-        history.call_ids(messages)
-    )
+    shares_message = any(stored["id"] in sent.by_id for stored in thread.messages)
+    return not shares_message and thread.calls.keys().isdisjoint(sent.by_call)
+
+
+def _with_holders(thread: Thread, sent: Sent) -> Sent:
+    """Put back the stored message that made a call, where the request has the call's result and not the call.
+
+    The .NET client keeps an approved call in a form that it never sends, and the model would not know that it ran.
+    """
+    lacking = (sent.results.keys() & thread.calls.keys()) - sent.by_call.keys()
+    if not lacking:
+        return sent
+    holders, present = _holders(thread.messages), set(sent.by_id)
+    whole = []
+    for message in sent.messages:
+        holder = holders.get(message["toolCallId"]) if message.get("toolCallId") in lacking else None
+        if holder and holder["id"] not in present:
+            present.add(holder["id"])
+            whole.append(holder)
+        whole.append(message)
+    return Sent(whole)
+
+
+def _reply_ids(thread: Thread, sent: Sent, joined: Sequence[Message]) -> dict[str, str]:
+    replies = {call_id: reply["id"] for call_id, reply in sent.results.items() if call_id in thread.calls}
+    if not replies:
+        return {}
+    # A script may use one id for all its ToolMessages, and two results cannot share it.
+    call_of = {message["id"]: message.get("toolCallId") for message in joined}
+    return {call_id: reply for call_id, reply in replies.items() if call_of.get(reply, call_id) == call_id}
 
 
 def without_stray_answers(
@@ -107,7 +193,7 @@ def without_stray_answers(
     return [message for message in messages if id(message) not in dropped]
 
 
-def with_marks(thread: Thread, messages: list[Message]) -> list[Message]:
+def _with_marks(thread: Thread, messages: list[Message]) -> list[Message]:
     """Mark again the answers that were cut short, since older clients drop a message's metadata."""
     marked = {m["id"]: m for m in thread.messages if "metadata" in m and "pausepoint" in m["metadata"]}
 
@@ -122,9 +208,11 @@ def with_marks(thread: Thread, messages: list[Message]) -> list[Message]:
 
 def onto_stored(thread: Thread, messages: Sequence[Message]) -> list[Message]:
     """The stored conversation, with whatever the request has besides."""
-    positions = {stored["id"]: position for position, stored in enumerate(thread.messages)}
-    holders = {e["id"]: n for n, stored in enumerate(thread.messages) for e in stored.get("toolCalls", ())}
     joined = list(thread.messages)
+    if not messages:
+        return joined
+    positions = {stored["id"]: position for position, stored in enumerate(joined)}
+    holders = {e["id"]: n for n, stored in enumerate(joined) for e in stored.get("toolCalls", ())}
     before: dict[int, list[Message]] = defaultdict(list)
     unknown: list[Message] = []
     for message in messages:
@@ -144,14 +232,13 @@ def onto_stored(thread: Thread, messages: Sequence[Message]) -> list[Message]:
             joined[position] = {**message, **joined[position]}
             before[position] += unknown
             unknown = []
-    return [
-        m for position, stored in enumerate(joined) for m in (*before.get(position, ()), stored)
-    ] + unknown
+    # From the end, so that each insertion leaves the earlier positions as they are.
+    for position in sorted(before, reverse=True):
+        joined[position:position] = before[position]
+    return joined + unknown
 
 
-def with_missed_turns(
-    thread: Thread, messages: Sequence[Message], repeated: Collection[str]
-) -> list[Message]:
+def with_missed_turns(thread: Thread, sent: Sent, repeated: Collection[str]) -> list[Message]:
     """The request's conversation, with the stored messages that its client cannot have seen.
 
     A request leaves a stored message out either on purpose, to edit or regenerate, or because the message
@@ -163,48 +250,20 @@ def with_missed_turns(
 
     Someone approved this refund in the inbox. The client lacks the result, so it lacks the reply too. Had it
     sent the result, "Refunded." would stay out, as a reply that the person chose to regenerate. Results are
-    not put back here, since `conversation.reconcile` places one after every finished call.
+    not put back here, since `history.reconcile` places one after every finished call.
 
     `repeated` has the ids of the calls that the request answers.
     """
+    messages = sent.messages
     if messages[: len(thread.messages)] == thread.messages:
         return [*thread.messages, *messages[len(thread.messages) :]]
     if not thread.calls and not thread.progress.unseen:
         return list(messages)
-    missed = _missed(thread, _Sent(messages), repeated)
+    missed = _missed(thread, sent, repeated)
     return [merged for message in messages for merged in (message, *missed.pop(message["id"], ()))]
 
 
-class _Sent:
-    """A request's messages, indexed so that finding a stored message among them takes constant time."""
-
-    def __init__(self, messages: Sequence[Message]) -> None:
-        self.last_said = next((message for message in reversed(messages) if message["role"] == "user"), None)
-        self._by_id = {message["id"]: message for message in messages}
-        self._by_call = {
-            entry["id"]: message for message in messages for entry in message.get("toolCalls", ())
-        }
-        self._results = history.tool_messages(messages)
-        self._words = {_words(message) for message in messages if message["role"] not in ("user", "tool")}
-
-    def copy_of(self, stored: Message) -> Message | None:
-        """The message with the same id, or else the one that holds one of the same calls."""
-        holders = (self._by_call.get(entry["id"]) for entry in stored.get("toolCalls", ()))
-        return self._by_id.get(stored["id"]) or next(filter(None, holders), None)
-
-    def has_retyped(self, stored: Message) -> bool:
-        """A script that builds its history by hand gives the assistant's words ids of its own."""
-        return "toolCalls" not in stored and _words(stored) in self._words
-
-    def stops_at(self, call: Call, repeated: Collection[str]) -> bool:
-        """Whether the client has this call, but has not seen it end."""
-        if call.id not in self._by_call:
-            return False
-        result = self._results.get(call.id)
-        return call.id in repeated or result is None or not is_own_result(call, result)
-
-
-def _missed(thread: Thread, sent: _Sent, repeated: Collection[str]) -> dict[str, list[Message]]:
+def _missed(thread: Thread, sent: Sent, repeated: Collection[str]) -> dict[str, list[Message]]:
     """The stored messages to put back, by the id of the request's message that they follow.
 
     A client has missed what was made with nobody attached, and the replies after a call that it has not
@@ -236,6 +295,10 @@ def _missed(thread: Thread, sent: _Sent, repeated: Collection[str]) -> dict[str,
         elif last_shared and not sent.has_retyped(stored):
             left_out.append(stored)
     return missed
+
+
+def _holders(messages: Sequence[Message]) -> dict[str, Message]:
+    return {entry["id"]: message for message in messages for entry in message.get("toolCalls", ())}
 
 
 def _same_words(message: Message, stored: Message) -> bool:
