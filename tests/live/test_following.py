@@ -245,7 +245,7 @@ def test_a_follower_that_stops_reading_delays_nobody_and_catches_up_by_a_snapsho
 
 
 def test_states_that_a_follower_has_not_read_are_merged():
-    follower = mirror.Follower(mirror.Mirror(build.thread().key), asyncio.Lock())
+    follower = mirror.Follower(mirror.Mirror(build.thread().key))
     follower.mirror.load(build.thread())
     assert isinstance(follower.next(), mirror.Joined)
     for update in (State(1), State(2), Custom("saved", None), State(3)):

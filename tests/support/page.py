@@ -108,6 +108,11 @@ class Page:
 
     def apply(self, event):
         match event["type"]:
+            case "RUN_STARTED":
+                held = {message["id"] for message in self.messages}
+                self.messages += [
+                    m for m in event.get("input", {}).get("messages", ()) if m["id"] not in held
+                ]
             case "TEXT_MESSAGE_CONTENT" | "REASONING_MESSAGE_CONTENT":
                 role = "assistant" if event["type"].startswith("TEXT") else "reasoning"
                 message = self._message(event["messageId"], role)

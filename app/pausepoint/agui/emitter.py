@@ -37,8 +37,10 @@ def frame(event: JsonObject) -> bytes:
 class Emitter:
     """Turns what happens in a run into the frames that one client accepts, none of them over its size limit."""
 
-    def __init__(self, request: RunRequest, sink: Sink, earlier: "Emitter | None" = None) -> None:
-        """`earlier` wrote the run before this one in the same stream."""
+    def __init__(
+        self, request: RunRequest, sink: Sink, earlier: "Emitter | None" = None, added: Sequence[Message] = ()
+    ) -> None:
+        """`earlier` wrote the run before this one in the same stream, and `added` are the messages since then."""
         self.failed = False
         self._request = request
         self._sink = sink
@@ -64,7 +66,12 @@ class Emitter:
         self._steps: Counter[str] = Counter()
         self._usage: list[JsonObject] = []
         self._warned: set[str] = set()
-        self._run_event("RUN_STARTED", protocolVersion=PROTOCOL_VERSION, parentRunId=request.parent_run_id)
+        self._run_event(
+            "RUN_STARTED",
+            protocolVersion=PROTOCOL_VERSION,
+            parentRunId=request.parent_run_id,
+            input=self._input(added) if added else None,
+        )
 
     def holds_call(self, call_id: str) -> bool:
         return call_id in self._held_calls
@@ -141,18 +148,16 @@ class Emitter:
 
     def messages(
         self, messages: Sequence[Message], *, stored: bool = True, exact_order: bool = False
-    ) -> None:
-        """Replace the client's messages.
+    ) -> bool:
+        """Replace the client's messages. Returns false if they are too large to send.
 
         `stored` is false for messages that the thread may lack, whose media no link could lead to. `exact_order`
         also puts right the order of those that the client holds, such as results that came as their calls ended.
         """
         self.end_response()
-        snapshot = self._with_media(
-            messages, lambda wire: frame({"type": "MESSAGES_SNAPSHOT", "messages": wire}), may_link=stored
-        )
+        snapshot = self._with_media(messages, self._snapshot, may_link=stored)
         if not self._fits(snapshot, "conversation"):
-            return
+            return False
         # Clients keep the messages they know in place and append the rest, so any other order needs a reset.
         wanted = dict.fromkeys(message["id"] for message in messages)
         kept = [message_id for message_id in self._held_messages if message_id in wanted]
@@ -163,13 +168,13 @@ class Emitter:
             stand_in = [{"id": "pausepoint_reset", "role": "reasoning", "content": ""}] if reasons else []
             self._write(frame({"type": "MESSAGES_SNAPSHOT", "messages": stand_in}))
         self._write(snapshot)
-        self._held_messages = wanted
-        self._held_calls = history.call_ids(messages)
+        self._note_held(messages)
+        return True
 
     def state(self, state: Json) -> None:
         """Announce the state that the run begins with."""
         held, self._held_state = self._held_state, {} if state is None else state
-        if self._held_state != {} or held not in (None, {}):
+        if self._held_state != {} or held is not None:
             self._snapshot_state()
 
     def change_state(self, state: Json) -> None:
@@ -282,6 +287,19 @@ class Emitter:
             self._run_event("RUN_FINISHED", outcome=self._outcome(interrupts) if interrupts else None)
         self._event("RUN_ERROR", message=message[:_MOST_CHARACTERS], code=code, usage=self._usage or None)
         self._end()
+
+    def _input(self, added: Sequence[Message]) -> JsonObject:
+        """Clients append those messages of a run's input that they do not hold."""
+        self._held_messages |= dict.fromkeys(message["id"] for message in added)
+        ids = {"threadId": self._request.thread_id, "runId": self._request.run_id}
+        return {**ids, "messages": added, "tools": [], "context": []}
+
+    def _snapshot(self, messages: Sequence[Message]) -> bytes:
+        return frame({"type": "MESSAGES_SNAPSHOT", "messages": messages})
+
+    def _note_held(self, messages: Sequence[Message]) -> None:
+        self._held_messages = dict.fromkeys(message["id"] for message in messages)
+        self._held_calls = history.call_ids(messages)
 
     def _outcome(self, interrupts: Sequence[JsonObject]) -> JsonObject:
         if interrupts:

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
+from pausepoint.agui.differences import DifferenceEmitter
 from pausepoint.agui.emitter import Emitter
 from pausepoint.agui.presenter import Presenter, interrupts
 from pausepoint.agui.request import RunRequest
@@ -13,8 +14,10 @@ from pausepoint.conversation.events import Committed
 from pausepoint.conversation.following.entries import Shown
 from pausepoint.conversation.following.mirror import Changed, Follower, Joined, Update
 from pausepoint.conversation.following.preview import without_member
+from pausepoint.conversation.readers import PIECE_BYTES, Share
 from pausepoint.conversation.thread import Thread
 from pausepoint.engines import protocol as deltas
+from pausepoint.errors import Overloaded
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json
 from pausepoint.wire import history
@@ -22,7 +25,6 @@ from pausepoint.wire.history import Message
 
 # As long as clients are promised, since most followers are idle and this is all that they cost.
 KEEP_ALIVE_SECONDS = 14.0
-_BYTES_PER_WRITE = 64_000
 _MAY_BE_LARGE = (Joined, Changed, deltas.State, deltas.Custom, deltas.Activity, deltas.Finished)
 
 
@@ -45,32 +47,38 @@ async def stream(follower: Follower, runs: "Runs", expires_at: float | None) -> 
             else:
                 runs.write(b": keep-alive\n\n")
         quiet_until = time.monotonic() + KEEP_ALIVE_SECONDS
-        if frames := runs.take():
-            yield frames
+        for piece in runs.share.pieces(follower, runs.take()):
+            yield piece
 
 
 async def _encode(follower: Follower, runs: "Runs") -> bool:
     """Encode enough updates for one write. False if there were none."""
     any_read = False
-    while runs.unsent < _BYTES_PER_WRITE and not runs.over and (update := follower.next()):
+    while runs.unsent < PIECE_BYTES and not runs.over and (update := follower.next()):
         any_read = True
-        if isinstance(update, _MAY_BE_LARGE):
-            async with follower.turn:
-                runs.show(update)
-                await asyncio.sleep(0)
-        else:
+        if not isinstance(update, _MAY_BE_LARGE):
             runs.show(update)
+            continue
+        async with runs.share.encoding:
+            try:
+                runs.share.check()
+                runs.show(update)
+            except Overloaded as error:
+                runs.leave(error.code, str(error))
+            # Other users' requests go on before the next of this user's followers does.
+            await asyncio.sleep(0)
     return any_read
 
 
 class Runs:
-    """Pure. With `once` it is a restore, and is over when its one run ends."""
+    """Writes one follower's updates as frames. With `once` it is a restore, and is over when its one run ends."""
 
     # Both are set by the first update, which is always a `Joined`.
     _thread: Thread
     _presenter: Presenter
 
-    def __init__(self, request: RunRequest, initial_state: Json, *, once: bool) -> None:
+    def __init__(self, request: RunRequest, initial_state: Json, share: Share, *, once: bool) -> None:
+        self.share = share
         self.over = False
         self.in_progress = False
         self.unsent = 0
@@ -78,7 +86,7 @@ class Runs:
         self._initial_state = initial_state
         self._once = once
         self._frames: list[bytes] = []
-        self._out: Emitter | None = None
+        self._out: DifferenceEmitter | None = None
         self._interrupted = False
 
     def show(self, update: Update) -> None:
@@ -94,14 +102,14 @@ class Runs:
 
     def leave(self, code: str, message: str) -> None:
         if self._out is None and self._once:
-            self._start()
+            self._start([])
         if self._out and self.in_progress:
             self._out.fail(code, message)
         self.over = True
 
-    def take(self) -> bytes:
+    def take(self) -> list[bytes]:
         frames, self._frames, self.unsent = self._frames, [], 0
-        return b"".join(frames)
+        return frames
 
     def write(self, frame: bytes) -> None:
         self._frames.append(frame)
@@ -111,9 +119,9 @@ class Runs:
         self.in_progress = False
         self.over |= self._once
 
-    def _start(self) -> Emitter:
+    def _start(self, messages: list[Message]) -> DifferenceEmitter:
         request = replace(self._request, run_id=new_id("run")) if self._out else self._request
-        self._out, self.in_progress = Emitter(request, self, earlier=self._out), True
+        self._out, self.in_progress = DifferenceEmitter(request, self, self.share, messages, self._out), True
         for warning in request.warnings:
             self._out.warn(warning)
         return self._out
@@ -121,6 +129,7 @@ class Runs:
     def _join(self, thread: Thread, unstored: list[Shown]) -> None:
         """Also in mid-run, for a follower that fell behind or a run that another process took over."""
         said, member, rest = _split(unstored)
+        messages = [*history.for_client(thread.messages, thread.calls), *said]
         watched = self._thread.lease if self.in_progress else None
         if self._out and watched:
             out = self._out
@@ -128,10 +137,10 @@ class Runs:
             if not any(isinstance(delta, deltas.State) for delta in rest):
                 out.change_state(self._state_of(thread.progress.state))
         else:
-            out = self._start()
+            out = self._start(messages)
             out.state(self._state_of(thread.progress.state))
         self._thread, self._presenter = thread, Presenter(out, None, thread, {})
-        out.messages([*history.for_client(thread.messages, thread.calls), *said], exact_order=True)
+        out.messages(messages)
         for delta in (member, *rest) if member else rest:
             self.show(delta)
         if thread.lease is None:
@@ -145,7 +154,7 @@ class Runs:
             self._presenter.receive(Committed(thread))
         self._out.change_state(self._state_of(state))
         if thread.lease is None:
-            self._out.messages(history.for_client(thread.messages, thread.calls), exact_order=True)
+            self._out.messages(history.for_client(thread.messages, thread.calls))
             self._end(self._out, before.lease)
 
     def _end(self, out: Emitter, watched: str | None) -> None:

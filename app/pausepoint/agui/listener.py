@@ -78,6 +78,12 @@ class Listener:
         self._clear()
         return data
 
+    def take(self) -> list[bytes]:
+        """The frames that have been written since the last read, without waiting for any."""
+        frames = self._frames[:]
+        self._clear()
+        return frames
+
     def _clear(self) -> None:
         self._frames.clear()
         self._unread = 0

@@ -7,6 +7,11 @@ const RESET_STAND_IN = "pausepoint_reset";
 
 export function applyEvent(thread, event) {
   switch (event.type) {
+    case "RUN_STARTED":
+      for (const added of event.input?.messages ?? []) {
+        if (!thread.messages.some(({ id }) => id === added.id)) thread.messages.push(added);
+      }
+      break;
     case "MESSAGES_SNAPSHOT":
       // To reorder a client's messages, the server sends an empty snapshot before the full one. The messages are kept
       // until that comes. If the run ends without it, the thread was deleted.

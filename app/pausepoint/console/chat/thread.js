@@ -48,7 +48,7 @@ export class Thread {
   #changed;
   #path;
   #exists;
-  /** The ids of the messages in the server's last snapshot. */
+  /** The ids of the messages in the server's last snapshot, and in the input of each run since. */
   #stored = new Set();
   #running = false;
   #runTimer;
@@ -252,7 +252,10 @@ export class Thread {
       this.#work();
     }
     if (type === "MESSAGES_SNAPSHOT") this.#stored = new Set(event.messages.map(({ id }) => id));
-    if (type === "MESSAGES_SNAPSHOT" || this.pausesByCall.has(event.toolCallId)) this.readPauses();
+    for (const { id } of event.input?.messages ?? []) this.#stored.add(id);
+    // A followed run may have no snapshot, and a decision made elsewhere shows only as the start of a run.
+    const followed = type === "RUN_STARTED" && !this.#request && this.loaded;
+    if (followed || type === "MESSAGES_SNAPSHOT" || this.pausesByCall.has(event.toolCallId)) this.readPauses();
     this.#changed();
   }
 

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import cast
-from weakref import WeakValueDictionary
 
 from pausepoint.conversation.events import Ended, RunEvent, Subscriber
 from pausepoint.conversation.following import entries
@@ -15,6 +14,7 @@ from pausepoint.conversation.following.entries import SHOWN, Commit, Entry, Hold
 from pausepoint.conversation.following.feed import Feed
 from pausepoint.conversation.following.mirror import Follower, Mirror
 from pausepoint.conversation.following.relay import FOLLOW_SECONDS, Relay
+from pausepoint.conversation.readers import Readers
 from pausepoint.conversation.thread import Thread, ThreadKey
 from pausepoint.errors import Overloaded, Unavailable
 from pausepoint.gate.repeats import with_repeats
@@ -80,7 +80,7 @@ class Hub:
         self._by_owner: Counter[str] = Counter()
         self._draining = False
         self._followers = 0
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self.readers = Readers(settings)
 
     async def relay_forever(self) -> None:
         await asyncio.gather(
@@ -99,19 +99,18 @@ class Hub:
         """For a run that has just taken its thread."""
         return _RunSubscriber(self._add(key.id, Said(lease, Holding())), self._followed, key.id, lease)
 
-    async def follow(self, thread: Thread) -> Follower:
-        """Follow a thread from no earlier than it was just loaded. The caller must `leave`."""
-        key = thread.key
+    async def follow(self, key: ThreadKey, commits: int) -> Follower:
+        """Follow a thread from no earlier than its commit of this number. The caller must `leave`."""
         self._admit(key.owner)
         if key.id not in self._followed:
             self._followed[key.id] = _Followed(Mirror(key))
             self._reload(self._followed[key.id])
-        follower = Follower(self._followed[key.id].mirror, self._turns.setdefault(key.owner, asyncio.Lock()))
+        follower = Follower(self._followed[key.id].mirror)
         follower.mirror.followers.add(follower)
         self._by_owner[key.owner] += 1
         self._followers += 1
         try:
-            await self._catch_up(follower, thread.progress.commits)
+            await self._catch_up(follower, commits)
         except BaseException:
             self.leave(follower)
             raise

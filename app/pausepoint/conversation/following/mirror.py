@@ -144,10 +144,8 @@ class Mirror:
 class Follower:
     """One reader of a mirror. Nobody waits for it, and it does its own encoding, so a slow one delays nobody."""
 
-    def __init__(self, mirror: Mirror, turn: asyncio.Lock) -> None:
+    def __init__(self, mirror: Mirror) -> None:
         self.mirror = mirror
-        # One owner's followers encode large updates in turn, so that a crowd of them cannot hold the event loop.
-        self.turn = turn
         # The server is shutting down, so the reader should leave when no run is in progress.
         self.draining = False
         self.closed = False

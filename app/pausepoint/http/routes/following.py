@@ -1,5 +1,6 @@
-"""Following a thread: the events route, and the restore of a thread that a run holds."""
+"""Following a thread: the events route, and a run request that only restores."""
 
+import asyncio
 from functools import partial
 from typing import Annotated
 
@@ -10,15 +11,19 @@ from starlette.routing import Match
 from starlette.types import Scope
 
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.agui import following
+from pausepoint.agui import following, handler
 from pausepoint.agui.request import RunRequest
 from pausepoint.conversation.thread import Thread, ThreadKey
 from pausepoint.core.rules import User
 from pausepoint.http.access import OpenAgent
+from pausepoint.http.bodies import keep_charged
 from pausepoint.http.deps import App, Caller
+from pausepoint.http.reading import as_chunks
 from pausepoint.http.routes.media import media_url
 from pausepoint.http.sse import STREAM, EventStream
 from pausepoint.ids import new_id
+
+_REPORT_SECONDS = 1.0
 
 
 class _EventsRoute(APIRoute):
@@ -38,25 +43,64 @@ async def follow_thread(
     thread_id: str,
     user: Caller,
     app: App,
-    request: Request,
+    http: Request,
     protocol_version: Annotated[str | None, Query(alias="protocolVersion")] = None,
 ) -> Response:
     """Restore the thread, then stream every later run of it, whoever begins it."""
-    thread = await app.commands.thread(ThreadKey(agent.name, user.id, thread_id))
-    restore = RunRequest(
+    key = ThreadKey(agent.name, user.id, thread_id)
+    async with app.services.live.readers.of(user.id).turn():
+        # Followers share one copy of the thread, so this one is not kept while they wait for it.
+        commits = (await app.commands.thread(key)).progress.commits
+    request = RunRequest(
         thread_id=thread_id,
         run_id=new_id("run"),
         modern=bool(protocol_version),
-        media_url=media_url(request, app, agent.name, thread_id),
+        media_url=media_url(http, app, agent.name, thread_id),
     )
-    return await follow(app, agent, user, thread, restore, once=False)
+    return await _follow(app, agent, user, request, commits, once=False)
+
+
+async def restore(app: App, agent: BaseAgent, user: User, request: RunRequest, http: Request) -> Response:
+    """Answer a run request that has no messages and no answer. Unless it retries, it only reads its thread."""
+    share = app.services.live.readers.of(user.id)
+    async with share.turn():
+        thread = await app.services.repository.load(ThreadKey(agent.name, user.id, request.thread_id))
+        if thread.lease is None:
+            listener, report = await handler.start(app.services, agent, user, request, thread)
+            release = keep_charged(http)
+            report.add_done_callback(lambda _: release())
+            if not (thread.progress.error and request.inputs.prop("retry") is True):
+                # The report is encoded within the turn, unless a run has just taken the thread and it must wait.
+                await asyncio.wait([report], timeout=_REPORT_SECONDS)
+            if not report.done():
+                return EventStream(listener, listener.detach)
+            return EventStream(
+                as_chunks(share.pieces(listener, listener.take())), partial(share.release, listener)
+            )
+    commits = thread.progress.commits
+    del thread
+    # A restore that joins a run only follows it, and so takes none of the user's run slots.
+    return await _follow(app, agent, user, request, commits, once=True)
+
+
+async def _follow(
+    app: App, agent: BaseAgent, user: User, request: RunRequest, commits: int, *, once: bool
+) -> Response:
+    hub = app.services.live
+    follower = await hub.follow(ThreadKey(agent.name, user.id, request.thread_id), commits)
+    runs = following.Runs(request, agent.state, hub.readers.of(user.id), once=once)
+    expires_at = user.claims.get("exp")
+
+    def leave() -> None:
+        runs.share.release(follower)
+        hub.leave(follower)
+
+    return EventStream(
+        following.stream(follower, runs, expires_at if isinstance(expires_at, int | float) else None), leave
+    )
 
 
 async def follow(
     app: App, agent: BaseAgent, user: User, thread: Thread, request: RunRequest, *, once: bool
 ) -> Response:
-    follower = await app.services.live.follow(thread)
-    runs = following.Runs(request, agent.state, once=once)
-    expires_at = user.claims.get("exp")
-    chunks = following.stream(follower, runs, expires_at if isinstance(expires_at, int | float) else None)
-    return EventStream(chunks, partial(app.services.live.leave, follower))
+    return await _follow(app, agent, user, request, thread.progress.commits, once=once)

@@ -16,6 +16,7 @@ from pausepoint.conversation.thread import ThreadKey
 from pausepoint.errors import InvalidRequest, NotFound
 from pausepoint.http.access import OpenAgent
 from pausepoint.http.deps import App, Caller
+from pausepoint.http.reading import counted
 
 router = APIRouter(tags=["threads"])
 
@@ -42,17 +43,17 @@ async def get_media(
     agent: OpenAgent, name: str, thread_id: Annotated[str, Query(alias="threadId")], user: Caller, app: App
 ) -> Response:
     """An image or a file in one of the caller's threads."""
-    thread = await app.commands.thread(ThreadKey(agent.name, user.id, thread_id))
-    source = StoredMedia(thread.messages).take(name)
-    if source is None:
-        raise NotFound("This thread has no such media.")
-    try:
-        data = base64.b64decode(source["value"])
-    except ValueError:
-        raise InvalidRequest(
-            "This media was not sent as base64. The thread route has it as it came."
-        ) from None
-    shown = source["mimeType"] in _SHOWN_TYPES
-    return Response(
-        data, headers=_HEADERS, media_type=source["mimeType"] if shown else "application/octet-stream"
-    )
+    share = app.services.live.readers.of(user.id)
+    async with share.turn():
+        thread = await app.commands.thread(ThreadKey(agent.name, user.id, thread_id))
+        source = StoredMedia(thread.messages).take(name)
+        if source is None:
+            raise NotFound("This thread has no such media.")
+        try:
+            data = base64.b64decode(source["value"])
+        except ValueError:
+            raise InvalidRequest(
+                "This media was not sent as base64. The thread route has it as it came."
+            ) from None
+        shown = source["mimeType"] in _SHOWN_TYPES
+        return counted(share, data, _HEADERS, source["mimeType"] if shown else "application/octet-stream")

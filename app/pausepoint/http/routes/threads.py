@@ -6,13 +6,16 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from starlette.responses import Response
 
+from pausepoint import jsonvalue
 from pausepoint.agui.request import check_id
 from pausepoint.conversation import views
-from pausepoint.conversation.thread import ThreadKey
+from pausepoint.conversation.readers import Share
+from pausepoint.conversation.thread import Thread, ThreadKey
 from pausepoint.core.views import present, timestamp
 from pausepoint.http import pause_shapes as shapes
 from pausepoint.http.access import OpenAgent
 from pausepoint.http.deps import App, Caller, at_most, json_response
+from pausepoint.http.reading import counted
 from pausepoint.store import inbox, threads
 
 router = APIRouter(prefix="/api/agents/{agent}/threads", tags=["threads"])
@@ -53,13 +56,17 @@ async def list_threads(
 @router.post("/{thread_id:path}/cancel", response_model=shapes.Thread)
 async def cancel_thread(agent: OpenAgent, thread_id: str, user: Caller, app: App) -> Response:
     """Stop the thread's run and cancel its open pauses. A function that has started still finishes."""
-    return json_response(views.thread(await app.commands.cancel(ThreadKey(agent.name, user.id, thread_id))))
+    # A cancellation must not wait behind the caller's reads, or be refused because of them.
+    thread = await app.commands.cancel(ThreadKey(agent.name, user.id, thread_id))
+    return _shown(app.services.live.readers.of(user.id), thread)
 
 
 @router.get("/{thread_id:path}", response_model=shapes.Thread)
 async def get_thread(agent: OpenAgent, thread_id: str, user: Caller, app: App) -> Response:
     """Messages, state, open pauses and the last context report."""
-    return json_response(views.thread(await app.commands.thread(ThreadKey(agent.name, user.id, thread_id))))
+    share = app.services.live.readers.of(user.id)
+    async with share.turn():
+        return _shown(share, await app.commands.thread(ThreadKey(agent.name, user.id, thread_id)))
 
 
 @router.delete("/{thread_id:path}", status_code=204)
@@ -67,3 +74,8 @@ async def delete_thread(agent: OpenAgent, thread_id: str, user: Caller, app: App
     """Cancel the thread's pauses and delete it. Its records stay in the audit log."""
     await app.commands.delete(ThreadKey(agent.name, user.id, thread_id))
     return Response(status_code=204)
+
+
+def _shown(share: Share, thread: Thread) -> Response:
+    body = jsonvalue.encode(views.thread(thread))
+    return counted(share, body, {"cache-control": "no-store"}, "application/json")
