@@ -38,11 +38,12 @@ class Workspace:
         self.count = meta.entry_count
         # `now` was read before the wait for the lock, and a log's times must not go back.
         self._now = max(timestamp(now), meta.updated_at)
-        self._meta: JsonObject = jsonvalue.loads(meta.data)
+        # A log's only numbers are integers, so there are no digits to keep.
+        self._meta: JsonObject = jsonvalue.loads(meta.data, exact=False)
         self._entries: list[str] = []
         self._objects = defaultdict[str, JsonObject](dict)
         for key, data in self._loaded.items():
-            self._objects[key.collection][key.id] = jsonvalue.loads(data)
+            self._objects[key.collection][key.id] = jsonvalue.loads(data, exact=False)
         self.members = self._objects["members"]
         self._tasks = self._objects["tasks"]
 
