@@ -17,7 +17,7 @@ from pausepoint.http.bodies import keep_charged, read_body
 from pausepoint.http.deps import App, Caller, takes
 from pausepoint.http.pause_shapes import AnswerBody
 from pausepoint.http.plain_route import PlainRoute
-from pausepoint.http.routes.following import follow
+from pausepoint.http.routes.following import restore
 from pausepoint.http.routes.media import media_url
 from pausepoint.http.shapes import REFUSAL, Shape
 from pausepoint.http.sse import STREAM, EventStream
@@ -69,10 +69,9 @@ async def _run(agent: BaseAgent, request: Request, user: User, app: Runtime) -> 
     body = await read_body(request)
     run_request = read_request(body, max_depth=settings.max_json_depth, max_messages=settings.max_messages)
     run_request = replace(run_request, media_url=media_url(request, app, agent.name, run_request.thread_id))
+    if run_request.restores:
+        return await restore(app, agent, user, run_request, request)
     thread = await app.services.repository.load(ThreadKey(agent.name, user.id, run_request.thread_id))
-    # A restore that joins a run only follows it, and so takes none of the user's run slots.
-    if run_request.restores and thread.lease is not None:
-        return await follow(app, agent, user, thread, run_request, once=True)
     listener, run = await handler.start(app.services, agent, user, run_request, thread)
     release = keep_charged(request)
     run.add_done_callback(lambda _: release())
