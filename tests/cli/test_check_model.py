@@ -1,7 +1,7 @@
 import pytest
 
 from pausepoint import Agent, ConfigurationError, OpenAIModel, Settings
-from pausepoint.cli.check.model import check_models
+from pausepoint.cli.check import check_models
 from tests.support.openai_server import OpenAIServer, calls, delta, ending, failure
 
 GREETING = calls(("send_greeting", {"name": "Ada"}))

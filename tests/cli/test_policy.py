@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from pausepoint import Agent, Ask, Stage, testing, tool
-from pausepoint.cli.pauses import grants
+from pausepoint.cli import grants
 from pausepoint.errors import InvalidValue
 from pausepoint.testing import ScriptedModel, call
 

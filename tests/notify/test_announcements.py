@@ -13,7 +13,7 @@ from starlette.routing import Route
 
 from pausepoint import ConfigurationError, Stage, create_app, testing
 from pausepoint.notify import notifier
-from pausepoint.notify.wording import inert
+from pausepoint.notify.announcements import inert
 from pausepoint.settings import load_settings
 from pausepoint.testing import call
 from tests.support.server import SECRET

@@ -1,21 +1,53 @@
-"""Some of a function's parameters, as a schema and a validator."""
+"""Some of a function's parameters, as a schema and a validator.
+
+A parameter that another framework would fill in itself is refused, because here the model would choose it.
+"""
 
 import inspect
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import typing_extensions
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, with_config
 from pydantic.fields import FieldInfo
 
 from pausepoint import jsonvalue
-from pausepoint.agents import decimals, injection
+from pausepoint.agents import decimals
 from pausepoint.agents.json_text import leniently
 from pausepoint.agents.restore import alike, dump, restore
 from pausepoint.core.schemas import schema_of, validated
 from pausepoint.errors import ConfigurationError, InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
+
+ADVICE = (
+    "Take ctx: pausepoint.RunContext and read ctx.user or ctx.deps, or bind the value with functools.partial"
+)
+
+# The markers of FastAPI, AG2, FastMCP, LangChain and dependency-injector. Pydantic would take one for a default
+# or a note.
+_MARKERS = frozenset(
+    {"Depends", "_Depends", "Dependant", "Dependency", "Header", "Cookie", "InjectedToolArg", "Provide"}
+)
+# Frameworks' own types, by package. Some are dataclasses or models, which pydantic would let the model fill in.
+_CONTEXTS = {
+    "ag2": ("Context", "ConversationContext"),
+    "agent_framework": ("FunctionInvocationContext", "AgentContext"),
+    "agents": ("RunContextWrapper",),
+    "agno": ("RunContext", "Agent", "Team"),
+    "autogen": ("ContextVariables", "BaseContext"),
+    "autogen_core": ("CancellationToken",),
+    "fastmcp": ("Context",),
+    "google.adk": ("ReadonlyContext", "InvocationContext"),
+    "langchain_core": ("RunnableConfig", "BaseRunManager"),
+    "langgraph": ("ToolRuntime", "Runtime"),
+    "mcp": ("Context", "ServerRequestContext"),
+    "pydantic_ai": ("RunContext",),
+    "starlette": ("HTTPConnection",),
+    "strands": ("ToolContext",),
+    "workflows": ("Context",),
+}
 
 
 class Parameters:
@@ -23,7 +55,7 @@ class Parameters:
 
     def __init__(self, parameters: Sequence[inspect.Parameter], secret_fields: Collection[str] = ()) -> None:
         for parameter in parameters:
-            injection.refuse_injected(parameter)
+            refuse_injected(parameter)
         self._parameters = {parameter.name: parameter for parameter in parameters}
         self._secret_fields = secret_fields
         try:
@@ -128,7 +160,7 @@ def _refuse_unreadable(parameter: inspect.Parameter) -> None:
     except (PydanticUserError, NameError):
         kind = inspect.formatannotation(parameter.annotation)
         raise ConfigurationError(
-            f"the model cannot give {parameter.name}, since pydantic cannot read {kind} from JSON. {injection.ADVICE}"
+            f"the model cannot give {parameter.name}, since pydantic cannot read {kind} from JSON. {ADVICE}"
         ) from None
 
 
@@ -137,7 +169,7 @@ def _field(parameter: inspect.Parameter) -> Any:
     if default is not parameter.empty:
         field = Annotated[field, default if isinstance(default, FieldInfo) else Field(default=default)]
     # A note is a plain string, or typing_extensions.Doc.
-    notes = [getattr(item, "documentation", item) for item in injection.metadata(parameter.annotation)]
+    notes = [getattr(item, "documentation", item) for item in metadata(parameter.annotation)]
     description = " ".join(note for note in notes if isinstance(note, str))
     if description and not FieldInfo.from_annotation(field).description:
         return Annotated[field, Field(description=description)]
@@ -155,3 +187,40 @@ def _adapter(parameters: Sequence[inspect.Parameter], *, total: bool) -> TypeAda
         "Arguments", {parameter.name: _field(parameter) for parameter in parameters}, total=total
     )
     return TypeAdapter(with_config(ConfigDict(extra="forbid", allow_inf_nan=False))(shape))
+
+
+def refuse_injected(parameter: inspect.Parameter) -> None:
+    """Raises `ConfigurationError` for a parameter with another framework's marker or context type."""
+    for marker in (parameter.default, *metadata(parameter.annotation)):
+        kind = marker if isinstance(marker, type) else type(marker)
+        if any(base.__name__ in _MARKERS for base in kind.__mro__):
+            raise _refusal(kind.__name__, parameter)
+    for member in _members(parameter.annotation):
+        kind = get_origin(member) or member
+        for base in kind.__mro__ if isinstance(kind, type) else ():
+            for package, names in _CONTEXTS.items():
+                if base.__name__ in names and f"{base.__module__}.".startswith(f"{package}."):
+                    raise _refusal(f"{package}'s {kind.__name__}", parameter)
+
+
+def metadata(annotation: Any) -> list[Any]:
+    """What `Annotated` adds to a type, also to a member of a union."""
+    return [
+        item for each in _members(annotation) if get_origin(each) is Annotated for item in get_args(each)[1:]
+    ]
+
+
+def _members(annotation: Any) -> Iterator[Any]:
+    """Whatever the annotation wraps or joins, and then the annotation itself."""
+    origin, args = get_origin(annotation), get_args(annotation)
+    if type(annotation).__name__ == "TypeAliasType":
+        yield from _members(annotation.__value__)
+    for inner in args[:1] if origin is Annotated else args if origin in (Union, UnionType) else ():
+        yield from _members(inner)
+    yield annotation
+
+
+def _refusal(what: str, parameter: inspect.Parameter) -> ConfigurationError:
+    return ConfigurationError(
+        f"nothing fills in {what} here, so the model would choose {parameter.name}. {ADVICE}"
+    )

@@ -1,7 +1,7 @@
 """The `pausepoint` command.
 
-Each command, or family of commands, is a module or a package with a `register` function. All of them are
-imported to build the help, so they import what does the work only when they run.
+Every command's options are registered to build the help, so a module that is imported here imports what does
+the work only when its command runs.
 """
 
 import argparse
@@ -10,9 +10,23 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from pausepoint.cli import admin, audit, call, chat, check, inbox, mcp, reconcile, serve, setup
-from pausepoint.cli.audit import erase
+from pausepoint.cli import admin, call, erase, options, serve, setup
 from pausepoint.errors import PausepointError
+
+# In the order of the help.
+_COMMANDS = (
+    serve.register,
+    options.add_check,
+    options.add_chat,
+    options.add_inbox,
+    call.register,
+    options.add_mcp,
+    admin.register,
+    options.add_reconcile,
+    options.add_audit,
+    erase.register,
+    setup.register,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,8 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=version("pausepoint"))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (serve, check, chat, inbox, call, mcp, admin, reconcile, audit, erase, setup):
-        module.register(commands)
+    for register in _COMMANDS:
+        register(commands)
     args = parser.parse_args(argv)
     try:
         return int(args.run(args))

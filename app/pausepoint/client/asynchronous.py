@@ -11,7 +11,7 @@ import httpx
 from pausepoint import jsonvalue
 from pausepoint.client import connection, routes
 from pausepoint.client.exchange import Exchange, RunOptions, stream_ended
-from pausepoint.client.values import Answer, CallState, ClientError, Pause, Run
+from pausepoint.client.values import Answer, BaseCall, ClientError, Pause, Run
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.sse import SseDecoder
 
@@ -250,7 +250,7 @@ class AsyncClient:
 
 
 @dataclass(slots=True, repr=False)
-class AsyncCall(CallState):
+class AsyncCall(BaseCall):
     """A call to a toolbox's tool. Check its `status` before you use its `result`."""
 
     _client: AsyncClient = field(compare=False)

@@ -207,7 +207,7 @@ class Run:
 
 
 @dataclass(slots=True, repr=False)
-class CallState:
+class BaseCall:
     """What the server last said of a call to a toolbox."""
 
     toolbox: str

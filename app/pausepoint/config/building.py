@@ -14,9 +14,8 @@ from pausepoint.agents.tool import Tool, Toolset
 from pausepoint.agents.toolbox import Toolbox
 from pausepoint.config import tables
 from pausepoint.config.mistakes import Key, Mistakes
-from pausepoint.config.reading import read_tables
+from pausepoint.config.reading import fill_in, read_tables
 from pausepoint.config.rules import RuledServers, ToolRules, read_tool_rules
-from pausepoint.config.variables import fill_in
 from pausepoint.errors import ConfigurationError
 from pausepoint.models.choice import choose_model
 from pausepoint.models.protocol import Model

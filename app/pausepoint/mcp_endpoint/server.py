@@ -40,7 +40,7 @@ class _TaskParams(types.RequestParams):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Exchange:
+class McpRequest:
     """What the transport knows of a request, and the SDK does not pass on."""
 
     # As Pausepoint read it. The SDK's own reading rounds long numbers.
@@ -57,7 +57,7 @@ class Exchange:
 class ToolboxServer:
     """One toolbox, for one request of one caller."""
 
-    def __init__(self, app: Runtime, toolbox: Toolbox, user: User, request: Exchange) -> None:
+    def __init__(self, app: Runtime, toolbox: Toolbox, user: User, request: McpRequest) -> None:
         self._app = app
         self._toolbox = toolbox
         self._user = user

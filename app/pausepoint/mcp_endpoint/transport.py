@@ -17,7 +17,7 @@ from pausepoint import jsonvalue
 from pausepoint.agents.toolbox import Toolbox
 from pausepoint.core.rules import User
 from pausepoint.jsonvalue import Json, JsonObject
-from pausepoint.mcp_endpoint.server import Exchange, ToolboxServer, client_name
+from pausepoint.mcp_endpoint.server import McpRequest, ToolboxServer, client_name
 from pausepoint.runtime import Runtime
 
 _SESSION = "mcp-session-id"
@@ -41,7 +41,7 @@ async def respond(
     headers = Headers(scope=scope)
     session = _OUR_SESSION.fullmatch(headers.get(_SESSION, ""))
     client = unquote(session["client"]) if session else headers.get("user-agent")
-    exchange = Exchange(message=message, client=client and client_name(client), abandoned=asyncio.Event())
+    exchange = McpRequest(message=message, client=client and client_name(client), abandoned=asyncio.Event())
     if session:
         _track(user, session[0], exchange)
     if message.get("method") == "initialize":
@@ -78,7 +78,7 @@ async def _disconnect(receive: Receive, abandoned: asyncio.Event) -> Message:
     return message
 
 
-def _track(user: User, session: str, exchange: Exchange) -> None:
+def _track(user: User, session: str, exchange: McpRequest) -> None:
     match exchange.message:
         case {"id": str() | int() as request_id}:
             _in_progress[user.id, session, request_id] = exchange.abandoned

@@ -17,14 +17,15 @@ from pausepoint.core.lifecycle import Event, Status
 from pausepoint.errors import ConfigurationError
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
-from pausepoint.notify import disclosure, wording
-from pausepoint.notify.receiver import SEND_SECONDS, Failure
+from pausepoint.notify import disclosure
+from pausepoint.notify.receiver import SEND_SECONDS, Failure, pause_link
 from pausepoint.settings import Settings
 from pausepoint.store import inbox
 from pausepoint.store.database import Database
 from pausepoint.store.outbox import Delivery, Queued
 
 log = logging.getLogger(__name__)
+
 
 # In place of a role: every pause that waits for a person, its owner included.
 EVERYONE = "*"
@@ -39,6 +40,13 @@ _OCCASIONS = {
 _USABLE_SHARE = 0.85
 # Digests of the recipients that have the message which is being sent. Apprise's threads inherit it.
 _reached: ContextVar[set[str]] = ContextVar("pausepoint_reached")
+
+
+_MOST_LISTED = 10
+_LONGEST_TEXT = 200
+# Chat services read mentions, links and formatting out of any text, and each has escapes of its own. So the
+# characters that begin them are replaced by ones that look alike and mean nothing.
+_LOOKALIKES = str.maketrans("@&<>[]*`~|", "\uff20\uff06\u2039\u203a\uff3b\uff3d\u2217\u02cb\u223c\u2223")
 
 
 class Announcements:
@@ -148,8 +156,8 @@ class _Destination:
         pauses = await self._database.read(partial(_still_waiting, pauses=facts["pauses"]))
         if not pauses:
             return None
-        title = wording.title(facts["occasion"], pauses)
-        *fuller, shortest = wording.bodies(pauses, self._console)
+        title = _title(facts["occasion"], pauses)
+        *fuller, shortest = bodies(pauses, self._console)
         body = next((body for body in fuller if self._fits(title, body)), shortest)
         _reached.set(reached := set(facts.get("reached", ())))
         result = await self._apprise.async_notify(body, title, body_format=self._format, timeout=SEND_SECONDS)
@@ -164,3 +172,41 @@ class _Destination:
         service = self._service
         has_lines = not 0 < service.body_max_line_count < len(body.splitlines())
         return has_lines and len(f"{title}\r\n{body}".encode()) <= service.body_maxlen * _USABLE_SHARE
+
+
+def inert(text: str) -> str:
+    """Someone else's text as one short line, which mentions nobody and has no markup."""
+    line = "".join(c if c.isprintable() else " " for c in text[:_LONGEST_TEXT])
+    return line.translate(_LOOKALIKES).replace("://", ":\u2215\u2215") + "…" * (len(text) > _LONGEST_TEXT)
+
+
+def _title(occasion: str, pauses: list[JsonObject]) -> str:
+    first = pauses[0]
+    what = f"{inert(first['tool'])} waits" if len(pauses) == 1 else f"{len(pauses)} calls wait"
+    return f"{occasion}{first['agent']}: {what} for a decision"
+
+
+def bodies(pauses: list[JsonObject], console: str | None) -> Iterator[str]:
+    """Ever shorter texts: they list fewer and fewer pauses, and the last is only the way to the first pause."""
+    asked = f"Asked for by {inert(pauses[0].get('ownerName') or pauses[0]['owner'])}."
+    listed = ["\n".join(_lines(pause, console)) for pause in pauses[:_MOST_LISTED]]
+    for count in range(len(listed), 0, -1):
+        rest = [f"The inbox has {len(pauses) - count} more."] if count < len(pauses) else []
+        yield "\n\n".join([asked, *listed[:count], *rest])
+    yield _way_to(pauses[0], console)
+
+
+def _lines(pause: JsonObject, console: str | None) -> Iterator[str]:
+    roles = " or ".join(pause["approvers"]) or "its owner"
+    yield f"{inert(pause['tool'])} waits for {inert(roles)}."
+    if "message" in pause:
+        yield f'Message: "{inert(pause["message"])}"'
+    if "arguments" in pause:
+        yield f"Arguments: {inert(jsonvalue.dumps(pause['arguments']))}"
+    if "expiresAt" in pause:
+        yield f"It expires at {pause['expiresAt'][:16].replace('T', ' ')} UTC."
+    yield _way_to(pause, console)
+
+
+def _way_to(pause: JsonObject, console: str | None) -> str:
+    return pause_link(console, pause["id"]) if console else f"pausepoint inbox {pause['id']}"

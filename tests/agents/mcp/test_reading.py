@@ -2,8 +2,7 @@
 
 import pytest
 
-from pausepoint.agents.mcp.results import read_result
-from pausepoint.agents.mcp.schema import Schema
+from pausepoint.agents.mcp.tool import Schema, read_result
 from pausepoint.agents.results import structured, to_content
 from pausepoint.errors import InvalidValue
 

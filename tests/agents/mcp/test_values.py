@@ -7,8 +7,8 @@ import pytest
 
 from pausepoint import jsonvalue
 from pausepoint.agents.json_text import leniently
-from pausepoint.agents.mcp.schema import Schema
-from pausepoint.agents.mcp.transport import _Lines
+from pausepoint.agents.mcp.connection import _Lines
+from pausepoint.agents.mcp.tool import Schema
 from pausepoint.errors import InvalidValue
 from pausepoint.policy import values
 from pausepoint.policy.conditions import Comparison

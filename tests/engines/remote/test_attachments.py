@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pausepoint import ConfigurationError, RemoteAgent, Settings, config
-from pausepoint.engines.remote.attachments import read_media, screened
+from pausepoint.engines.remote.options import read_media, screened
 from tests.engines.remote.upstream import call, finished
 from tests.support.page import declared, reply
 

@@ -29,7 +29,7 @@ class Program:
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Endpoint:
+class HttpAddress:
     """An MCP server that is reached over HTTP."""
 
     url: str
@@ -60,7 +60,7 @@ def program(command: str | Sequence[PathLike], env: Mapping[str, str], cwd: Path
     return Program(tuple(os.fspath(word) for word in words), dict(env), folder)
 
 
-def endpoint(url: str, headers: Mapping[str, str]) -> Endpoint:
+def endpoint(url: str, headers: Mapping[str, str]) -> HttpAddress:
     if not is_web_url(url):
         raise ConfigurationError("url must be an http or https URL, such as http://127.0.0.1:8000/mcp")
     for name, value in headers.items():
@@ -68,4 +68,4 @@ def endpoint(url: str, headers: Mapping[str, str]) -> Endpoint:
             raise ConfigurationError("headers has a name that HTTP does not allow")
         if not (isinstance(value, str) and HEADER_VALUE.fullmatch(value.strip())):
             raise ConfigurationError(f"headers.{name} must be one line of ASCII text")
-    return Endpoint(url.strip(), {name: value.strip() for name, value in headers.items()})
+    return HttpAddress(url.strip(), {name: value.strip() for name, value in headers.items()})

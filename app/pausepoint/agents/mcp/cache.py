@@ -14,7 +14,7 @@ from pausepoint.errors import Unavailable
 from pausepoint.jsonvalue import JsonObject
 
 if TYPE_CHECKING:
-    from pausepoint.agents.mcp.connection import Connection
+    from pausepoint.agents.mcp.connection import ServerSession
     from pausepoint.agents.mcp.tool import MCPTool
 
 log = logging.getLogger(__name__)
@@ -30,15 +30,15 @@ class ToolCache:
 
     def __init__(
         self,
-        connect: Callable[[], Connection],
-        make_tools: Callable[[ToolCache, Connection, list[JsonObject]], list[MCPTool]],
+        connect: Callable[[], ServerSession],
+        make_tools: Callable[[ToolCache, ServerSession, list[JsonObject]], list[MCPTool]],
     ) -> None:
         self._connect = connect
         self._make_tools = make_tools
-        self._current: Connection | None = None
-        self._open: set[Connection] = set()
+        self._current: ServerSession | None = None
+        self._open: set[ServerSession] = set()
         self._listing: asyncio.Task[list[MCPTool]] | None = None
-        self._listed: tuple[Connection, list[JsonObject]] | None = None
+        self._listed: tuple[ServerSession, list[JsonObject]] | None = None
         self._tools: list[MCPTool] = []
         self._asked_at = -math.inf
 
@@ -87,7 +87,7 @@ class ToolCache:
         connection.task.add_done_callback(lambda _: self._open.discard(connection))
         return await self._list_on(connection)
 
-    async def _list_on(self, connection: Connection) -> list[MCPTool]:
+    async def _list_on(self, connection: ServerSession) -> list[MCPTool]:
         try:
             listed = await connection.list_tools()
         except Unavailable:

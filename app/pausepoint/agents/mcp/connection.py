@@ -1,22 +1,28 @@
-"""One session with a server, from its start to its end. It is never reopened, and never sends a call twice."""
+"""One session with a server, from its start to its end. It is never reopened, and never sends a call twice.
+
+The SDK would round a long number in an approved call, and refuses a whole message for half an emoji, which a
+JavaScript server writes whenever it cuts a text short. The transports here put both right, below the SDK.
+"""
 
 import asyncio
+import codecs
 import logging
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import Context, ContextVar
 from importlib.metadata import version
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import httpx2
 import mcp_types as types
+import pydantic_core
 from mcp import Client, ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
-from pausepoint.agents.mcp.address import Endpoint, Program
-from pausepoint.agents.mcp.transport import LARGEST_MESSAGE, STDIO_ENCODING, HttpTransport, marked
+from pausepoint import digits, jsonvalue
+from pausepoint.agents.mcp.address import HttpAddress, Program
 from pausepoint.errors import (
     ConfigurationError,
     NotStarted,
@@ -30,6 +36,7 @@ from pausepoint.telemetry.privacy import ProgramLog
 from pausepoint.urls import proxy_for
 
 log = logging.getLogger(__name__)
+
 
 T = TypeVar("T")
 
@@ -45,10 +52,16 @@ _INCONCLUSIVE = (
 _statuses: ContextVar[list[int]] = ContextVar("pausepoint_mcp_statuses")
 
 
-class Connection:
+# Above any result that is kept, so that a large one is reported as large and not as lost.
+LARGEST_MESSAGE = 64 * 1024 * 1024
+# The SDK gives no way into a program's pipes but the name of their encoding. This one is UTF-8.
+STDIO_ENCODING = "pausepoint_mcp"
+
+
+class ServerSession:
     """A session, held by a task of its own: the SDK's contexts must be left by the task that entered them."""
 
-    def __init__(self, name: str, address: Program | Endpoint, timeout: float) -> None:
+    def __init__(self, name: str, address: Program | HttpAddress, timeout: float) -> None:
         self._name = name
         self._address = address
         self._timeout = timeout
@@ -143,7 +156,7 @@ class Connection:
                 Client(transport, client_info=us, cache=None, validate_tool_results=False)
             )
 
-    def _http_client(self, address: Endpoint) -> httpx2.AsyncClient:
+    def _http_client(self, address: HttpAddress) -> httpx2.AsyncClient:
         # A connection that is reused just as the server closes it would make a call's outcome unknown.
         limits = httpx2.Limits(max_connections=None, keepalive_expiry=1)
         return httpx2.AsyncClient(
@@ -246,3 +259,74 @@ def _advice(status: int) -> str:
     if status in (401, 403):
         return "; check its headers"
     return "; check that its url is a streamable HTTP endpoint" if status in (404, 405) else ""
+
+
+def marked(arguments: JsonObject) -> JsonObject:
+    """Arguments to hand to the SDK. Each number that it would round is a mark until it is sent."""
+    given: JsonObject = pydantic_core.to_jsonable_python(arguments, context=digits.Digits())
+    return given
+
+
+class _Lines(codecs.IncrementalDecoder):
+    """Gives whole lines only, since a chunk may end between an emoji's halves."""
+
+    def __init__(self, errors: str = "replace") -> None:
+        super().__init__(errors)
+        self._held = bytearray()
+
+    def decode(self, chunk: Any, final: bool = False) -> str:
+        self._held += chunk
+        whole = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
+        if final or len(self._held) > LARGEST_MESSAGE:
+            whole = len(chunk)
+        elif not whole:
+            return ""
+        end = len(self._held) - len(chunk) + whole
+        text = self._held[:end].decode(errors="replace")
+        del self._held[:end]
+        return jsonvalue.without_lone_halves(text.encode()).decode()
+
+
+def _encode(text: str, errors: str | None = None) -> tuple[bytes, int]:
+    return digits.unmark(text.encode()), len(text)
+
+
+_CODEC = codecs.CodecInfo(_encode, codecs.getdecoder("utf-8"), incrementaldecoder=_Lines, name=STDIO_ENCODING)
+codecs.register(lambda name: _CODEC if name == STDIO_ENCODING else None)
+
+
+class HttpTransport(httpx2.AsyncHTTPTransport):
+    """The same for streamable HTTP."""
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        body = await request.aread()
+        if (exact := digits.unmark(body)) != body:
+            headers = request.headers.copy()
+            del headers["content-length"]
+            request = httpx2.Request(
+                request.method, request.url, headers=headers, content=exact, extensions=request.extensions
+            )
+        response = await super().handle_async_request(request)
+        # The body that is passed on has been decompressed.
+        kept = [
+            (name, value)
+            for name, value in response.headers.raw
+            if name.lower() not in (b"content-encoding", b"content-length")
+        ]
+        return httpx2.Response(
+            response.status_code, headers=kept, stream=_Body(response), extensions=response.extensions
+        )
+
+
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, response: httpx2.Response) -> None:
+        self._response = response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        lines = _Lines()
+        async for chunk in self._response.aiter_bytes():
+            yield lines.decode(chunk).encode()
+        yield lines.decode(b"", final=True).encode()
+
+    async def aclose(self) -> None:
+        await self._response.aclose()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from pausepoint.agents.mcp.address import Endpoint, PathLike, Program, endpoint, program
+from pausepoint.agents.mcp.address import HttpAddress, PathLike, Program, endpoint, program
 from pausepoint.agents.mcp.cache import ToolCache
 from pausepoint.agents.mcp.rules import Rulebook
 from pausepoint.agents.mcp.spelling import suggest
@@ -17,7 +17,7 @@ from pausepoint.errors import ConfigurationError, Unavailable
 from pausepoint.jsonvalue import JsonObject
 
 if TYPE_CHECKING:
-    from pausepoint.agents.mcp.connection import Connection
+    from pausepoint.agents.mcp.connection import ServerSession
     from pausepoint.agents.mcp.tool import MCPTool
 
 log = logging.getLogger(__name__)
@@ -108,17 +108,17 @@ class MCPServer:
         if cache := self._caches.pop(asyncio.get_running_loop(), None):
             await cache.aclose()
 
-    def _connect(self) -> "Connection":
+    def _connect(self) -> "ServerSession":
         try:
-            from pausepoint.agents.mcp.connection import Connection
+            from pausepoint.agents.mcp.connection import ServerSession
         except ImportError:
             raise ConfigurationError(
                 "MCP servers need version 2 of the mcp package: pip install 'pausepoint[mcp]'"
             ) from None
-        return Connection(self.name, self._address, self._connect_timeout)
+        return ServerSession(self.name, self._address, self._connect_timeout)
 
     def _make_tools(
-        self, cache: ToolCache, connection: "Connection", listing: list[JsonObject]
+        self, cache: ToolCache, connection: "ServerSession", listing: list[JsonObject]
     ) -> "list[MCPTool]":
         from pausepoint.agents.mcp.tool import MCPTool
 
@@ -169,7 +169,7 @@ def _address(
     cwd: PathLike | None,
     url: str | None,
     headers: Mapping[str, str] | None,
-) -> Program | Endpoint:
+) -> Program | HttpAddress:
     if command is not None and url is None:
         if headers:
             raise ConfigurationError("headers go with a url; give a command its secrets in env")

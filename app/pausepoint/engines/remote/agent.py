@@ -8,10 +8,9 @@ from pausepoint.agents.options import Declaration, Rule
 from pausepoint.core.call import Call
 from pausepoint.core.rules import is_seconds
 from pausepoint.engines.protocol import Engine, EngineAgent
-from pausepoint.engines.remote.attachments import read_media
-from pausepoint.engines.remote.connection import Connection
+from pausepoint.engines.remote.connection import RemoteServer
 from pausepoint.engines.remote.engine import RemoteEngine
-from pausepoint.engines.remote.options import RemoteOptions, read_rules
+from pausepoint.engines.remote.options import RemoteOptions, read_media, read_rules
 from pausepoint.engines.remote.proposals import RemoteSignature
 from pausepoint.errors import ConfigurationError
 
@@ -69,7 +68,7 @@ class RemoteAgent(EngineAgent):
         try:
             self.media = read_media(media)
             self.tool_options = read_rules(rules)
-            self._connection = Connection(url, headers or {}, timeout)
+            self._connection = RemoteServer(url, headers or {}, timeout)
         except ConfigurationError as error:
             raise ConfigurationError(f"Agent {name}: {error}.") from None
         self.rules = {tool: options.rules for tool, options in self.tool_options.items()}

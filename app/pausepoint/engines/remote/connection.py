@@ -1,4 +1,7 @@
-"""One request to the remote server, and its events. Nothing here is ever sent twice."""
+"""One request to the remote server, and its events. Nothing here is ever sent twice.
+
+Clients see each `RemoteError` as `model_error`.
+"""
 
 import asyncio
 import io
@@ -9,8 +12,7 @@ import aiohttp
 from aiohttp.http import HttpProcessingError
 
 from pausepoint import jsonvalue
-from pausepoint.engines.remote.errors import Malformed, NotSent, Refused, RemoteError
-from pausepoint.errors import ConfigurationError
+from pausepoint.errors import ConfigurationError, ModelError
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.endpoint import Endpoint, reason_in_body
 from pausepoint.models.sse import FrameTooLarge, SseDecoder
@@ -35,7 +37,30 @@ _NOT_CONNECTED = (
 _BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
 
 
-class Connection:
+class RemoteError(ModelError):
+    """The remote agent failed, or asked for something that cannot be served."""
+
+
+class NotSent(RemoteError):
+    """No connection was made, so no byte of the request has left."""
+
+
+class RemoteRefusal(RemoteError):
+    """The remote itself said no: an HTTP error, or a `RUN_ERROR` with this code."""
+
+    def __init__(self, message: str, remote_code: str | None = None) -> None:
+        super().__init__(message)
+        self.remote_code = remote_code
+
+
+class Malformed(RemoteError):
+    """The remote agent sent something that is not AG-UI."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"The remote agent's stream is not valid AG-UI: {problem}.")
+
+
+class RemoteServer:
     """Posts a run to the remote, and reads its events."""
 
     def __init__(self, url: str, headers: Mapping[str, str], timeout: float) -> None:
@@ -93,7 +118,7 @@ class Connection:
                 self._url, data=body, headers=self._endpoint.headers, proxy=self._proxy, allow_redirects=False
             )
         if response.status != 200:
-            failure = Refused if response.status in _REFUSALS else RemoteError
+            failure = RemoteRefusal if response.status in _REFUSALS else RemoteError
             raise failure(f"The remote agent answered {response.status}{await self._reason(response)}.")
         if response.content_type != "text/event-stream":
             raise RemoteError("The remote agent did not answer with an event stream. Check its url.")

@@ -9,12 +9,12 @@ from pausepoint.core.lifecycle import Event, Status
 from pausepoint.engines import protocol as out
 from pausepoint.engines.protocol import Delta
 from pausepoint.engines.remote import questions
-from pausepoint.engines.remote.errors import Malformed, RemoteError
+from pausepoint.engines.remote.connection import Malformed, RemoteError
 from pausepoint.engines.remote.options import RemoteOptions
-from pausepoint.engines.remote.questions import Question
+from pausepoint.engines.remote.questions import RemoteQuestion
 from pausepoint.engines.remote.reading import field, maybe, shallow
-from pausepoint.engines.remote.relay import Relay
-from pausepoint.engines.remote.stored import Draft, Origin, Shape
+from pausepoint.engines.remote.relay import RemoteRun
+from pausepoint.engines.remote.stored import AnswerShape, Draft, Origin
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Notice
 
@@ -25,7 +25,7 @@ class Ending:
     """Reads a remote run's last event into the questions that it asks and the calls that it left."""
 
     def __init__(
-        self, event: JsonObject, relay: Relay, options: RemoteOptions, tools: Mapping[str, JsonObject]
+        self, event: JsonObject, relay: RemoteRun, options: RemoteOptions, tools: Mapping[str, JsonObject]
     ) -> None:
         self._relay = relay
         self._options = options
@@ -58,7 +58,7 @@ class Ending:
         if not self.interrupted:
             yield from self._unclaimed()
 
-    def _asked(self, interrupts: list[JsonObject]) -> list[Question]:
+    def _asked(self, interrupts: list[JsonObject]) -> list[RemoteQuestion]:
         ids = [field(interrupt, "id", str) for interrupt in interrupts]
         if len(set(ids)) < len(ids):
             raise Malformed("two interrupts have one id")
@@ -78,15 +78,15 @@ class Ending:
             raise Malformed("one of several interrupts has no id")
         return asked
 
-    def _left_open(self) -> list[Question]:
+    def _left_open(self) -> list[RemoteQuestion]:
         """Pauses in message style."""
         options, drafts = self._options, self._relay.drafts
         asked = []
         for draft in list(drafts.values()):
             if draft.name in options.confirm and not self.interrupted:
-                asked.append(questions.about(drafts.pop(draft.id), Origin(shape=Shape.ACCEPTED)))
+                asked.append(questions.about(drafts.pop(draft.id), Origin(shape=AnswerShape.ACCEPTED)))
             elif name := self._client_name(draft.name):
-                origin = Origin(shape=Shape.RESULT, name=draft.name)
+                origin = Origin(shape=AnswerShape.RESULT, name=draft.name)
                 asked.append(replace(questions.about(drafts.pop(draft.id), origin), name=name))
         return asked
 
@@ -103,7 +103,9 @@ class Ending:
         for draft in relay.drafts.values():
             if draft.id in on_record:
                 continue
-            yield from relay.show(draft, Origin(shape=Shape.UNCLAIMED), Status.FAILED, outcomes.NO_RESULT)
+            yield from relay.show(
+                draft, Origin(shape=AnswerShape.UNCLAIMED), Status.FAILED, outcomes.NO_RESULT
+            )
             if self.kind != "cancelled":
                 yield Notice(
                     f"The remote agent left {draft.name} without a result. If it waits for an approval, list it "

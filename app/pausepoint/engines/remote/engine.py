@@ -11,13 +11,12 @@ from pausepoint.engines import protocol as out
 from pausepoint.engines.proposals import Proposal
 from pausepoint.engines.protocol import Output, Step
 from pausepoint.engines.remote import forwarding, proposals, reading
-from pausepoint.engines.remote.connection import TERMINAL, Connection
+from pausepoint.engines.remote.connection import TERMINAL, NotSent, RemoteError, RemoteRefusal, RemoteServer
 from pausepoint.engines.remote.ending import Ending
-from pausepoint.engines.remote.errors import NotSent, Refused, RemoteError
-from pausepoint.engines.remote.history import History
+from pausepoint.engines.remote.history import RemoteHistory
 from pausepoint.engines.remote.options import RemoteOptions
-from pausepoint.engines.remote.relay import Relay
-from pausepoint.engines.remote.stored import Checkpoint, Origin, Shape
+from pausepoint.engines.remote.relay import RemoteRun
+from pausepoint.engines.remote.stored import AnswerShape, Checkpoint, Origin
 from pausepoint.errors import StepLimit
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
@@ -41,7 +40,7 @@ _NO_PARAMETERS = {"type": "object", "properties": {}}
 class RemoteEngine:
     """Counts a run's requests, so that a remote which never stops cannot hold its thread for ever."""
 
-    def __init__(self, connection: Connection, options: RemoteOptions) -> None:
+    def __init__(self, connection: RemoteServer, options: RemoteOptions) -> None:
         self._connection = connection
         self._options = options
         self._steps = 0
@@ -65,16 +64,16 @@ class RemoteEngine:
 class _Exchange:
     """One step: it builds the request, relays the response, and says what comes next."""
 
-    def __init__(self, connection: Connection, options: RemoteOptions, step: Step) -> None:
+    def __init__(self, connection: RemoteServer, options: RemoteOptions, step: Step) -> None:
         self._connection = connection
         self._options = options
         self._step = step
         self._checkpoint = Checkpoint.load(step.checkpoint)
-        self._history = History(step, self._checkpoint, options.media)
+        self._history = RemoteHistory(step, self._checkpoint, options.media)
         self._tools = options.client_tools(step.inputs)
         self._approved = [call for call in step.outcomes if call.status is Status.RUNNING]
         self._answered = step.outcomes if self._can_resume() else ()
-        self._relay: Relay | None = None
+        self._relay: RemoteRun | None = None
 
     async def run(self) -> AsyncGenerator[Output, None]:
         if self._history.dropped_instructions:
@@ -94,7 +93,7 @@ class _Exchange:
             for output in self.not_run():
                 yield output
             raise
-        except Refused as refusal:
+        except RemoteRefusal as refusal:
             if not self._may_start_over(refusal):
                 raise
             self._abandon_pauses(blocked=refusal.remote_code == _STILL_PAUSED)
@@ -103,7 +102,7 @@ class _Exchange:
     def _can_resume(self) -> bool:
         pauses = self._step.outcomes
         # A server that only wants the client's results takes them in a turn, along with any new message.
-        if not self._options.confirm and all(Origin.of(call).shape is Shape.RESULT for call in pauses):
+        if not self._options.confirm and all(Origin.of(call).shape is AnswerShape.RESULT for call in pauses):
             return False
         return bool(pauses) and all(map(forwarding.can_answer, pauses)) and self._history.holds(pauses)
 
@@ -113,7 +112,7 @@ class _Exchange:
             self._checkpoint.leave_thread()
         self._checkpoint.begin_turn()
 
-    def _may_start_over(self, refusal: Refused) -> bool:
+    def _may_start_over(self, refusal: RemoteRefusal) -> bool:
         """Whether to drop the pauses and begin a turn. That is safe only if no approval was sent and nothing came.
 
         It is needed when the two sides disagree: the remote has already closed a pause that we decline again,
@@ -153,9 +152,9 @@ class _Exchange:
         entries, props = forwarding.resume(pauses)
         for call in pauses:
             shape = Origin.of(call).shape
-            if shape is Shape.ACCEPTED:
+            if shape is AnswerShape.ACCEPTED:
                 messages.append(forwarding.tool_message(call))
-            elif shape is Shape.RESULT:
+            elif shape is AnswerShape.RESULT:
                 messages.append(history.result(call))
                 checkpoint.unheard |= bool(entries)
         request = self._request(messages)
@@ -191,7 +190,7 @@ class _Exchange:
         }
 
     async def _relayed(self, request: JsonObject) -> AsyncGenerator[Output, None]:
-        relay = self._relay = Relay(self._step, self._checkpoint, request, self._answered)
+        relay = self._relay = RemoteRun(self._step, self._checkpoint, request, self._answered)
         async with aclosing(self._connection.exchange(request)) as events:
             async for event in events:
                 if event["type"] in TERMINAL:
@@ -210,13 +209,13 @@ class _Exchange:
             yield delta
         yield self._conclusion(ending, relay, pauses)
 
-    def _refusal(self, event: JsonObject) -> Refused:
+    def _refusal(self, event: JsonObject) -> RemoteRefusal:
         code, said = (self._connection.quote(str(event.get(key) or "")) for key in ("code", "message"))
-        return Refused(
+        return RemoteRefusal(
             f"The remote agent failed{f' ({code})' if code else ''}: {said or 'no reason given'}.", code
         )
 
-    def _pauses(self, ending: Ending, relay: Relay) -> list[Proposal]:
+    def _pauses(self, ending: Ending, relay: RemoteRun) -> list[Proposal]:
         if ending.kind == "cancelled" and not self._answered:
             raise RemoteError("The remote agent cancelled its run.")
         unbound = new_id("msg")
@@ -227,7 +226,9 @@ class _Exchange:
             for question in ending.questions
         ]
 
-    def _conclusion(self, ending: Ending, relay: Relay, pauses: Sequence[Proposal]) -> out.Calls | out.Done:
+    def _conclusion(
+        self, ending: Ending, relay: RemoteRun, pauses: Sequence[Proposal]
+    ) -> out.Calls | out.Done:
         checkpoint = self._checkpoint
         checkpoint.unheard &= not (relay.called or relay.speech.said_anything or ending.kind == "cancelled")
         checkpoint.is_graph |= relay.state.is_langgraph

@@ -9,7 +9,7 @@ from pausepoint.core.lifecycle import Status
 from pausepoint.core.views import present
 from pausepoint.engines.remote import schemas
 from pausepoint.engines.remote.proposals import ANSWER
-from pausepoint.engines.remote.stored import Channel, Origin, Shape
+from pausepoint.engines.remote.stored import AnswerChannel, AnswerShape, Origin
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.wire.history import Message
 
@@ -24,11 +24,11 @@ def can_answer(call: Call) -> bool:
     # Its decision may have been sent already, and none is ever sent twice.
     if call.attempts:
         return False
-    if origin.shape is Shape.NONE:
+    if origin.shape is AnswerShape.NONE:
         return False
-    if origin.shape in (Shape.FIELDS, Shape.VALUE):
+    if origin.shape in (AnswerShape.FIELDS, AnswerShape.VALUE):
         # LangGraph hands a cancellation to the graph as a value, and `if interrupt(…):` takes that for a yes.
-        return origin.channel is Channel.RESUME
+        return origin.channel is AnswerChannel.RESUME
     return origin.declinable
 
 
@@ -56,12 +56,12 @@ def resume(pauses: Sequence[Call]) -> tuple[list[JsonObject], JsonObject]:
         return [], {}
     first_id, first = next(iter(asked.items()))
     channel = Origin.of(first[0]).channel
-    if channel is Channel.RESUME:
+    if channel is AnswerChannel.RESUME:
         return [_entry(interrupt_id, calls[0]) for interrupt_id, calls in asked.items()], {}
     # LangGraph takes one value, which for several interrupts is a map by their ids.
     values = {interrupt_id: _graph_value(calls) for interrupt_id, calls in asked.items()}
     value = values if len(values) > 1 else values[first_id]
-    if channel is Channel.COMMAND:
+    if channel is AnswerChannel.COMMAND:
         return [], {"command": {"resume": jsonvalue.dumps(value) if isinstance(value, str) else value}}
     return [{"interruptId": first_id, "status": "resolved", "payload": value}], {}
 
@@ -69,14 +69,17 @@ def resume(pauses: Sequence[Call]) -> tuple[list[JsonObject], JsonObject]:
 def _entry(interrupt_id: str, call: Call) -> JsonObject:
     origin = Origin.of(call)
     entry = present(interruptId=interrupt_id, metadata=origin.metadata)
-    refused = call.status is Status.INVALID and origin.shape in (Shape.APPROVED, Shape.BOOLEAN)
+    refused = call.status is Status.INVALID and origin.shape in (
+        AnswerShape.APPROVED,
+        AnswerShape.BOOLEAN,
+    )
     if refused or call.status in (Status.RUNNING, Status.DECLINED, Status.DENIED):
         return entry | {"status": "resolved", "payload": _payload(call)}
     return entry | {"status": "cancelled"}
 
 
 def _graph_value(calls: Sequence[Call]) -> Json:
-    if Origin.of(calls[0]).shape is Shape.BATCHED_DECISION:
+    if Origin.of(calls[0]).shape is AnswerShape.BATCHED_DECISION:
         return {"decisions": [_decision(call) for call in calls]}
     return _payload(calls[0])
 
@@ -85,13 +88,13 @@ def _payload(call: Call) -> Json:
     origin = Origin.of(call)
     values: Json = call.decision.values if call.decision else None
     match origin.shape:
-        case Shape.FIELDS:
+        case AnswerShape.FIELDS:
             return values
-        case Shape.VALUE:
+        case AnswerShape.VALUE:
             return values[ANSWER]
-        case Shape.BOOLEAN:
+        case AnswerShape.BOOLEAN:
             return call.status is Status.RUNNING
-        case Shape.DECISION:
+        case AnswerShape.DECISION:
             return _decision(call)
         case _:
             return _approval(call, origin)

@@ -8,13 +8,13 @@ from pausepoint.core.call import Call, Executor
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.views import present
 from pausepoint.engines.protocol import Step
-from pausepoint.engines.remote.attachments import screened
-from pausepoint.engines.remote.stored import Checkpoint, Origin, Shape
+from pausepoint.engines.remote.options import screened
+from pausepoint.engines.remote.stored import AnswerShape, Checkpoint, Origin
 from pausepoint.wire import history
 from pausepoint.wire.history import Message
 
 # A ToolMessage for one of these is read as an answer, if the remote still waits for one.
-_ANSWERED_BY_MESSAGE = (Shape.ACCEPTED, Shape.UNCLAIMED)
+_ANSWERED_BY_MESSAGE = (AnswerShape.ACCEPTED, AnswerShape.UNCLAIMED)
 
 
 @dataclass(slots=True)
@@ -29,7 +29,7 @@ class _Entry:
     holds: set[str] = field(default_factory=set)
 
 
-class History:
+class RemoteHistory:
     """The conversation under the remote's own ids, as it is sent upstream."""
 
     def __init__(self, step: Step, checkpoint: Checkpoint, media: frozenset[str]) -> None:

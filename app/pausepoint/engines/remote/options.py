@@ -1,18 +1,25 @@
-"""What the operator declared about the remote's tools, and what of a client's request may go upstream."""
+"""What the operator declared about the remote's tools, and what of a client's request may go upstream.
 
-from collections.abc import Mapping
+Attachments are screened because a remote, or its model, may fetch a link from inside the network.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from pausepoint.agents.options import EVERY_TOOL, Rule, ToolOptions, confirmation, rule_for
 from pausepoint.conversation.thread import Inputs
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.models.media import MEDIA_KINDS, Unusable
 
 _RULE_KEYS = ("approvers", "quorum", "expires_in", "stages", "grantable", "policy")
 _CLIENT_PREFIX = "client_"
 # State through which LangChain and AG2 steer a run, or remember what was approved.
 _CONTROL_KEYS = ("jump_to", "hitl_edited_tool_calls", "ag-ui", "copilotkit")
 _CONTROL_PREFIXES = ("ag:", "a2a:")
+
+
+_LINKS = "url"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -97,3 +104,40 @@ def _check_inheritance(own: Rule, shared: Rule) -> None:
     for key, choice in choices.items():
         if shared.get(key) and key not in own:
             raise ConfigurationError(f'say whether the {key} of "*" applies: add {choice}')
+
+
+def read_media(names: Iterable[str]) -> frozenset[str]:
+    """What a remote's `media` lets through. A list that names no type of part is about links alone."""
+    kinds = frozenset(names)
+    if not kinds <= MEDIA_KINDS:
+        raise ConfigurationError(f"media may list only {', '.join(sorted(MEDIA_KINDS))}")
+    return kinds if kinds - {_LINKS} else kinds | (MEDIA_KINDS - {_LINKS})
+
+
+def screened(content: Json, media: frozenset[str]) -> tuple[Json, list[str]]:
+    """A client's content with a note in place of each part that may not go, and what to tell the client."""
+    if not isinstance(content, list):
+        return content, []
+    parts, notices = [], []
+    for part in content:
+        refusal = _refusal(part, media)
+        parts.append({"type": "text", "text": refusal.stand_in(part)} if refusal else part)
+        if refusal:
+            notices.append(refusal.notice(part))
+    return parts, notices
+
+
+def _refusal(part: JsonObject, media: frozenset[str]) -> Unusable | None:
+    if part["type"] == "text":
+        return None
+    if part["type"] not in media:
+        return Unusable("the remote agent is not sent this type (see its media)")
+    if _LINKS not in media and _is_link(part["source"]):
+        return Unusable("the remote agent is sent no links (see url in its media); send the bytes")
+    return None
+
+
+def _is_link(source: JsonObject) -> bool:
+    """Whatever its type says, since a server may go by the value. Base64 has no colon."""
+    value: str = source["value"]
+    return value[:5].lower() != "data:" and (source["type"] == "url" or ":" in value)

@@ -10,10 +10,10 @@ from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import Rules
 from pausepoint.engines.proposals import Proposal, parse_arguments
 from pausepoint.engines.remote import schemas
-from pausepoint.engines.remote.errors import Malformed, RemoteError
+from pausepoint.engines.remote.connection import Malformed, RemoteError
 from pausepoint.engines.remote.options import RemoteOptions
-from pausepoint.engines.remote.questions import Question
-from pausepoint.engines.remote.stored import Origin, Shape
+from pausepoint.engines.remote.questions import RemoteQuestion
+from pausepoint.engines.remote.stored import AnswerShape, Origin
 from pausepoint.errors import InvalidValue
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
@@ -35,7 +35,7 @@ def finished(name: str, text: str, message_id: str, origin: Origin, status: Stat
     return replace(_call(name, message_id, origin, status), arguments=arguments, streamed=text, result=result)
 
 
-def propose(question: Question, message_id: str, options: RemoteOptions) -> Proposal:
+def propose(question: RemoteQuestion, message_id: str, options: RemoteOptions) -> Proposal:
     """The pause that a question would be."""
     origin = question.origin
     call = _call(question.name, message_id, origin, Status.INVALID)
@@ -44,13 +44,13 @@ def propose(question: Question, message_id: str, options: RemoteOptions) -> Prop
     except InvalidValue as error:
         return Proposal(call, problem=str(error))
     call = replace(call, arguments=arguments, tool=ToolTraits(fingerprint=options.fingerprint))
-    if origin.shape is Shape.RESULT:
+    if origin.shape is AnswerShape.RESULT:
         return Proposal(replace(call, executor=Executor.CLIENT), ToolOptions(kind=Kind.EXTERNAL))
     declared = replace(options.for_tool(question.name), message=(question.message or "")[:_LONGEST_MESSAGE])
     # A pause ends no later than the remote stops waiting for it.
     lifetime = question.lifetime and min(question.lifetime, _LONGEST_LIFE_SECONDS)
     lifetime = None if lifetime is None else max(lifetime, _SHORTEST_LIFE_SECONDS)
-    if origin.shape in (Shape.FIELDS, Shape.VALUE):
+    if origin.shape in (AnswerShape.FIELDS, AnswerShape.VALUE):
         return Proposal(call, _form_options(call, declared), _form_schema(origin), lifetime=lifetime)
     return Proposal(call, declared, _edit_schema(origin), lifetime=lifetime)
 
@@ -67,14 +67,14 @@ class RemoteSignature:
             raise InvalidValue(
                 "editedArgs: the remote agent would ignore an edit and run the original; decline with a note"
             )
-        if self._origin.shape is Shape.APPROVED:
+        if self._origin.shape is AnswerShape.APPROVED:
             schemas.validate(self._origin.schema, {"approved": True, "editedArgs": edited})
         return edited
 
     def fill(self, values: Json) -> Filled:
         if not isinstance(values, dict):
             raise InvalidValue("the answer must be an object")
-        if self._origin.shape is Shape.FIELDS:
+        if self._origin.shape is AnswerShape.FIELDS:
             schemas.validate(self._origin.schema, values)
         elif values.keys() == {ANSWER} and values[ANSWER] is not None:
             schemas.validate(self._origin.schema, values[ANSWER], ANSWER)
@@ -119,7 +119,7 @@ def _form_options(call: Call, declared: ToolOptions) -> ToolOptions:
 
 def _form_schema(origin: Origin) -> JsonObject:
     schema: JsonObject = jsonvalue.copy(origin.schema or {})
-    if origin.shape is not Shape.VALUE:
+    if origin.shape is not AnswerShape.VALUE:
         return schema
     shared = schemas.definitions(schema)
     value = {key: part for key, part in schema.items() if key not in shared}

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from pausepoint import jsonvalue
 from pausepoint.agents import json_schema
 from pausepoint.engines.remote import schemas
-from pausepoint.engines.remote.errors import Malformed
+from pausepoint.engines.remote.connection import Malformed
 from pausepoint.engines.remote.reading import field, maybe
-from pausepoint.engines.remote.stored import Channel, Draft, Origin, Shape
+from pausepoint.engines.remote.stored import AnswerChannel, AnswerShape, Draft, Origin
 from pausepoint.jsonvalue import Json, JsonObject
 
 # The tool name of a question that belongs to no tool.
@@ -18,7 +18,7 @@ _APPROVAL_REASONS = ("tool_call", "confirmation")
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class RemoteQuestion:
     """One thing that the remote waits for, whatever dialect it asked in."""
 
     name: str
@@ -30,10 +30,10 @@ class Question:
     lifetime: float | None = None
 
 
-def about(draft: Draft, origin: Origin, message: str | None = None) -> Question:
+def about(draft: Draft, origin: Origin, message: str | None = None) -> RemoteQuestion:
     """A question about a call that the remote has streamed."""
     located = replace(origin, call_id=draft.id, message_id=draft.message_id)
-    return Question(draft.name, draft.arguments, located, message)
+    return RemoteQuestion(draft.name, draft.arguments, located, message)
 
 
 def from_custom_event(event: JsonObject) -> JsonObject:
@@ -56,11 +56,15 @@ def from_custom_event(event: JsonObject) -> JsonObject:
     }
 
 
-def read(interrupt: JsonObject, drafts: dict[str, Draft], known: Mapping[str, Draft]) -> list[Question]:
+def read(interrupt: JsonObject, drafts: dict[str, Draft], known: Mapping[str, Draft]) -> list[RemoteQuestion]:
     """Takes the calls that the interrupt is about out of `drafts`. `known` has those asked about before."""
     graph = _at(interrupt, "metadata", "langgraph")
     channel = (
-        Channel.RESUME if graph is None else Channel.COMMAND if _at(graph, "custom") else Channel.LANGGRAPH
+        AnswerChannel.RESUME
+        if graph is None
+        else AnswerChannel.COMMAND
+        if _at(graph, "custom")
+        else AnswerChannel.LANGGRAPH
     )
     proof = _at(interrupt, "metadata", "ag2")
     origin = Origin(
@@ -75,42 +79,44 @@ def read(interrupt: JsonObject, drafts: dict[str, Draft], known: Mapping[str, Dr
     if _is_batch(raw):
         questions = list(_batch(raw, origin, drafts))
     elif _at(raw, "type") == "tool_approval":
-        questions = [_action(raw, draft, replace(origin, shape=Shape.DECISION))]
+        questions = [_action(raw, draft, replace(origin, shape=AnswerShape.DECISION))]
     else:
         questions = [_plain(interrupt, draft, origin, raw)]
     return [replace(question, lifetime=_lifetime(interrupt)) for question in questions]
 
 
-def _plain(interrupt: JsonObject, draft: Draft | None, origin: Origin, raw: Json) -> Question:
+def _plain(interrupt: JsonObject, draft: Draft | None, origin: Origin, raw: Json) -> RemoteQuestion:
     if origin.schema is not None and not json_schema.is_schema(origin.schema):
         raise Malformed("an interrupt's responseSchema is not a JSON Schema")
     shape = _shape(interrupt, origin)
-    editable = shape is Shape.APPROVED and draft is not None and "editedArgs" in schemas.fields(origin.schema)
+    editable = (
+        shape is AnswerShape.APPROVED and draft is not None and "editedArgs" in schemas.fields(origin.schema)
+    )
     origin = replace(origin, shape=shape, editable=editable)
     message = maybe(interrupt, "message", str)
     if draft is not None:
         return about(draft, origin, message)
     # With no call to show, the question itself is what the person decides on, and what the record holds.
     asked = raw if isinstance(raw, dict) else {"message": message if raw is None else raw}
-    return Question(NO_TOOL, jsonvalue.dumps(asked), origin, message)
+    return RemoteQuestion(NO_TOOL, jsonvalue.dumps(asked), origin, message)
 
 
-def _shape(interrupt: JsonObject, origin: Origin) -> Shape:
+def _shape(interrupt: JsonObject, origin: Origin) -> AnswerShape:
     schema = origin.schema
     if schema is None:
         # A graph's own `interrupt()` can mean anything by its value, and even {"approved": false} is truthy.
-        standard = origin.channel is Channel.RESUME and interrupt.get("reason") in _APPROVAL_REASONS
-        return Shape.APPROVED if standard else Shape.VALUE
+        standard = origin.channel is AnswerChannel.RESUME and interrupt.get("reason") in _APPROVAL_REASONS
+        return AnswerShape.APPROVED if standard else AnswerShape.VALUE
     types = schema.get("type")
     if types == "boolean" or (
         isinstance(types, list) and "boolean" in types and interrupt.get("reason") in _APPROVAL_REASONS
     ):
-        return Shape.BOOLEAN
+        return AnswerShape.BOOLEAN
     if "approved" in schemas.fields(schema) and all(
         schemas.accepts(schema, {"approved": verdict}) for verdict in (True, False)
     ):
-        return Shape.APPROVED
-    return Shape.FIELDS if types == "object" or schemas.fields(schema) else Shape.VALUE
+        return AnswerShape.APPROVED
+    return AnswerShape.FIELDS if types == "object" or schemas.fields(schema) else AnswerShape.VALUE
 
 
 def _is_batch(raw: Json) -> bool:
@@ -122,7 +128,7 @@ def _is_batch(raw: Json) -> bool:
     return all(isinstance(decisions, list) and "approve" in decisions for decisions in allowed)
 
 
-def _batch(raw: JsonObject, origin: Origin, drafts: dict[str, Draft]) -> Iterator[Question]:
+def _batch(raw: JsonObject, origin: Origin, drafts: dict[str, Draft]) -> Iterator[RemoteQuestion]:
     for action, review in zip(raw["action_requests"], raw["review_configs"], strict=True):
         # A batch names no call ids.
         draft = next(
@@ -134,16 +140,16 @@ def _batch(raw: JsonObject, origin: Origin, drafts: dict[str, Draft]) -> Iterato
         yield _action(
             action,
             draft,
-            replace(origin, shape=Shape.BATCHED_DECISION, editable=editable, declinable=declinable),
+            replace(origin, shape=AnswerShape.BATCHED_DECISION, editable=editable, declinable=declinable),
         )
 
 
-def _action(action: Json, draft: Draft | None, origin: Origin) -> Question:
+def _action(action: Json, draft: Draft | None, origin: Origin) -> RemoteQuestion:
     """What the interrupt names is what will run, whatever was streamed."""
     if draft:
         origin = replace(origin, call_id=draft.id, message_id=draft.message_id)
     arguments = jsonvalue.dumps(field(action, "args", dict))
-    return Question(field(action, "name", str), arguments, origin, maybe(action, "description", str))
+    return RemoteQuestion(field(action, "name", str), arguments, origin, maybe(action, "description", str))
 
 
 def same_call(draft: Draft, name: str, arguments: Json) -> bool:

@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from pausepoint import jsonvalue
-from pausepoint.engines.remote.errors import Malformed
+from pausepoint.engines.remote.connection import Malformed
 from pausepoint.errors import InvalidRequest
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.wire.history import Message

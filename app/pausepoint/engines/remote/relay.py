@@ -1,30 +1,224 @@
-"""One run of the remote's, as an engine's deltas.
+"""One run of the remote's, as an engine's deltas: its text, reasoning, calls, state and activities.
 
 Any call may turn out to be a pause, so none is shown until it has a result or is stored as a pause.
+A message keeps the remote's id where it can, since a remote with a history of its own merges ours into it by id.
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
+import jsonpatch
+
+from pausepoint import jsonvalue
 from pausepoint.core.call import Call
 from pausepoint.core.lifecycle import Event, Status
 from pausepoint.engines import protocol as out
 from pausepoint.engines.protocol import Delta, Step
 from pausepoint.engines.remote import proposals, questions, reading
-from pausepoint.engines.remote.errors import Malformed
-from pausepoint.engines.remote.reading import field, maybe
-from pausepoint.engines.remote.speech import Speech
-from pausepoint.engines.remote.state import Progress, SharedState
-from pausepoint.engines.remote.stored import Checkpoint, Draft, Origin, Shape
+from pausepoint.engines.remote.connection import MAX_EVENT_BYTES, Malformed
+from pausepoint.engines.remote.reading import field, maybe, shallow
+from pausepoint.engines.remote.stored import AnswerShape, Checkpoint, Draft, Origin
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.wire.history import Message
+
+_LONGEST_ID = 256
+
+
+# LangGraph's state has the whole conversation, with calls that nobody has been asked about yet.
+_GRAPH_KEYS = ("messages", "tools", "ag-ui", "copilotkit", "jump_to", "hitl_edited_tool_calls")
+_LARGEST_ACTIVITY = 1_000_000
+
 
 # A call's arguments are shown in one event, which must fit in a client's frame even if every character is escaped.
 _LONGEST_ARGUMENTS = 1_500_000
 
 
-class Relay:
+class Speech:
+    """The remote's text and reasoning in one run, under message ids of ours."""
+
+    def __init__(self, earlier_ids: set[str], checkpoint: Checkpoint) -> None:
+        self._earlier_ids = earlier_ids | {draft.message_id for draft in checkpoint.held}
+        self._taken = set(earlier_ids)
+        self._checkpoint = checkpoint
+        # The id that a message has upstream from now on, by the id in the stream. They differ if it was used before.
+        self._upstream: dict[str, str] = {}
+        # Our id for the latest part of a message, by its upstream id.
+        self._own: dict[str, str] = {}
+        # By the id in the stream.
+        self._open: dict[str, str] = {}
+        self._reasonings: dict[str, str] = {}
+        # Messages that are not the assistant's, which are not relayed.
+        self._foreign: set[str] = set()
+        self._texts: dict[str, list[str]] = {}
+        self._last = ""
+        # The message for calls that name none.
+        self._default_parent = new_id("msg")
+
+    @property
+    def said_anything(self) -> bool:
+        return bool(self._texts)
+
+    def take(self, event: JsonObject) -> Iterator[Delta]:
+        family, _, stage = event["type"].rpartition("_")
+        message_id = self._last = maybe(event, "messageId", str) or self._last
+        delta = field(event, "delta", str) if stage == "CONTENT" else maybe(event, "delta", str)
+        if family != "TEXT_MESSAGE":
+            if delta:
+                yield out.Reasoning(self._reasoning_id(message_id), delta)
+            elif stage == "END":
+                self._reasonings.pop(message_id, None)
+            return
+        if event.get("role") not in (None, "assistant"):
+            self._foreign.add(message_id)
+        if delta and message_id not in self._foreign:
+            yield self._text(message_id, delta)
+        elif stage == "END" and self._open.pop(message_id, None) and not self._open:
+            yield out.ResponseEnd()
+
+    def whole(self, message_id: str, text: str) -> Iterator[Delta]:
+        """A complete message, which came only in a snapshot."""
+        if text:
+            yield self._text(message_id, text)
+            yield out.ResponseEnd()
+            self.end_response()
+
+    def parent(self, message_id: str | None) -> str:
+        """The upstream id of a call's message."""
+        if not message_id:
+            return self._default_parent
+        if message_id not in self._upstream:
+            self._upstream[message_id] = message_id if self._usable(message_id) else new_id("msg")
+        return self._upstream[message_id]
+
+    def holder(self, upstream_id: str) -> str:
+        """Our id for the message that holds a call. One that is stored already cannot be added to."""
+        return self._own.get(upstream_id) or self._new_part(upstream_id)
+
+    def recognises(self, message: Message) -> bool:
+        """Whether a snapshot's message is known, perhaps under another id, which is then remembered."""
+        if message["id"] in self._earlier_ids or message["id"] in self._upstream:
+            return True
+        for own_id, pieces in reversed(self._texts.items()):
+            if "".join(pieces) == message.get("content"):
+                self._checkpoint.ids[own_id] = message["id"]
+                return True
+        return False
+
+    def end_response(self) -> None:
+        """A client's message has ended, so any more of it goes into another."""
+        self._open.clear()
+        self._reasonings.clear()
+        self._default_parent = new_id("msg")
+
+    def _text(self, message_id: str, delta: str) -> Delta:
+        if (own_id := self._open.get(message_id)) is None:
+            own_id = self._open[message_id] = self._new_part(self.parent(message_id))
+            self._texts[own_id] = []
+            self._reasonings.clear()
+        self._texts[own_id].append(delta)
+        return out.Text(own_id, delta)
+
+    def _reasoning_id(self, message_id: str) -> str:
+        if message_id not in self._reasonings:
+            usable = self._usable(message_id) and message_id not in self._upstream
+            self._reasonings[message_id] = message_id if usable else new_id("msg")
+            self._taken.add(self._reasonings[message_id])
+        return self._reasonings[message_id]
+
+    def _new_part(self, upstream_id: str) -> str:
+        own_id = self._own[upstream_id] = new_id("msg") if upstream_id in self._taken else upstream_id
+        self._taken.add(own_id)
+        if own_id != upstream_id:
+            self._checkpoint.ids[own_id] = upstream_id
+        return own_id
+
+    def _usable(self, message_id: str) -> bool:
+        return (
+            message_id not in self._taken and 0 < len(message_id) <= _LONGEST_ID and message_id.isprintable()
+        )
+
+
+class SharedState:
+    """The remote's state, as its snapshots and patches leave it."""
+
+    def __init__(self, sent: Json, held: Json) -> None:
+        # The remote's copy, to which its patches apply, and the thread's, which clients see.
+        self._state = sent
+        self._held = held
+        self.is_langgraph = False
+
+    def take_snapshot(self, state: Json) -> out.State:
+        self._state = state
+        if _is_langgraph(state):
+            self.is_langgraph = True
+            # In mid-run, a graph's snapshot may have only what its last node wrote.
+            held = self._held if isinstance(self._held, dict) else {}
+            state = held | {key: value for key, value in state.items() if key not in _GRAPH_KEYS}
+        self._held = shallow({} if state is None else state, "the state")
+        return out.State(self._held)
+
+    def patch(self, delta: list[Json]) -> out.State:
+        return self.take_snapshot(_patched(self._state, delta, MAX_EVENT_BYTES))
+
+
+class Activities:
+    """The remote's steps and activities. They are only for show, so one that is malformed is skipped.
+
+    An activity is passed on whole, so that a follower can join between two of its deltas.
+    """
+
+    def __init__(self) -> None:
+        # By the remote's id. Ours differs, since an activity replaces whatever message has its id.
+        self._activities: dict[str, out.Activity] = {}
+
+    def take(self, event: JsonObject) -> Iterator[Delta]:
+        with suppress(Malformed):
+            if event["type"] == "STEP_STARTED":
+                yield out.StepStarted(field(event, "stepName", str))
+            elif event["type"] == "STEP_FINISHED":
+                yield out.StepFinished(field(event, "stepName", str))
+            elif activity := self._activity(event):
+                yield activity
+
+    def _activity(self, event: JsonObject) -> out.Activity | None:
+        remote_id = field(event, "messageId", str)
+        earlier = self._activities.get(remote_id)
+        if event["type"] == "ACTIVITY_DELTA":
+            content = earlier and _patched(earlier.content, field(event, "patch", list), _LARGEST_ACTIVITY)
+        else:
+            content = None if earlier and event.get("replace") is False else event.get("content")
+        if not isinstance(content, dict):
+            return None
+        own_id = earlier.message_id if earlier else new_id("msg")
+        activity = out.Activity(own_id, field(event, "activityType", str), shallow(content, "an activity"))
+        self._activities[remote_id] = activity
+        return activity
+
+
+def _patched(value: Json, patch: list[Json], limit: int) -> Json:
+    """A patched copy. Each `copy` operation can double it, so it is refused once one takes it past `limit` bytes."""
+    try:
+        value = jsonvalue.copy(value)
+        for operation in jsonvalue.copy(patch):
+            value = jsonpatch.apply_patch(value, [operation], in_place=True)
+            if operation["op"] == "copy" and len(jsonvalue.encode(value)) > limit:
+                raise Malformed(f"a patch makes a value of more than {limit:,} bytes")
+    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, LookupError, TypeError, ValueError):
+        raise Malformed("a patch does not apply") from None
+    return value
+
+
+def _is_langgraph(state: Json) -> bool:
+    if not isinstance(state, dict):
+        return False
+    messages = state.get("messages")
+    first = messages[0] if isinstance(messages, list) and messages else None
+    return "ag-ui" in state or (isinstance(first, dict) and "additional_kwargs" in first)
+
+
+class RemoteRun:
     """Turns the remote's events into deltas, and holds back the calls that may become pauses."""
 
     def __init__(
@@ -43,7 +237,7 @@ class Relay:
         self.called = False
         # The remote is agno, which can read any ToolMessage as an approval.
         self.is_agno = False
-        self._progress = Progress()
+        self._progress = Activities()
         self._last_call = ""
         self._result_ids: set[str] = set()
 
@@ -68,7 +262,7 @@ class Relay:
             case "MESSAGES_SNAPSHOT":
                 yield from self._catch_up(field(event, "messages", list))
             case "STATE_SNAPSHOT":
-                yield self.state.replace(event.get("snapshot"))
+                yield self.state.take_snapshot(event.get("snapshot"))
             case "STATE_DELTA":
                 yield self.state.patch(field(event, "delta", list))
             case "CUSTOM":
@@ -141,7 +335,9 @@ class Relay:
                 yield out.Custom("pausepoint.late_result", {"toolCallId": call.id, "content": content})
         elif draft is not None:
             status = Status.FAILED if failed else Status.RETURNED
-            yield from self.show(draft, Origin(shape=Shape.NONE, result_id=message["id"]), status, content)
+            yield from self.show(
+                draft, Origin(shape=AnswerShape.NONE, result_id=message["id"]), status, content
+            )
 
     def _catch_up(self, snapshot: list[Json]) -> Iterator[Delta]:
         """A snapshot replaces nothing here. It supplies what the remote did in this turn without streaming it."""

@@ -10,7 +10,7 @@ from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 
 
-class Shape(StrEnum):
+class AnswerShape(StrEnum):
     """What the remote takes as the answer to a call."""
 
     # Nothing: the remote ran the call itself.
@@ -32,7 +32,7 @@ class Shape(StrEnum):
     VALUE = "value"
 
 
-class Channel(StrEnum):
+class AnswerChannel(StrEnum):
     """Where the answer to an interrupt goes."""
 
     RESUME = "resume"
@@ -46,7 +46,7 @@ class Channel(StrEnum):
 class Origin:
     """A call as the remote knows it: the call's `engine_data`."""
 
-    shape: Shape = Shape.NONE
+    shape: AnswerShape = AnswerShape.NONE
     # None for a question that belongs to no call of the remote's.
     call_id: str | None = None
     # The tool's name upstream, where it differs from ours.
@@ -54,7 +54,7 @@ class Origin:
     message_id: str | None = None
     result_id: str | None = None
     interrupt_id: str | None = None
-    channel: Channel = Channel.RESUME
+    channel: AnswerChannel = AnswerChannel.RESUME
     schema: JsonObject | None = None
     # What the remote wants back with the answer.
     metadata: JsonObject | None = None
@@ -64,7 +64,7 @@ class Origin:
     @classmethod
     def of(cls, call: Call) -> Self:
         origin = cls(**call.engine_data) if "shape" in call.engine_data else cls()
-        return replace(origin, shape=Shape(origin.shape), channel=Channel(origin.channel))
+        return replace(origin, shape=AnswerShape(origin.shape), channel=AnswerChannel(origin.channel))
 
     def dump(self) -> JsonObject:
         stored: JsonObject = jsonvalue.copy({k: v for k, v in asdict(self).items() if v is not None})

@@ -42,7 +42,7 @@ class Metadata(BaseModel):
     token_endpoint_auth_methods_supported: list[str] = ["client_secret_basic"]
 
 
-class Provider:
+class OpenIdProvider:
     """The provider at `PAUSEPOINT_OIDC_ISSUER`. Nothing is fetched until it is needed."""
 
     def __init__(self, settings: Settings) -> None:

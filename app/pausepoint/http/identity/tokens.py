@@ -14,7 +14,7 @@ from pausepoint.settings import Settings
 
 if TYPE_CHECKING:
     from pausepoint.http.identity.jwks import KeySet
-    from pausepoint.http.identity.provider import Provider
+    from pausepoint.http.identity.provider import OpenIdProvider
 
 DISCOVERY_PATH = "/.well-known/openid-configuration"
 
@@ -26,14 +26,14 @@ class Tokens:
     """Verifies tokens by a shared secret, a key set, or the keys of an OpenID provider."""
 
     def __init__(self, settings: Settings) -> None:
-        self.provider: Provider | None = None
+        self.provider: OpenIdProvider | None = None
         self._settings = settings
         self._secret = _secret(settings)
         self._keys: KeySet | None = None
         if settings.oidc_issuer is not None:
             from pausepoint.http.identity import provider
 
-            self.provider = provider.Provider(settings)
+            self.provider = provider.OpenIdProvider(settings)
             self._keys = self.provider.keys
         elif settings.jwks_url is not None:
             from pausepoint.http.identity import jwks

@@ -6,7 +6,7 @@ from pydantic_ai import messages as ai
 
 from pausepoint import jsonvalue
 from pausepoint.errors import ModelError
-from pausepoint.models.extras import stored
+from pausepoint.models.extras import history
 from pausepoint.models.protocol import (
     CallArguments,
     CallStart,
@@ -77,7 +77,7 @@ class EventReader:
         chunks: list[Chunk] = []
         for call, (index, pieces) in zip(calls, self._calls.values(), strict=True):
             chunks += _remaining_arguments(call, index, "".join(pieces))
-        return [*chunks, *stored.fields_of(response, self._model), *cut, *_usage(response, self._model)]
+        return [*chunks, *history.fields_of(response, self._model), *cut, *_usage(response, self._model)]
 
     def _arguments(self, at: int, arguments: object) -> list[Chunk]:
         """Arguments that come as an object may still change, so they wait for the end."""

@@ -1,13 +1,18 @@
-"""A Pydantic AI model, behind our model protocol."""
+"""A Pydantic AI model, behind our model protocol.
+
+Whatever Pydantic AI or an SDK raises becomes a `ModelError` that says what to check and holds no secret.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, aclosing
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, cast
 from urllib.parse import urlsplit
 
 import anyio.to_thread
 import httpx2
+from pydantic_ai import exceptions
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.fallback import FallbackModel
@@ -16,15 +21,23 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from pausepoint.errors import ConfigurationError
+from pausepoint.errors import ConfigurationError, ModelError
 from pausepoint.models import replay, tools
+from pausepoint.models.endpoint import quote, reason_in
 from pausepoint.models.extras.client import closed_by
 from pausepoint.models.extras.events import EventReader
-from pausepoint.models.extras.failures import Failures
-from pausepoint.models.extras.history import History
+from pausepoint.models.extras.history import MessageBuilder
 from pausepoint.models.media import is_hosted
-from pausepoint.models.protocol import Chunk, Notice, Prompt
-from pausepoint.models.refusals import Attempt, Refused, RefusedSchemas
+from pausepoint.models.protocol import Chunk, Notice, Prompt, PromptTooLong
+from pausepoint.models.refusals import (
+    BROKEN,
+    UNFINISHED,
+    Attempt,
+    Refused,
+    RefusedSchemas,
+    refusal,
+    stream_failure,
+)
 
 _PROFILE_FLAGS = {
     "image": "supports_image_input",
@@ -35,7 +48,62 @@ _PROFILE_FLAGS = {
 _BEDROCK_THREADS = 4096
 
 
-class Connection(NamedTuple):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Failures:
+    """Explains one model's errors."""
+
+    # What a person should check, in the words that they configured it with.
+    key: str = "the model's key"
+    address: str = "the model's address"
+    secrets: frozenset[str] = frozenset()
+
+    def explain(self, error: BaseException, *, started: bool) -> ModelError:
+        """`started`: the provider had begun to answer."""
+        if isinstance(error, BaseExceptionGroup):
+            # A FallbackModel raises the errors of all its models. The last one's is the final word.
+            return self.explain(error.exceptions[-1], started=started)
+        if ours := _our_cause(error):
+            return ours
+        said = reason_in(getattr(error, "body", None)) or getattr(error, "message", None) or str(error)
+        reason = quote(str(said), self.secrets)
+        match error:
+            case exceptions.ModelContextWindowExceededError():
+                return PromptTooLong(reason)
+            case exceptions.ModelHTTPError(in_stream=False):
+                return refusal(error.status_code, reason, key=self.key, address=self.address)
+            case exceptions.ModelTimeoutError():
+                return ModelError("The model was silent for too long (PAUSEPOINT_MODEL_TIMEOUT).")
+            case exceptions.ModelConnectionError() if started:
+                return ModelError(BROKEN)
+            case exceptions.ModelConnectionError():
+                return ModelError(f"Could not reach the model server. Check {self.address}.")
+            case exceptions.ModelEmptyResponseError():
+                return ModelError(f"{UNFINISHED} Check {self.address}.")
+            case exceptions.UserError() if not started:
+                return _Unsupported(reason)
+            case exceptions.ModelAPIError(in_stream=True):
+                return stream_failure(reason)
+        return (
+            stream_failure(reason) if started else ModelError(f"The request to the model failed: {reason}.")
+        )
+
+
+class _Unsupported(Refused):
+    """Pydantic AI knew that the provider would refuse this, so it is handled as that refusal would be."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(400, reason, "")
+        self.args = (f"The model cannot take this request: {reason}.",)
+
+
+def _our_cause(error: BaseException | None) -> ModelError | None:
+    """An SDK wraps what our HTTP client raises."""
+    while error is not None and not isinstance(error, ModelError):
+        error = error.__cause__
+    return error
+
+
+class ConnectedModel(NamedTuple):
     model: Model
     # Only a client that we made, and so must close.
     client: httpx2.AsyncClient | None = None
@@ -46,11 +114,11 @@ class ExtraModel:
 
     def __init__(
         self,
-        connection: Connection,
+        connection: ConnectedModel,
         *,
         settings: Mapping[str, Any],
         failures: Failures,
-        reconnect: Callable[[], Connection] | None = None,
+        reconnect: Callable[[], ConnectedModel] | None = None,
         media: frozenset[str] | None = None,
         context_tokens: int | None = None,
     ) -> None:
@@ -75,7 +143,7 @@ class ExtraModel:
             raise ConfigurationError(f"{type(model).__name__} is not a Pydantic AI model.")
         keys = (getattr(getattr(leaf, "client", None), "api_key", None) for leaf in _leaves(model))
         secrets = frozenset(key for key in keys if isinstance(key, str))
-        return cls(Connection(model), settings={}, failures=Failures(secrets=secrets))
+        return cls(ConnectedModel(model), settings={}, failures=Failures(secrets=secrets))
 
     def __repr__(self) -> str:
         return f"<{self._connection.model.system} model {self.model}>"
@@ -100,7 +168,9 @@ class ExtraModel:
 
     async def _request(self, prompt: Prompt, attempt: Attempt) -> AsyncGenerator[Chunk, None]:
         model, started = self._connected(), False
-        history = History(self.model, self._leaves, attempt.media, caches=bool(self._settings.get("cache")))
+        history = MessageBuilder(
+            self.model, self._leaves, attempt.media, caches=bool(self._settings.get("cache"))
+        )
         messages = history.render(replay.usable(prompt, self.model, afresh=attempt.afresh))
         attempt.built(history.media, list(dict.fromkeys(history.notices)))
         parameters = _parameters(prompt, enforce_schema=attempt.enforces_schema)

@@ -12,8 +12,7 @@ from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json
 from pausepoint.models.endpoint import check_headers, check_options, secrets_of
 from pausepoint.models.extras.client import CONNECT_SECONDS, http_client
-from pausepoint.models.extras.failures import Failures
-from pausepoint.models.extras.model import Connection, ExtraModel
+from pausepoint.models.extras.model import ConnectedModel, ExtraModel, Failures
 from pausepoint.models.media import media_kinds
 from pausepoint.settings import Settings
 from pausepoint.urls import is_web_url
@@ -32,7 +31,7 @@ class _Target:
     variables: Mapping[str, str]
 
 
-def _openai(target: _Target) -> tuple[Connection, type]:
+def _openai(target: _Target) -> tuple[ConnectedModel, type]:
     from pydantic_ai.models.openai import OpenAIResponsesModelSettings
     from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -40,10 +39,12 @@ def _openai(target: _Target) -> tuple[Connection, type]:
 
     client = http_client(target.base_url, target.timeout)
     provider = OpenAIProvider(base_url=target.base_url, api_key=target.api_key or _NO_KEY, http_client=client)
-    return Connection(ResponsesModel(target.model, provider=provider), client), OpenAIResponsesModelSettings
+    return ConnectedModel(
+        ResponsesModel(target.model, provider=provider), client
+    ), OpenAIResponsesModelSettings
 
 
-def _anthropic(target: _Target) -> tuple[Connection, type]:
+def _anthropic(target: _Target) -> tuple[ConnectedModel, type]:
     from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
@@ -51,19 +52,19 @@ def _anthropic(target: _Target) -> tuple[Connection, type]:
     # The SDK adds /v1 itself, and people copy addresses that have it.
     base_url = target.base_url.rstrip("/").removesuffix("/v1")
     provider = AnthropicProvider(base_url=base_url, api_key=target.api_key or _NO_KEY, http_client=client)
-    return Connection(AnthropicModel(target.model, provider=provider), client), AnthropicModelSettings
+    return ConnectedModel(AnthropicModel(target.model, provider=provider), client), AnthropicModelSettings
 
 
-def _google(target: _Target) -> tuple[Connection, type]:
+def _google(target: _Target) -> tuple[ConnectedModel, type]:
     from pydantic_ai.models.google import GoogleModel, GoogleModelSettings
     from pydantic_ai.providers.google import GoogleProvider
 
     client = http_client(target.base_url, target.timeout)
     provider = GoogleProvider(base_url=target.base_url, api_key=target.api_key or _NO_KEY, http_client=client)
-    return Connection(GoogleModel(target.model, provider=provider), client), GoogleModelSettings
+    return ConnectedModel(GoogleModel(target.model, provider=provider), client), GoogleModelSettings
 
 
-def _bedrock(target: _Target) -> tuple[Connection, type]:
+def _bedrock(target: _Target) -> tuple[ConnectedModel, type]:
     from botocore.exceptions import BotoCoreError
     from pydantic_ai.exceptions import UserError
     from pydantic_ai.models.bedrock import BedrockConverseModel, BedrockModelSettings
@@ -87,12 +88,12 @@ def _bedrock(target: _Target) -> tuple[Connection, type]:
         raise ConfigurationError("Set AWS_REGION to use Bedrock.") from None
     except BotoCoreError as error:
         raise ConfigurationError(f"Bedrock cannot be set up: {error}") from None
-    return Connection(BedrockConverseModel(target.model, provider=provider)), BedrockModelSettings
+    return ConnectedModel(BedrockConverseModel(target.model, provider=provider)), BedrockModelSettings
 
 
 @dataclass(frozen=True, slots=True)
 class _Provider:
-    connect: Callable[[_Target], tuple[Connection, type]]
+    connect: Callable[[_Target], tuple[ConnectedModel, type]]
     # The first that is set is used.
     key_variables: tuple[str, ...]
     address_variable: str

@@ -5,8 +5,8 @@ from argparse import Namespace
 from itertools import islice
 
 from pausepoint import jsonvalue
-from pausepoint.cli.pauses import grants, pause_text, reviews
-from pausepoint.cli.pauses.fields import field_like
+from pausepoint.cli import answers, grants, pause_text
+from pausepoint.cli.answers import field_like
 from pausepoint.cli.text import as_json, json_line, print_lines, visible
 from pausepoint.client import Answer, Client, Pause
 from pausepoint.errors import InvalidValue, PausepointError
@@ -42,7 +42,7 @@ def _approve(client: Client, args: Namespace) -> None:
     def terms(pause: Pause) -> JsonObject | None:
         if args.grant is None:
             return None
-        return grants.terms(reviews.proposal(pause)[1], args.grant, args.when, args.uses, args.budget)
+        return grants.terms(answers.proposal(pause)[1], args.grant, args.when, args.uses, args.budget)
 
     if args.preview:
         pause = _find_reviewable(client, args.ids[0])
@@ -50,12 +50,12 @@ def _approve(client: Client, args: Namespace) -> None:
         print(json_line(found) if args.json else f"{grants.preview(found)} Nothing was approved.")
     else:
         pauses = [_find_reviewable(client, pause_id) for pause_id in args.ids]
-        _answer(client, [reviews.approval(p, _note(args), _edited(p, args), terms(p)) for p in pauses], args)
+        _answer(client, [answers.approval(p, _note(args), _edited(p, args), terms(p)) for p in pauses], args)
 
 
 def _reject(client: Client, args: Namespace) -> None:
     _answer(
-        client, [reviews.rejection(_find_reviewable(client, each), _note(args)) for each in args.ids], args
+        client, [answers.rejection(_find_reviewable(client, each), _note(args)) for each in args.ids], args
     )
 
 
@@ -109,7 +109,7 @@ def _find(client: Client, pause_id: str) -> Pause:
 
 def _find_reviewable(client: Client, pause_id: str) -> Pause:
     pause = _find(client, pause_id)
-    if pause.kind not in reviews.KINDS:
+    if pause.kind not in answers.KINDS:
         needs = (
             "an answer: use the console, or `pausepoint chat --thread`"
             if pause.kind
@@ -134,7 +134,7 @@ def _edited(pause: Pause, args: Namespace) -> JsonObject | None:
         return whole
     if not args.set:
         return None
-    edited, fields = dict(reviews.proposal(pause)[1]), reviews.editable(pause)
+    edited, fields = dict(answers.proposal(pause)[1]), answers.editable(pause)
     for setting in args.set:
         name, equals, text = jsonvalue.well_formed(setting).partition("=")
         if not equals:

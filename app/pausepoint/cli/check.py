@@ -1,27 +1,48 @@
-"""What `pausepoint check` prints."""
+"""`pausepoint check`: each agent's tools and rules in plain English, and with `--model` a trial of each model."""
 
 import asyncio
 import sys
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 
+from pausepoint import jsonvalue
 from pausepoint.agents.agent import DELEGATE, Agent, BaseAgent
 from pausepoint.agents.options import EVERY_TOOL, ToolOptions
 from pausepoint.agents.toolbox import Toolbox
-from pausepoint.cli.check.model import check_models
-from pausepoint.cli.check.wording import CALLER, deciders, describe, restrictions
 from pausepoint.cli.loading import export_dotenv, load_agents
 from pausepoint.cli.text import visible
-from pausepoint.config.conditions import Denials
+from pausepoint.config.conditions import Condition, Denials
 from pausepoint.core.call import Kind
-from pausepoint.core.rules import Rules
+from pausepoint.core.rules import Rules, Stage
 from pausepoint.engines.catalog import Catalog
+from pausepoint.engines.loop import ServedModel
 from pausepoint.engines.remote import RemoteAgent
-from pausepoint.errors import ConfigurationError
+from pausepoint.engines.response import Response
+from pausepoint.errors import ConfigurationError, ModelError
+from pausepoint.models.choice import NO_MODEL
+from pausepoint.models.offline import OfflineModel
+from pausepoint.models.protocol import Closeable, Prompt, ToolSpec
 from pausepoint.models.tools import too_many_tools
 from pausepoint.settings import Settings, load_settings
 
 _OWNER = "the thread's owner"
+
+
+CALLER = "its caller"
+
+
+_TOOL = ToolSpec(
+    "send_greeting",
+    "Send a greeting to someone.",
+    {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]},
+)
+_PROMPT = Prompt(
+    system="Use the tool to do what the user asks.",
+    messages=[{"id": "check", "role": "user", "content": "Send a greeting to Ada."}],
+    tools=[_TOOL],
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,3 +193,140 @@ def _self_approval(section: _Section, settings: Settings) -> Iterator[str]:
             f"Note: whoever calls {name} can approve their own call of {', '.join(ruled)} if its policy returns "
             "an Ask with no approvers."
         )
+
+
+def describe(options: ToolOptions, owner: str, when: Iterable[str] = ()) -> str:
+    """When a tool runs, and who is asked first.
+
+    `owner` names whoever decides if no role does. `when` adds conditions that the options do not hold.
+    """
+    if isinstance(options.policy, Denials):
+        clauses = options.policy.clauses
+        denied = " or ".join(f"{clause}{' (if given)' if clause.only_if_given else ''}" for clause in clauses)
+        return f"refused when {denied}; otherwise {describe(options.policy.otherwise, owner, when)}"
+    if options.policy:
+        return f"allowed, refused or put to people, as {_name(options.policy, 'its policy')} says"
+    if options.kind is None:
+        return "runs without asking"
+    if options.kind is Kind.EXTERNAL:
+        return "runs in the client"
+    if isinstance(options.predicate, Condition):
+        when = [*when, f"when {options.predicate}"]
+    elif options.predicate:
+        when = [*when, f"when {_name(options.predicate, 'its predicate')} says so"]
+    verb = "approved" if options.kind is Kind.CONFIRMATION else "answered"
+    text = ", ".join([f"{verb} {_by_whom(options.rules, owner)}", *when])
+    if not options.rules.grantable:
+        return text
+    if options.rules.single_approval:
+        return f"{text}; whoever approves may allow the like in advance"
+    return f"{text}; grantable has no effect, since a grant cannot stand for several people"
+
+
+def deciders(rules: Rules) -> str:
+    """Who confirms a toolbox's calls where their own rules name nobody."""
+    if not rules.approvers:
+        return CALLER
+    return f"someone else with {_roles(rules.approvers)}" + (
+        f" and {_roles(rules.access)}" if rules.access else ""
+    )
+
+
+def restrictions(agent: BaseAgent) -> Iterator[str]:
+    """Who may use the agent and read its log, and whether it can be erased, where those are not the defaults."""
+    if agent.access:
+        yield f"open only to {_roles(sorted(agent.access))}"
+    if agent.auditors:
+        yield f"its log is read by {_roles(sorted(agent.auditors))}"
+    if agent.erasable:
+        yield "its records can be erased"
+
+
+def _by_whom(rules: Rules, owner: str) -> str:
+    who = ", then by ".join(map(_stage, rules.sequence)) or owner
+    if not rules.expires_in:
+        return f"by {who}"
+    return f"by {who}{', all' if len(rules.stages) > 1 else ''} within {_duration(rules.expires_in)}"
+
+
+def _stage(stage: Stage) -> str:
+    people = "one person" if stage.quorum == 1 else f"{stage.quorum} people"
+    later = []
+    if stage.remind_after:
+        later.append(f"reminded after {_duration(stage.remind_after)}")
+    if stage.escalate_after:
+        later.append(f"after {_duration(stage.escalate_after)}, {_roles(stage.escalate_to)} too")
+    return f"{people} with {_roles(stage.approvers)}" + (f" ({'; '.join(later)})" if later else "")
+
+
+def _roles(roles: Iterable[str]) -> str:
+    return f"role {' or '.join(roles)}"
+
+
+def _name(function: object, otherwise: str) -> str:
+    name = getattr(function, "__name__", "")
+    return name if name.isidentifier() else otherwise
+
+
+def _duration(seconds: float) -> str:
+    units = {"day": 86400, "hour": 3600, "minute": 60}
+    unit = next((unit for unit, size in units.items() if seconds % size == 0), "second")
+    count = seconds / units.get(unit, 1)
+    return f"{count:.10g} {unit}{'' if count == 1 else 's'}"
+
+
+def check_models(agents: Sequence[BaseAgent], settings: Settings) -> int:
+    """Checks the agents' models, or with no agents the one of the settings. Returns the exit code."""
+    if not (agents or settings.model):
+        raise ConfigurationError(f"There is no model to check. {NO_MODEL}.")
+    catalog = Catalog(agents or [Agent("check")], settings)
+    models = [served for served in catalog.models.values() if not isinstance(served.model, OfflineModel)]
+    if not models:
+        print("No agent here uses a language model.")
+    distinct = {id(served): served for served in models}
+    return 0 if all(asyncio.run(_check_each(list(distinct.values())))) else 1
+
+
+async def _check_each(models: list[ServedModel]) -> list[bool]:
+    results = []
+    for served in models:
+        print(f"Asking {visible(repr(served.model).strip('<>'))} to call a tool...", flush=True)
+        works, verdict = await _verdict(served)
+        print(visible(verdict), flush=True)
+        results.append(works)
+    return results
+
+
+async def _verdict(served: ServedModel) -> tuple[bool, str]:
+    """Whether the model calls the tool, and a sentence that says so or why not. No tool runs."""
+    response = Response(served.settings, "msg", frozenset(), hold_text=True)
+    started = time.monotonic()
+    try:
+        async with aclosing(response.read(served.model.stream(_PROMPT))) as outputs:
+            async for _ in outputs:
+                pass
+    except ModelError as error:
+        return False, f"It does not work. {error}"
+    finally:
+        if isinstance(served.model, Closeable):
+            await served.model.aclose()
+    if any(draft.name == _TOOL.name and _has_name(draft.pieces) for draft in response.drafts.values()):
+        seconds = time.monotonic() - started
+        return True, f"It works: the provider took the key, and the model called the tool in {seconds:.1f} s."
+    if response.cut_because:
+        problem = f"the model did not finish: {response.cut_because}"
+    elif response.drafts:
+        problem = "the model's call was not the one asked for. It may be too small to use tools"
+    else:
+        problem = (
+            "the model answered without calling the tool. Choose one that supports tools; "
+            "llama.cpp needs --jinja, and vLLM --enable-auto-tool-choice"
+        )
+    return False, f"The provider and the key work, but {problem}."
+
+
+def _has_name(arguments: list[str]) -> bool:
+    try:
+        return isinstance(jsonvalue.loads("".join(arguments))["name"], str)
+    except (ValueError, LookupError, TypeError):
+        return False

@@ -1,8 +1,7 @@
 """MCP between standard input and output on one side, and a toolbox's URL on the other.
 
 Each message is passed on whole and once, so the bridge serves every version of the protocol and its extensions.
-It holds no connection that matters: a request fails by itself, and the next one finds a restarted server.
-"""
+It holds no connection that matters: a request fails by itself, and the next one finds a restarted server."""
 
 import asyncio
 import sys

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pausepoint.cli.pauses import reviews
+from pausepoint.cli import answers
 from pausepoint.cli.text import as_json, columns, plural, to_the_second, visible
 from pausepoint.client import Pause
 from pausepoint.core.answers import text_of
@@ -46,7 +46,7 @@ def brief(text: str, limit: int = _BRIEF) -> str:
 
 def card(pause: Pause) -> Iterator[str]:
     """What a pause asks. It is never shortened: a person must see all that they approve."""
-    tool, arguments = reviews.proposal(pause)
+    tool, arguments = answers.proposal(pause)
     member = f" (by {pause.data['member']})" if "member" in pause.data else ""
     yield f"== {tool}{member}" + (f": {pause.message}" if pause.message else "")
     yield from _cautions(pause)
@@ -133,7 +133,7 @@ def table(pauses: list[Pause]) -> Iterator[str]:
     """A heading, and one short row for each pause."""
     rows = [["ID", "STATUS", "OPENED", "AGENT", "OWNER", "TOOL", "ARGUMENTS"]]
     for pause in pauses:
-        tool, arguments = reviews.proposal(pause)
+        tool, arguments = answers.proposal(pause)
         opened = to_the_second(pause.data["createdAt"])
         owner = pause.data.get("ownerName") or pause.data["owner"]
         status = f"{pause.status}, a repeat" if pause.repeats else pause.status

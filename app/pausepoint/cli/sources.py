@@ -1,18 +1,20 @@
-"""Opening what the commands read with no server: an export, or the database."""
+"""A progress bar."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from pausepoint.audit import names
 from pausepoint.audit.export import Export
 from pausepoint.audit.log import Log
-from pausepoint.cli.audit.progress import progress
+from pausepoint.cli.text import visible
 from pausepoint.errors import ConfigurationError, Unavailable
 from pausepoint.settings import load_settings, unknown_variables
 from pausepoint.store import chap
 from pausepoint.store.database import Database, cause_of
+
+_BAR_WIDTH = 30
 
 
 @contextmanager
@@ -53,3 +55,25 @@ def open_logs(only: str | None) -> Iterator[dict[str, Log]]:
         if only is not None and only not in agents:
             raise ConfigurationError(f'There is no agent "{only}". The database has: {", ".join(agents)}.')
         yield {agent: Log(database, names.workspace(agent)) for agent in agents if only in (None, agent)}
+
+
+@contextmanager
+def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, if that is a terminal."""
+    done, drawn = 0, -1
+
+    def advance(amount: int) -> None:
+        nonlocal done, drawn
+        done += amount
+        percent = 100 * done // max(total, done, 1)
+        if percent != drawn and sys.stderr.isatty():
+            drawn = percent
+            bar = "#" * (_BAR_WIDTH * percent // 100)
+            # Once it is full it is wiped, ready for whatever is printed next.
+            line = f"{visible(label)[:40]} [{bar:<{_BAR_WIDTH}}] {percent}%" if percent < 100 else ""
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield advance
+    finally:
+        advance(total)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from pausepoint.cli.pauses.fields import json_or_text
+from pausepoint.cli.answers import json_or_text
 from pausepoint.cli.text import as_json, plural, to_the_second
 from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject

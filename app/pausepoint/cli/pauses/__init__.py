@@ -1,1 +1,0 @@
-"""Showing a pause and building its answer, for `chat` and the inbox commands alike."""
