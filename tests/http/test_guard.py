@@ -2,9 +2,11 @@ from contextlib import ExitStack
 
 import httpx
 import pytest
+from starlette.responses import Response
 from starlette.testclient import TestClient
 
 from pausepoint import ConfigurationError, Settings, create_app, testing
+from pausepoint.http.guard import Guard
 from tests.support.server import SECRET, Server
 from tests.support.shop import REFUND, YES, Shop
 
@@ -129,3 +131,22 @@ def test_an_origin_that_is_unsafe_or_can_never_match_is_refused_at_start(origin)
 def test_a_test_client_needs_no_setting():
     with TestClient(create_app([Shop().agent])) as client:
         assert client.get("/config").json()["user"]["id"] == "local"
+
+
+@pytest.mark.parametrize(
+    ("url", "host", "peer", "status"),
+    [
+        ("http://test", "test", "127.0.0.1", 200),
+        ("http://app", "app", "caller", 200),
+        ("http://app", "app", "192.0.2.7", 403),
+        ("http://localhost", "localhost", "192.0.2.7", 403),
+        ("http://app", "example.com", "127.0.0.1", 403),
+        ("http://example.com", "example.com", "127.0.0.1", 403),
+        ("http://127.0.0.1", "app", "127.0.0.1", 403),
+        ("http://127.0.0.1", "localhost", "unknown", 403),
+    ],
+)
+async def test_only_a_direct_call_of_the_app_may_make_up_its_host(url, host, peer, status):
+    transport = httpx.ASGITransport(Guard(Response(), Settings(), frozenset()), client=(peer, 1))
+    async with httpx.AsyncClient(transport=transport) as client:
+        assert (await client.get(url, headers={"host": host})).status_code == status

@@ -78,7 +78,7 @@ class Guard:
         await app(scope, receive, send)
 
     def _objection(self, scope: Scope, host: str, origin: str | None) -> str | None:
-        if _on_a_socket(scope):
+        if not _called_in_process(scope, host):
             peer = scope.get("client")
             if not self._any_peer and peer and not is_loopback(peer[0]):
                 return f"Without authentication only loopback is served. {OPEN_UP}"
@@ -97,10 +97,21 @@ class Guard:
         return is_loopback(_hostname(authority))
 
 
-def _on_a_socket(scope: Scope) -> bool:
-    """Test clients call the app directly, and give a made-up name where a server gives its address."""
-    server = scope.get("server")
-    return not server or not (server[0].isalpha() and server[0].startswith("test"))
+def _called_in_process(scope: Scope, host: str) -> bool:
+    """Whether code in this process called the app, with no network and no browser in between.
+
+    A server reports the address or the path of its socket. A direct caller has none, and repeats the name in its URL.
+    So does an adapter for WSGI or a cloud function, whose requests do come from outside. The name must therefore be
+    a bare word, which no web page can have as its domain, and the peer must not be another machine.
+    """
+    server, peer = scope.get("server"), scope.get("client")
+    if not (server and peer and server[0].isalpha() and server[0] == _hostname(host)):
+        return False
+    try:
+        ipaddress.ip_address(peer[0])
+    except ValueError:
+        return True
+    return is_loopback(peer[0])
 
 
 def _hostname(authority: str) -> str:
