@@ -6,7 +6,7 @@ QUICK := tests/pauses tests/agui/test_admission.py tests/agui/test_joining.py te
 	tests/runs/test_pausing.py tests/runs/test_resuming.py tests/runs/test_approvers.py \
 	tests/policy/test_results.py tests/audit/test_ledger.py tests/http/test_routes.py
 
-.PHONY: run quick test check format lock chaos peers bench real-model
+.PHONY: run quick test check format client lock chaos peers bench real-model
 
 run: .venv/.run
 	$(BIN)/pausepoint serve $(ARGS)
@@ -26,6 +26,9 @@ check: .venv/.dev
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+client: .venv/.dev
+	$(BIN)/python -m tests.unasync
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)

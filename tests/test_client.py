@@ -6,6 +6,7 @@ import pytest
 
 from pausepoint import AsyncClient, Client, ClientError, ModelError, testing
 from pausepoint.testing import call
+from tests import unasync
 from tests.support.openai_server import OpenAIServer, calls, text
 from tests.support.page import declared
 from tests.support.process import free_port
@@ -55,6 +56,20 @@ async def test_the_async_client_does_the_same():
             await client.delete(run.thread_id)
             with pytest.raises(ClientError, match="no such thread"):
                 await client.cancel(run.thread_id)
+
+
+def test_the_blocking_client_is_generated_from_the_current_asyncio_one():
+    assert unasync.TARGET.read_text() == unasync.generate(), "Edit asynchronous.py, and run `make client`."
+
+
+def test_any_route_can_be_requested():
+    with testing.serve(Shop(REFUND).agent) as client:
+        client.send("refund")
+        assert client.request("GET", "/api/pauses/counts", query={"tool": None})["waitingForMe"] == 1
+        assert client.request("GET", "/api/pauses/counts", query={"tool": "other"})["waitingForMe"] == 0
+        with pytest.raises(ClientError) as refused:
+            client.request("POST", "/api/pauses/answers", body={"answers": []})
+        assert refused.value.code == "invalid_request"
 
 
 def test_both_clients_have_the_same_methods():

@@ -14,7 +14,6 @@ from pausepoint.cli.audit import describe
 from pausepoint.cli.sources import open_database, open_export
 from pausepoint.cli.text import as_json, columns, plural, print_lines, to_the_second, visible
 from pausepoint.client import Client, ClientError
-from pausepoint.client.routes import Request
 from pausepoint.errors import InvalidValue
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.store import origin
@@ -27,6 +26,8 @@ _LONGEST_ARGUMENTS = 100
 
 
 class Server:
+    """The requests that the command makes."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
 
@@ -70,7 +71,7 @@ class Server:
         self._send("DELETE", f"{_RESTORES}/halt", {"agent": agent} if agent else None)
 
     def _send(self, method: str, path: str, query: dict[str, str] | None = None, body: Json = None) -> Json:
-        return self._client._request(Request(method, path, lambda given: given, query, body, slow=True))
+        return self._client.request(method, path, query=query, body=body, slow=True)
 
 
 class _Evidence(NamedTuple):

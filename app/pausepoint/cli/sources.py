@@ -1,4 +1,4 @@
-"""A progress bar."""
+"""Opening what the commands read with no server, an export or the database, and showing how far they have read."""
 
 import sys
 from collections.abc import Callable, Iterator

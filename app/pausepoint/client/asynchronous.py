@@ -1,21 +1,22 @@
-"""The asyncio client. `Client` has the same methods; a test keeps them alike."""
+"""The asyncio client. `make client` generates the blocking one, in synchronous.py, from this file."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Literal, Self, TypeVar, Unpack
+from typing import Literal, Self, Unpack
 
 import httpx
 
 from pausepoint import jsonvalue
-from pausepoint.client import connection, routes
+from pausepoint.client import connection
+from pausepoint.client.connection import agent_path, pause_path, segment, thread_path
 from pausepoint.client.exchange import Exchange, RunOptions, stream_ended
 from pausepoint.client.values import Answer, BaseCall, ClientError, Pause, Run
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.sse import SseDecoder
 
-T = TypeVar("T")
+_ANSWERS_PER_REQUEST = 200
 
 
 class AsyncClient:
@@ -46,7 +47,7 @@ class AsyncClient:
 
     async def agent(self) -> str:
         """The name of the agent that this client talks to."""
-        self._agent = self._agent or await self._request(routes.first("agents"))
+        self._agent = self._agent or await self._first("agents")
         return self._agent
 
     # Threads
@@ -81,7 +82,8 @@ class AsyncClient:
     async def follow(self, thread_id: str) -> AsyncIterator[JsonObject]:
         """The thread's events without end: first what it holds, then every later run, whoever began it."""
         decoder = SseDecoder()
-        async with self._stream("GET", routes.events_path(await self.agent(), thread_id)) as chunks:
+        path = f"{thread_path(await self.agent(), thread_id)}/events?protocolVersion=1.0"
+        async with self._stream("GET", path) as chunks:
             async for data in chunks:
                 for event in map(jsonvalue.loads, decoder.feed(data)):
                     yield event
@@ -93,7 +95,7 @@ class AsyncClient:
         The wait outlasts restarts of the server. If `timeout` seconds pass first, the pause is still among the
         run's `pauses`.
         """
-        await self._request(routes.thread(pause.agent, pause.thread_id))
+        await self.request("GET", thread_path(pause.agent, pause.thread_id))
         waiting = connection.Waiting(timeout)
         while True:
             with waiting.attempt():
@@ -103,11 +105,16 @@ class AsyncClient:
 
     async def cancel(self, thread_id: str, *, owner: str | None = None) -> None:
         """Stop the thread's run. With `owner`, an admin stops that user's thread and cancels its pauses."""
-        await self._request(routes.cancel(await self.agent(), thread_id, owner))
+        agent = await self.agent()
+        if owner is None:
+            await self.request("POST", f"{thread_path(agent, thread_id)}/cancel")
+        else:
+            body = {"agent": agent, "owner": owner, "threadId": thread_id}
+            await self.request("POST", "/api/admin/threads/cancel", body=body)
 
     async def delete(self, thread_id: str) -> None:
         """Delete the thread and cancel its pauses. Its records stay."""
-        await self._request(routes.delete(await self.agent(), thread_id))
+        await self.request("DELETE", thread_path(await self.agent(), thread_id))
 
     # The inbox
 
@@ -126,48 +133,62 @@ class AsyncClient:
         `status` is `all`, `closed`, or statuses with commas. `search` is text in the arguments, tool, people or ids.
         """
         filters = {"status": status, "agent": agent, "tool": tool, "mayDecide": may_decide, "q": search}
+        path = "/api/admin/pauses" if everyone else "/api/pauses"
         cursor = None
         while True:
-            pauses, cursor = await self._request(routes.inbox(everyone, **filters, cursor=cursor))
-            for pause in pauses:
-                yield pause
-            if cursor is None:
+            page = await self.request("GET", path, query={**filters, "cursor": cursor})
+            for pause in page["pauses"]:
+                yield Pause.from_json(pause)
+            if (cursor := page["next"]) is None:
                 return
 
     async def pause(self, pause_id: str) -> Pause:
         """One pause as it is now. Its `data` also has the `messages` that led to it, and any `result`."""
-        return await self._request(routes.pause(pause_id))
+        return Pause.from_json(await self.request("GET", pause_path(pause_id)))
 
     async def answer(self, answer: Answer) -> Pause:
         """Answer one pause through the inbox. The run goes on by itself."""
-        return await self._request(routes.answer(answer))
+        path = f"{pause_path(answer.pause)}/answer"
+        return Pause.from_json(await self.request("POST", path, body=answer.entry()))
 
     async def answer_many(self, *answers: Answer) -> list[Pause | ClientError]:
         """Answer several pauses, of any threads. Each is a decision of its own, and gives its pause or its error."""
-        return [each for request in routes.answers(answers) for each in await self._request(request)]
+        entries = [{"id": answer.pause.id, **answer.entry()} for answer in answers]
+        reports = []
+        for start in range(0, len(entries), _ANSWERS_PER_REQUEST):
+            body = {"answers": entries[start : start + _ANSWERS_PER_REQUEST]}
+            answered = await self.request("POST", "/api/pauses/answers", body=body)
+            reports += answered["answers"]
+        return [
+            Pause.from_json(report["pause"])
+            if report["ok"]
+            else ClientError(report["error"]["code"], report["error"]["message"])
+            for report in reports
+        ]
 
     async def settle(
         self, pause: Pause | str, outcome: Literal["succeeded", "failed"], note: str = ""
     ) -> Pause:
         """Record what really became of a call whose outcome is unknown."""
-        return await self._request(routes.settle(pause, outcome, note))
+        body = {"outcome": outcome, "note": note}
+        return Pause.from_json(await self.request("POST", f"{pause_path(pause)}/outcome", body=body))
 
     async def preview_grant(self, pause: Pause | str, grant: JsonObject) -> JsonObject:
         """What a grant would have done: of so many earlier `calls`, those `covered`, and of them those `rejected`."""
-        return await self._request(routes.preview_grant(pause, grant))
+        return dict(await self.request("POST", f"{pause_path(pause)}/grant-preview", body=grant))
 
     async def grants(self) -> list[JsonObject]:
         """The standing approvals that you gave or that cover your calls, with what is left of each."""
-        return await self._request(routes.grants())
+        return await self._listing("/api/grants", "grants")
 
     async def end_grant(self, grant_id: str) -> None:
         """End a standing approval, so that the calls which it covered are asked about again."""
-        await self._request(routes.end_grant(grant_id))
+        await self.request("DELETE", f"/api/grants/{segment(grant_id)}")
 
     async def audit(self) -> AsyncIterator[JsonObject]:
         """The agent's CHAP entries, oldest first."""
         after = None
-        while entries := await self._request(routes.audit(await self.agent(), after)):
+        while entries := await self._listing("/api/audit", "entries", agent=await self.agent(), after=after):
             for entry in entries:
                 yield entry
             after = entries[-1]["seq"]
@@ -179,26 +200,28 @@ class AsyncClient:
 
         `key` names this call for good: the same key and arguments give the same call again, and run nothing.
         """
-        toolbox = self._named or await self._request(routes.first("toolboxes"))
-        return AsyncCall(toolbox, await self._request(routes.start_call(toolbox, tool, arguments, key)), self)
+        toolbox = self._named or await self._first("toolboxes")
+        body = {"tool": tool, "arguments": arguments or {}, "key": key}
+        return AsyncCall(toolbox, await self.request("POST", f"{agent_path(toolbox)}/calls", body=body), self)
 
     # For admins
 
     async def halt(self, reason: str, *, tool: str | None = None) -> JsonObject:
         """Let no call of the agent, or of one `tool`, start until `lift_halt`. Any that has started finishes."""
-        return await self._request(routes.halt(await self.agent(), reason, tool))
+        body = {"reason": reason} if tool is None else {"reason": reason, "tool": tool}
+        return dict(await self.request("PUT", f"{agent_path(await self.agent())}/halt", body=body))
 
     async def lift_halt(self, *, tool: str | None = None) -> None:
         """Undo `halt`. The calls that it cancelled stay cancelled."""
-        await self._request(routes.lift_halt(await self.agent(), tool))
+        await self.request("DELETE", f"{agent_path(await self.agent())}/halt", query={"tool": tool})
 
     async def halts(self) -> list[JsonObject]:
         """The halts in force, with their reasons. Anyone may ask."""
-        return await self._request(routes.halts())
+        return await self._listing("/api/halts", "halts")
 
     async def running(self, *, agent: str | None = None) -> list[JsonObject]:
         """Everyone's threads that have a run in progress, each with its `agent`, `owner` and `threadId`."""
-        return await self._request(routes.running(agent))
+        return await self._listing("/api/admin/threads", "threads", agent=agent)
 
     async def erase(
         self, matching: str, reason: str, *, dry_run: bool = False, longer: bool = False
@@ -208,24 +231,48 @@ class AsyncClient:
         With `dry_run`, only report. With `longer`, also take values where the text is part of a longer word,
         number or address. It reads the whole database, so it has no time-out.
         """
-        return await self._request(routes.erase(await self.agent(), matching, reason, dry_run, longer))
+        agent = await self.agent()
+        body = {"agent": agent, "matching": matching, "reason": reason, "dryRun": dry_run, "longer": longer}
+        return dict(await self.request("POST", "/api/erase", body=body, slow=True))
 
-    async def _request(self, request: routes.Request[T]) -> T:
-        timeout = httpx.Timeout(self.http.timeout.connect, read=None) if request.slow else self.http.timeout
+    # Any route
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, object] | None = None,
+        body: Json = None,
+        slow: bool = False,
+    ) -> Json:
+        """Send `body` as JSON to one of the server's routes, and give the JSON that it answers with.
+
+        A `query` value of None is left out. With `slow`, the server may take any time to answer.
+        """
+        params = {name: str(value) for name, value in (query or {}).items() if value is not None}
+        timeout = httpx.Timeout(self.http.timeout.connect, read=None) if slow else self.http.timeout
         with connection.as_client_errors(self.url):
             response = await self.http.request(
-                request.method,
-                request.path,
-                params=request.query,
-                timeout=timeout,
-                **routes.content(request.body),
+                method, path, params=params or None, timeout=timeout, **connection.content(body)
             )
-        return request.read(connection.json_of(response))
+        return connection.json_of(response)
+
+    async def _listing(self, path: str, name: str, **query: object) -> list[JsonObject]:
+        listed = await self.request("GET", path, query=query)
+        return list(listed[name])
+
+    async def _first(self, kind: Literal["agents", "toolboxes"]) -> str:
+        config = await self.request("GET", "/config")
+        if not config.get(kind):
+            raise ClientError("not_found", f"The server has no {kind} that are open to you.")
+        return str(config[kind][0]["name"])
 
     @asynccontextmanager
     async def _stream(self, method: str, path: str, body: Json = None) -> AsyncIterator[AsyncIterator[bytes]]:
+        content = connection.content(body)
         with connection.as_client_errors(self.url):
-            async with self.http.stream(method, path, **routes.content(body)) as response:
+            async with self.http.stream(method, path, **content) as response:
                 if not response.is_success:
                     await response.aread()
                     connection.json_of(response)
@@ -243,7 +290,7 @@ class AsyncClient:
             pass
         stored: JsonObject | ClientError
         try:
-            stored = await self._request(routes.thread(exchange.agent, exchange.run.thread_id))
+            stored = await self.request("GET", thread_path(exchange.agent, exchange.run.thread_id))
         except ClientError as error:
             stored = error
         return exchange.conclude(stored)
@@ -261,7 +308,7 @@ class AsyncCall(BaseCall):
         while not self.finished:
             with waiting.attempt():
                 seconds = waiting.long_poll(client.http.timeout.read)
-                self.data = await client._request(routes.call(self.toolbox, self.id, seconds))
+                self.data = await client.request("GET", self._path, query={"wait": seconds})
                 if self.finished or not waiting.seconds_left:
                     break
             await asyncio.sleep(waiting.next_sleep())
@@ -269,5 +316,9 @@ class AsyncCall(BaseCall):
 
     async def cancel(self) -> Self:
         """Withdraw the call if it still waits for a person. Its `status` then says whether that was in time."""
-        self.data = await self._client._request(routes.cancel_call(self.toolbox, self.id))
+        self.data = await self._client.request("POST", f"{self._path}/cancel")
         return self
+
+    @property
+    def _path(self) -> str:
+        return f"{agent_path(self.toolbox)}/calls/{segment(self.id)}"

@@ -1,15 +1,16 @@
-"""What both clients know of HTTP: how to connect, read a response or a failure, and wait out a restart."""
+"""What both clients know of HTTP: how to connect, write a request, read its response, and wait out a restart."""
 
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
 from pausepoint import jsonvalue
-from pausepoint.client.values import ClientError
+from pausepoint.client.values import ClientError, Pause
 from pausepoint.jsonvalue import Json
 from pausepoint.urls import is_web_url, proxy_for
 
@@ -46,6 +47,30 @@ def split_url(url: str, agent: str | None) -> tuple[str, str | None]:
     if root.count("/") > 2 and agent is None:
         root, _, agent = root.rpartition("/")
     return root, agent
+
+
+def thread_path(agent: str, thread_id: str) -> str:
+    return f"{agent_path(agent)}/threads/{segment(thread_id)}"
+
+
+def agent_path(agent: str) -> str:
+    return f"/api/agents/{segment(agent)}"
+
+
+def pause_path(pause: Pause | str) -> str:
+    return f"/api/pauses/{segment(pause if isinstance(pause, str) else pause.id)}"
+
+
+def segment(text: str) -> str:
+    # Dots too, or an id such as ".." would be resolved as a path.
+    return quote(text, safe="").replace(".", "%2E")
+
+
+def content(body: Json) -> dict[str, Any]:
+    """httpx's options for a JSON body. Its own encoder would round a long number, and refuse a `Decimal`."""
+    if body is None:
+        return {}
+    return {"content": jsonvalue.encode(body), "headers": {"content-type": "application/json"}}
 
 
 def json_of(response: httpx.Response) -> Json:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypedDict
 
 from pausepoint import jsonvalue
-from pausepoint.client import connection, routes
+from pausepoint.client import connection
 from pausepoint.client.values import Answer, ClientError, Pause, Run
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
@@ -28,7 +28,7 @@ class Exchange:
     """A run request and its response. The server keeps the conversation, so `body` has only what is new."""
 
     def __init__(self, agent: str, thread_id: str, options: RunOptions, **content: Json) -> None:
-        self.path = routes.run_path(agent)
+        self.path = f"/{connection.segment(agent)}/agui"
         self.agent = agent
         self.run = Run(thread_id)
         self.body = {

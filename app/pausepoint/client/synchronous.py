@@ -1,21 +1,22 @@
-"""The blocking client. `AsyncClient` has the same methods; a test keeps them alike."""
+"""The blocking client. `make client` generates it from asynchronous.py, so edit that file."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from typing import Literal, Self, TypeVar, Unpack
+from typing import Literal, Self, Unpack
 
 import httpx
 
 from pausepoint import jsonvalue
-from pausepoint.client import connection, routes
+from pausepoint.client import connection
+from pausepoint.client.connection import agent_path, pause_path, segment, thread_path
 from pausepoint.client.exchange import Exchange, RunOptions, stream_ended
 from pausepoint.client.values import Answer, BaseCall, ClientError, Pause, Run
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.sse import SseDecoder
 
-T = TypeVar("T")
+_ANSWERS_PER_REQUEST = 200
 
 
 class Client:
@@ -44,7 +45,7 @@ class Client:
 
     def agent(self) -> str:
         """The name of the agent that this client talks to."""
-        self._agent = self._agent or self._request(routes.first("agents"))
+        self._agent = self._agent or self._first("agents")
         return self._agent
 
     # Threads
@@ -59,7 +60,9 @@ class Client:
         self, message: str | list[JsonObject], thread_id: str | None = None, **options: Unpack[RunOptions]
     ) -> Iterator[JsonObject]:
         """Like `send`, but gives the run's events as they come, a `RUN_ERROR` included."""
-        yield from self._events(Exchange.saying(self.agent(), message, thread_id, options))
+        exchange = Exchange.saying(self.agent(), message, thread_id, options)
+        with closing(self._events(exchange)) as events:
+            yield from events
 
     def resume(self, *answers: Answer, **options: Unpack[RunOptions]) -> Run:
         """Answer all of a run's pauses, and wait for the run that continues it."""
@@ -76,7 +79,8 @@ class Client:
     def follow(self, thread_id: str) -> Iterator[JsonObject]:
         """The thread's events without end: first what it holds, then every later run, whoever began it."""
         decoder = SseDecoder()
-        with self._stream("GET", routes.events_path(self.agent(), thread_id)) as chunks:
+        path = f"{thread_path(self.agent(), thread_id)}/events?protocolVersion=1.0"
+        with self._stream("GET", path) as chunks:
             for data in chunks:
                 yield from map(jsonvalue.loads, decoder.feed(data))
         raise stream_ended()
@@ -87,21 +91,26 @@ class Client:
         The wait outlasts restarts of the server. If `timeout` seconds pass first, the pause is still among the
         run's `pauses`.
         """
-        self._request(routes.thread(pause.agent, pause.thread_id))
+        self.request("GET", thread_path(pause.agent, pause.thread_id))
         waiting = connection.Waiting(timeout)
         while True:
             with waiting.attempt():
-                if self.pause(pause.id).status != "open" or not waiting.seconds_left:
+                if (self.pause(pause.id)).status != "open" or not waiting.seconds_left:
                     return self._complete(Exchange(pause.agent, pause.thread_id, options))
             time.sleep(waiting.next_sleep())
 
     def cancel(self, thread_id: str, *, owner: str | None = None) -> None:
         """Stop the thread's run. With `owner`, an admin stops that user's thread and cancels its pauses."""
-        self._request(routes.cancel(self.agent(), thread_id, owner))
+        agent = self.agent()
+        if owner is None:
+            self.request("POST", f"{thread_path(agent, thread_id)}/cancel")
+        else:
+            body = {"agent": agent, "owner": owner, "threadId": thread_id}
+            self.request("POST", "/api/admin/threads/cancel", body=body)
 
     def delete(self, thread_id: str) -> None:
         """Delete the thread and cancel its pauses. Its records stay."""
-        self._request(routes.delete(self.agent(), thread_id))
+        self.request("DELETE", thread_path(self.agent(), thread_id))
 
     # The inbox
 
@@ -120,45 +129,60 @@ class Client:
         `status` is `all`, `closed`, or statuses with commas. `search` is text in the arguments, tool, people or ids.
         """
         filters = {"status": status, "agent": agent, "tool": tool, "mayDecide": may_decide, "q": search}
+        path = "/api/admin/pauses" if everyone else "/api/pauses"
         cursor = None
         while True:
-            pauses, cursor = self._request(routes.inbox(everyone, **filters, cursor=cursor))
-            yield from pauses
-            if cursor is None:
+            page = self.request("GET", path, query={**filters, "cursor": cursor})
+            for pause in page["pauses"]:
+                yield Pause.from_json(pause)
+            if (cursor := page["next"]) is None:
                 return
 
     def pause(self, pause_id: str) -> Pause:
         """One pause as it is now. Its `data` also has the `messages` that led to it, and any `result`."""
-        return self._request(routes.pause(pause_id))
+        return Pause.from_json(self.request("GET", pause_path(pause_id)))
 
     def answer(self, answer: Answer) -> Pause:
         """Answer one pause through the inbox. The run goes on by itself."""
-        return self._request(routes.answer(answer))
+        path = f"{pause_path(answer.pause)}/answer"
+        return Pause.from_json(self.request("POST", path, body=answer.entry()))
 
     def answer_many(self, *answers: Answer) -> list[Pause | ClientError]:
         """Answer several pauses, of any threads. Each is a decision of its own, and gives its pause or its error."""
-        return [each for request in routes.answers(answers) for each in self._request(request)]
+        entries = [{"id": answer.pause.id, **answer.entry()} for answer in answers]
+        reports = []
+        for start in range(0, len(entries), _ANSWERS_PER_REQUEST):
+            body = {"answers": entries[start : start + _ANSWERS_PER_REQUEST]}
+            answered = self.request("POST", "/api/pauses/answers", body=body)
+            reports += answered["answers"]
+        return [
+            Pause.from_json(report["pause"])
+            if report["ok"]
+            else ClientError(report["error"]["code"], report["error"]["message"])
+            for report in reports
+        ]
 
     def settle(self, pause: Pause | str, outcome: Literal["succeeded", "failed"], note: str = "") -> Pause:
         """Record what really became of a call whose outcome is unknown."""
-        return self._request(routes.settle(pause, outcome, note))
+        body = {"outcome": outcome, "note": note}
+        return Pause.from_json(self.request("POST", f"{pause_path(pause)}/outcome", body=body))
 
     def preview_grant(self, pause: Pause | str, grant: JsonObject) -> JsonObject:
         """What a grant would have done: of so many earlier `calls`, those `covered`, and of them those `rejected`."""
-        return self._request(routes.preview_grant(pause, grant))
+        return dict(self.request("POST", f"{pause_path(pause)}/grant-preview", body=grant))
 
     def grants(self) -> list[JsonObject]:
         """The standing approvals that you gave or that cover your calls, with what is left of each."""
-        return self._request(routes.grants())
+        return self._listing("/api/grants", "grants")
 
     def end_grant(self, grant_id: str) -> None:
         """End a standing approval, so that the calls which it covered are asked about again."""
-        self._request(routes.end_grant(grant_id))
+        self.request("DELETE", f"/api/grants/{segment(grant_id)}")
 
     def audit(self) -> Iterator[JsonObject]:
         """The agent's CHAP entries, oldest first."""
         after = None
-        while entries := self._request(routes.audit(self.agent(), after)):
+        while entries := self._listing("/api/audit", "entries", agent=self.agent(), after=after):
             yield from entries
             after = entries[-1]["seq"]
 
@@ -169,26 +193,28 @@ class Client:
 
         `key` names this call for good: the same key and arguments give the same call again, and run nothing.
         """
-        toolbox = self._named or self._request(routes.first("toolboxes"))
-        return Call(toolbox, self._request(routes.start_call(toolbox, tool, arguments, key)), self)
+        toolbox = self._named or self._first("toolboxes")
+        body = {"tool": tool, "arguments": arguments or {}, "key": key}
+        return Call(toolbox, self.request("POST", f"{agent_path(toolbox)}/calls", body=body), self)
 
     # For admins
 
     def halt(self, reason: str, *, tool: str | None = None) -> JsonObject:
         """Let no call of the agent, or of one `tool`, start until `lift_halt`. Any that has started finishes."""
-        return self._request(routes.halt(self.agent(), reason, tool))
+        body = {"reason": reason} if tool is None else {"reason": reason, "tool": tool}
+        return dict(self.request("PUT", f"{agent_path(self.agent())}/halt", body=body))
 
     def lift_halt(self, *, tool: str | None = None) -> None:
         """Undo `halt`. The calls that it cancelled stay cancelled."""
-        self._request(routes.lift_halt(self.agent(), tool))
+        self.request("DELETE", f"{agent_path(self.agent())}/halt", query={"tool": tool})
 
     def halts(self) -> list[JsonObject]:
         """The halts in force, with their reasons. Anyone may ask."""
-        return self._request(routes.halts())
+        return self._listing("/api/halts", "halts")
 
     def running(self, *, agent: str | None = None) -> list[JsonObject]:
         """Everyone's threads that have a run in progress, each with its `agent`, `owner` and `threadId`."""
-        return self._request(routes.running(agent))
+        return self._listing("/api/admin/threads", "threads", agent=agent)
 
     def erase(self, matching: str, reason: str, *, dry_run: bool = False, longer: bool = False) -> JsonObject:
         """Remove for good each of an erasable agent's values that contains this text, and report on it.
@@ -196,32 +222,53 @@ class Client:
         With `dry_run`, only report. With `longer`, also take values where the text is part of a longer word,
         number or address. It reads the whole database, so it has no time-out.
         """
-        return self._request(routes.erase(self.agent(), matching, reason, dry_run, longer))
+        agent = self.agent()
+        body = {"agent": agent, "matching": matching, "reason": reason, "dryRun": dry_run, "longer": longer}
+        return dict(self.request("POST", "/api/erase", body=body, slow=True))
 
-    def _request(self, request: routes.Request[T]) -> T:
-        timeout = httpx.Timeout(self.http.timeout.connect, read=None) if request.slow else self.http.timeout
+    # Any route
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, object] | None = None,
+        body: Json = None,
+        slow: bool = False,
+    ) -> Json:
+        """Send `body` as JSON to one of the server's routes, and give the JSON that it answers with.
+
+        A `query` value of None is left out. With `slow`, the server may take any time to answer.
+        """
+        params = {name: str(value) for name, value in (query or {}).items() if value is not None}
+        timeout = httpx.Timeout(self.http.timeout.connect, read=None) if slow else self.http.timeout
         with connection.as_client_errors(self.url):
             response = self.http.request(
-                request.method,
-                request.path,
-                params=request.query,
-                timeout=timeout,
-                **routes.content(request.body),
+                method, path, params=params or None, timeout=timeout, **connection.content(body)
             )
-        return request.read(connection.json_of(response))
+        return connection.json_of(response)
+
+    def _listing(self, path: str, name: str, **query: object) -> list[JsonObject]:
+        listed = self.request("GET", path, query=query)
+        return list(listed[name])
+
+    def _first(self, kind: Literal["agents", "toolboxes"]) -> str:
+        config = self.request("GET", "/config")
+        if not config.get(kind):
+            raise ClientError("not_found", f"The server has no {kind} that are open to you.")
+        return str(config[kind][0]["name"])
 
     @contextmanager
     def _stream(self, method: str, path: str, body: Json = None) -> Iterator[Iterator[bytes]]:
-        with (
-            connection.as_client_errors(self.url),
-            self.http.stream(method, path, **routes.content(body)) as response,
-        ):
+        content = connection.content(body)
+        with connection.as_client_errors(self.url), self.http.stream(method, path, **content) as response:
             if not response.is_success:
                 response.read()
                 connection.json_of(response)
             yield response.iter_bytes()
 
-    def _events(self, exchange: Exchange) -> Iterator[JsonObject]:
+    def _events(self, exchange: Exchange) -> Generator[JsonObject, None]:
         with self._stream("POST", exchange.path, exchange.body) as chunks:
             for data in chunks:
                 yield from exchange.feed(data)
@@ -232,7 +279,7 @@ class Client:
             pass
         stored: JsonObject | ClientError
         try:
-            stored = self._request(routes.thread(exchange.agent, exchange.run.thread_id))
+            stored = self.request("GET", thread_path(exchange.agent, exchange.run.thread_id))
         except ClientError as error:
             stored = error
         return exchange.conclude(stored)
@@ -250,7 +297,7 @@ class Call(BaseCall):
         while not self.finished:
             with waiting.attempt():
                 seconds = waiting.long_poll(client.http.timeout.read)
-                self.data = client._request(routes.call(self.toolbox, self.id, seconds))
+                self.data = client.request("GET", self._path, query={"wait": seconds})
                 if self.finished or not waiting.seconds_left:
                     break
             time.sleep(waiting.next_sleep())
@@ -258,5 +305,9 @@ class Call(BaseCall):
 
     def cancel(self) -> Self:
         """Withdraw the call if it still waits for a person. Its `status` then says whether that was in time."""
-        self.data = self._client._request(routes.cancel_call(self.toolbox, self.id))
+        self.data = self._client.request("POST", f"{self._path}/cancel")
         return self
+
+    @property
+    def _path(self) -> str:
+        return f"{agent_path(self.toolbox)}/calls/{segment(self.id)}"
