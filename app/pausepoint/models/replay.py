@@ -39,9 +39,10 @@ def kept_in(fields: object, key: str, model: str) -> JsonObject:
 
 def has_kept(prompt: Prompt) -> bool:
     """Whether any response in the prompt has something to give back."""
-    return any(
-        "providerData" in message or any("providerFields" in call for call in message.get("toolCalls") or ())
-        for message in prompt.messages
+    messages = prompt.messages
+    calls = (call for message in messages for call in message.get("toolCalls") or ())
+    return any("providerData" in message for message in messages) or any(
+        "providerFields" in call for call in calls
     )
 
 
@@ -51,7 +52,7 @@ def usable(prompt: Prompt, model: str, *, afresh: bool) -> Prompt:
     marked = (
         n
         for n in reversed(range(len(messages)))
-        if kept_in(messages[n].get("providerData"), _AFRESH_KEY, model)
+        if "providerData" in messages[n] and kept_in(messages[n]["providerData"], _AFRESH_KEY, model)
     )
     start = len(messages) if afresh else next(marked, 0)
     return replace(prompt, messages=[*map(_bare, messages[:start]), *messages[start:]]) if start else prompt
@@ -83,7 +84,7 @@ class CallIds:
 
     def assign(self, ours: str, wanted: str) -> str:
         """Some providers number each response's calls from the start, and then refuse the repeats."""
-        numbered = _NUMBERED_ID.fullmatch(wanted)
+        numbered = _NUMBERED_ID.fullmatch(wanted) if wanted in self._taken else None
         number = len(self._taken)
         while wanted in self._taken:
             wanted = f"{numbered[1]}{number}" if numbered else short_id(f"{ours}{number}")
