@@ -1,63 +1,226 @@
-"""A pause as clients see it: as an AG-UI interrupt, and on the HTTP routes."""
+"""A pause as clients see it, on the HTTP routes and in webhooks.
 
-from collections.abc import Iterable
+The types here are its one description. The functions below build them, so mypy holds each field to its type, and
+the routes publish them in the OpenAPI document. They are plain dictionaries, so a request builds no model.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
+from typing import Annotated, NotRequired, TypeVar, cast
 
-from pausepoint.conversation.thread import Thread, ThreadKey
-from pausepoint.core.call import Call, Decision, Finding, Pause, Repeat
+from pydantic import Field, WithJsonSchema
+from typing_extensions import TypedDict
+
+from pausepoint.conversation.thread import ThreadKey
+from pausepoint.core.call import (
+    Call,
+    CancelReason,
+    Decision,
+    Doubt,
+    Finding,
+    Kind,
+    Pause,
+    Repeat,
+    Style,
+    Verdict,
+)
 from pausepoint.core.halts import Halt
-from pausepoint.core.kinds import kind_of
 from pausepoint.core.lifecycle import Event, Status
-from pausepoint.core.rules import User
-from pausepoint.jsonvalue import JsonObject
-from pausepoint.wire import history
+from pausepoint.core.rules import Stage, User
+from pausepoint.jsonvalue import Json, JsonObject
 
 # It leads the message, since that is the one part of a pause that every client shows.
 _RESTORED = "This may have been decided already, and have run: the server was restored from a backup."
+
+T = TypeVar("T", bound=type)
+View = TypeVar("View", bound=Mapping[str, object])
+Timestamp = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
+
+
+def published_as(name: str) -> Callable[[T], T]:
+    """Gives a type this name in the OpenAPI document, from which users generate their clients."""
+
+    def rename(view: T) -> T:
+        view.__name__ = view.__qualname__ = name
+        return view
+
+    return rename
+
+
+def _about(description: str) -> object:
+    return Field(description=description)
+
+
+@published_as("Decision")
+class DecisionView(TypedDict):
+    by: str
+    name: NotRequired[str | None]
+    verdict: Verdict
+    note: NotRequired[str | None]
+    stage: NotRequired[int | None]
+    grantId: NotRequired[Annotated[str | None, _about("The grant that was given with this approval.")]]
+    at: Timestamp
+
+
+@published_as("Finding")
+class FindingView(TypedDict):
+    """What became of a call whose outcome was unknown: a late result, or a person's word."""
+
+    by: NotRequired[str | None]
+    name: NotRequired[str | None]
+    outcome: str
+    detail: NotRequired[str | None]
+    at: Timestamp
+
+
+@published_as("Repeat")
+class RepeatView(TypedDict):
+    """Another call of the same tool with the same arguments."""
+
+    id: Annotated[
+        str, _about("The call's. If it is in the inbox, the routes for one pause take this id too.")
+    ]
+    status: Status
+    at: Annotated[Timestamp, _about("When it started, or else when it was made.")]
+
+
+@published_as("Stage")
+class StageView(TypedDict):
+    approvers: list[str]
+    quorum: int
+    remindAfter: NotRequired[float | None]
+    escalateAfter: NotRequired[float | None]
+    escalateTo: NotRequired[list[str] | None]
+    escalated: NotRequired[bool | None]
+
+
+@published_as("GrantUsed")
+class GrantUsedView(TypedDict):
+    id: str
+    by: str
+
+
+class CallingProgram(TypedDict):
+    client: NotRequired[str | None]
+
+
+class _Facts(TypedDict):
+    """What anyone who may see the call may know."""
+
+    id: str
+    agent: str
+    threadId: str
+    owner: str
+    ownerName: NotRequired[str | None]
+    toolCallId: str
+    messageId: NotRequired[Annotated[str | None, _about("Shared by the calls of one model response.")]]
+    tool: str
+    member: NotRequired[Annotated[str | None, _about("The path of the team member that made the call.")]]
+    caller: NotRequired[Annotated[CallingProgram | None, _about("Present for a toolbox's call.")]]
+    arguments: Json
+    editedArgs: NotRequired[JsonObject | None]
+    status: Status
+    cancelReason: NotRequired[CancelReason | None]
+    restoredAt: NotRequired[
+        Annotated[
+            Timestamp | None,
+            _about(
+                "A restore from a backup found it unfinished. Even while it is open, its outcome can be recorded."
+            ),
+        ]
+    ]
+    cancelledBy: NotRequired[str | None]
+    blockedBy: NotRequired[
+        Annotated[
+            str | None,
+            _about("The call that held its basis, or that it repeated, if it was cancelled for that."),
+        ]
+    ]
+    raised: NotRequired[
+        Annotated[str | None, _about("The type of the exception that left its outcome unknown.")]
+    ]
+    approvers: Annotated[list[str], _about("The roles of the current stage. With none, the owner decides.")]
+    access: NotRequired[
+        Annotated[
+            list[str] | None,
+            _about(
+                "For a toolbox's call that names no approvers: whoever decides it needs one of these roles too."
+            ),
+        ]
+    ]
+    quorum: int
+    grant: NotRequired[GrantUsedView | None]
+    decisions: list[DecisionView]
+    findings: NotRequired[list[FindingView] | None]
+    createdAt: Timestamp
+    expiresAt: NotRequired[Timestamp | None]
+    closedAt: NotRequired[Timestamp | None]
+
+
+class _Question(TypedDict):
+    """What is asked, and of whom. A call that never paused has none of it."""
+
+    kind: NotRequired[
+        Annotated[
+            Kind | None,
+            _about("Absent for a call that needed nobody, and is listed because its outcome is unknown."),
+        ]
+    ]
+    style: NotRequired[Style | None]
+    message: NotRequired[str | None]
+    responseSchema: NotRequired[
+        Annotated[JsonObject | None, _about("The JSON Schema of an answer's payload.")]
+    ]
+    hints: NotRequired[Annotated[JsonObject | None, _about("What the tool's MCP server claims about it.")]]
+    grantable: NotRequired[bool | None]
+    doubt: NotRequired[Annotated[Doubt | None, _about("Why no rule and no grant may let this call through.")]]
+    stages: NotRequired[list[StageView] | None]
+    stage: NotRequired[int | None]
+    escalated: NotRequired[bool | None]
+    escalatesAt: NotRequired[Timestamp | None]
+
+
+class _Standing(TypedDict):
+    """What the pause means for one user."""
+
+    mayDecide: bool
+    maySettle: bool
+    repeats: Annotated[
+        list[RepeatView],
+        _about(
+            "Identical calls that are unknown, unfinished or from the last day, in that order: 20 at most."
+        ),
+    ]
+    waitsForMe: bool
+    mayGrant: bool
+    details: NotRequired[
+        Annotated[Json, _about("What the policy vouches for. Only those who may decide get it.")]
+    ]
+    values: NotRequired[Annotated[Json, _about("A form's or a choice's answer, with secrets masked.")]]
+
+
+@published_as("Pause")
+class PauseView(_Facts, _Question, _Standing):
+    """A pause as it stands for the caller."""
+
+    position: NotRequired[Annotated[int | None, _about("Orders a thread's calls as the model made them.")]]
 
 
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def interrupt(call: Call) -> JsonObject:
-    """For the thread's owner, who sees a policy's details only if they decide."""
-    assert call.pause is not None
-    # The expiry stays out of the interrupt's own `expiresAt`: past it, some clients cannot even cancel.
-    ours = present(
-        kind=call.kind,
-        tool=call.name,
-        arguments=call.arguments,
-        expiresAt=optional_timestamp(call.expires_at),
-        approvers=list(call.approvers) or None,
-        member="/".join(call.member_path) or None,
-        hints=call.pause.hints or None,
-        restoredAt=optional_timestamp(call.restored_at),
-        details=call.policy.details if call.policy and not call.approvers else None,
-        doubt=call.pause.doubt,
-        repeats=[repeat(other) for other in call.pause.repeats] or None,
-    )
-    return present(
-        id=call.pause_id,
-        reason=kind_of(call).reason,
-        toolCallId=call.id,
-        message=message_of(call),
-        responseSchema=call.pause.response_schema,
-        metadata={"pausepoint": ours},
-        subagentRunId=call.delegations[-1] if call.delegations else None,
-    )
-
-
 def pause(key: ThreadKey, call: Call) -> JsonObject:
     """What anyone who may see the pause may know. It never has a policy's details."""
     policy = call.policy
-    listed = present(
-        id=call.pause_id,
+    facts = _Facts(
+        # Every call in the inbox has this id, and every grant has a giver.
+        id=cast(str, call.pause_id),
         agent=key.agent,
         threadId=key.thread_id,
         owner=key.owner,
         ownerName=call.owner_name,
-        caller=present(client=call.caller.client) if call.caller else None,
+        caller=_trimmed(CallingProgram(client=call.caller.client)) if call.caller else None,
         toolCallId=call.id,
         messageId=call.message_id,
         tool=call.name,
@@ -73,14 +236,16 @@ def pause(key: ThreadKey, call: Call) -> JsonObject:
         access=list(call.deciders.access) or None,
         quorum=call.pause.quorum if call.pause else 1,
         decisions=[_decision(decision) for decision in call.decisions],
-        grant={"id": policy.grant_id, "by": policy.granted_by} if policy and policy.grant_id else None,
+        grant={"id": policy.grant_id, "by": cast(str, policy.granted_by)}
+        if policy and policy.grant_id
+        else None,
         findings=[_finding(finding) for finding in call.findings] or None,
         createdAt=timestamp(call.created_at),
         expiresAt=optional_timestamp(call.expires_at),
         closedAt=optional_timestamp(call.closed_at),
         restoredAt=optional_timestamp(call.restored_at),
     )
-    return listed | _question(call, call.pause) if call.pause else listed
+    return _without_nulls({**facts, **_question(call, call.pause)} if call.pause else facts)
 
 
 def pause_for(
@@ -89,7 +254,7 @@ def pause_for(
     """A pause with what it means for `user`. `repeats` are those that they may see."""
     reviews = call.may_decide(user, key.owner) or (user.id != key.owner and call.may_see(user, key.owner))
     waits = call.waits_for(user, key.owner)
-    return pause(key, call) | present(
+    standing = _Standing(
         mayDecide=call.may_decide(user, key.owner),
         maySettle=may_settle,
         repeats=[repeat(other) for other in repeats],
@@ -98,30 +263,7 @@ def pause_for(
         details=call.policy.details if call.policy and reviews else None,
         values=call.decision.values if call.decision and reviews else None,
     )
-
-
-def thread(thread: Thread) -> JsonObject:
-    owner = thread.owner
-    return {
-        "agent": thread.key.agent,
-        "threadId": thread.key.thread_id,
-        "running": thread.lease is not None,
-        "messages": history.for_client(thread.messages, thread.calls),
-        "state": {} if thread.progress.state is None else thread.progress.state,
-        "pauses": [
-            pause_for(
-                thread.key,
-                call,
-                owner,
-                call.pause.repeats,
-                may_settle=call.may_be_settled and call.may_decide(owner, owner.id),
-            )
-            for call in thread.having(Status.OPEN)
-            if call.shown and call.pause
-        ],
-        "lastError": thread.progress.error,
-        "lastContextReport": thread.progress.context_report,
-    }
+    return pause(key, call) | _without_nulls(standing)
 
 
 def halt(halt: Halt) -> JsonObject:
@@ -146,9 +288,8 @@ def message_of(call: Call) -> str | None:
     return call.message
 
 
-def _question(call: Call, pause: Pause) -> JsonObject:
-    rules = pause.rules
-    asked = present(
+def _question(call: Call, pause: Pause) -> _Question:
+    question = _Question(
         kind=pause.kind,
         style=pause.style,
         message=message_of(call),
@@ -157,27 +298,30 @@ def _question(call: Call, pause: Pause) -> JsonObject:
         grantable=call.grantable or None,
         doubt=pause.doubt,
     )
-    if not rules.stages:
-        return asked
-    stages = [
-        present(
-            approvers=list(stage.approvers),
-            quorum=stage.quorum,
-            remindAfter=stage.remind_after,
-            escalateAfter=stage.escalate_after,
-            escalateTo=list(stage.escalate_to) or None,
-            escalated=number in pause.escalations or None,
-        )
-        for number, stage in enumerate(rules.stages)
-    ]
-    escalates_at = optional_timestamp(call.timers.get(Event.ESCALATE))
-    return asked | present(
-        stages=stages, stage=pause.stage, escalated=pause.escalated, escalatesAt=escalates_at
+    if stages := pause.rules.stages:
+        question["stages"] = [
+            _stage(stage, number in pause.escalations) for number, stage in enumerate(stages)
+        ]
+        question["stage"] = pause.stage
+        question["escalated"] = pause.escalated
+        question["escalatesAt"] = optional_timestamp(call.timers.get(Event.ESCALATE))
+    return question
+
+
+def _stage(stage: Stage, escalated: bool) -> StageView:
+    view = StageView(
+        approvers=list(stage.approvers),
+        quorum=stage.quorum,
+        remindAfter=stage.remind_after,
+        escalateAfter=stage.escalate_after,
+        escalateTo=list(stage.escalate_to) or None,
+        escalated=escalated or None,
     )
+    return _trimmed(view)
 
 
-def _decision(decision: Decision) -> JsonObject:
-    return present(
+def _decision(decision: Decision) -> DecisionView:
+    view = DecisionView(
         by=decision.by,
         name=decision.name,
         verdict=decision.verdict,
@@ -186,21 +330,32 @@ def _decision(decision: Decision) -> JsonObject:
         stage=decision.stage or None,
         grantId=decision.grant.id if decision.grant else None,
     )
+    return _trimmed(view)
 
 
-def repeat(other: Repeat) -> JsonObject:
+def repeat(other: Repeat) -> RepeatView:
     return {"id": other.id, "status": other.status, "at": timestamp(other.at)}
 
 
-def _finding(finding: Finding) -> JsonObject:
-    return present(
+def _finding(finding: Finding) -> FindingView:
+    view = FindingView(
         by=finding.by,
         name=finding.name,
         outcome=finding.outcome,
         detail=finding.detail or None,
         at=timestamp(finding.at),
     )
+    return _trimmed(view)
 
 
 def optional_timestamp(seconds: float | None) -> str | None:
     return None if seconds is None else timestamp(seconds)
+
+
+def _without_nulls(view: Mapping[str, object]) -> JsonObject:
+    return {name: value for name, value in view.items() if value is not None}
+
+
+def _trimmed(view: View) -> View:
+    """A field that may be None may also be absent, so the view keeps its type without them."""
+    return cast(View, _without_nulls(view))
