@@ -213,39 +213,42 @@ def timestamp(seconds: float) -> str:
 def pause(key: ThreadKey, call: Call) -> JsonObject:
     """What anyone who may see the pause may know. It never has a policy's details."""
     policy = call.policy
-    facts = _Facts(
+    facts: _Facts = {
         # Every call in the inbox has this id, and every grant has a giver.
-        id=cast(str, call.pause_id),
-        agent=key.agent,
-        threadId=key.thread_id,
-        owner=key.owner,
-        ownerName=call.owner_name,
-        caller=_trimmed(CallingProgram(client=call.caller.client)) if call.caller else None,
-        toolCallId=call.id,
-        messageId=call.message_id,
-        tool=call.name,
-        member="/".join(call.member_path) or None,
-        arguments=call.arguments,
-        editedArgs=call.edited,
-        status=call.status,
-        cancelReason=call.cancel_reason,
-        cancelledBy=call.cancelled_by,
-        blockedBy=call.blocked_by,
-        raised=call.raised,
-        approvers=list(call.approvers),
-        access=list(call.deciders.access) or None,
-        quorum=call.pause.quorum if call.pause else 1,
-        decisions=[_decision(decision) for decision in call.decisions],
-        grant={"id": policy.grant_id, "by": cast(str, policy.granted_by)}
+        "id": cast(str, call.pause_id),
+        "agent": key.agent,
+        "threadId": key.thread_id,
+        "owner": key.owner,
+        "ownerName": call.owner_name,
+        "caller": _trimmed(CallingProgram(client=call.caller.client)) if call.caller else None,
+        "toolCallId": call.id,
+        "messageId": call.message_id,
+        "tool": call.name,
+        "member": "/".join(call.member_path) or None,
+        "arguments": call.arguments,
+        "editedArgs": call.edited,
+        "status": call.status,
+        "cancelReason": call.cancel_reason,
+        "cancelledBy": call.cancelled_by,
+        "blockedBy": call.blocked_by,
+        "raised": call.raised,
+        "approvers": list(call.approvers),
+        "access": list(call.deciders.access) or None,
+        "quorum": call.pause.quorum if call.pause else 1,
+        "decisions": [_decision(decision) for decision in call.decisions],
+        "grant": {"id": policy.grant_id, "by": cast(str, policy.granted_by)}
         if policy and policy.grant_id
         else None,
-        findings=[_finding(finding) for finding in call.findings] or None,
-        createdAt=timestamp(call.created_at),
-        expiresAt=optional_timestamp(call.expires_at),
-        closedAt=optional_timestamp(call.closed_at),
-        restoredAt=optional_timestamp(call.restored_at),
-    )
-    return _without_nulls({**facts, **_question(call, call.pause)} if call.pause else facts)
+        "findings": [_finding(finding) for finding in call.findings] or None,
+        "createdAt": timestamp(call.created_at),
+        "expiresAt": optional_timestamp(call.expires_at),
+        "closedAt": optional_timestamp(call.closed_at),
+        "restoredAt": optional_timestamp(call.restored_at),
+    }
+    listed = _without_nulls(facts)
+    if call.pause:
+        listed |= _without_nulls(_question(call, call.pause))
+    return listed
 
 
 def pause_for(
@@ -254,15 +257,15 @@ def pause_for(
     """A pause with what it means for `user`. `repeats` are those that they may see."""
     reviews = call.may_decide(user, key.owner) or (user.id != key.owner and call.may_see(user, key.owner))
     waits = call.waits_for(user, key.owner)
-    standing = _Standing(
-        mayDecide=call.may_decide(user, key.owner),
-        maySettle=may_settle,
-        repeats=[repeat(other) for other in repeats],
-        waitsForMe=waits,
-        mayGrant=waits and call.may_grant(user, key.owner),
-        details=call.policy.details if call.policy and reviews else None,
-        values=call.decision.values if call.decision and reviews else None,
-    )
+    standing: _Standing = {
+        "mayDecide": call.may_decide(user, key.owner),
+        "maySettle": may_settle,
+        "repeats": [repeat(other) for other in repeats],
+        "waitsForMe": waits,
+        "mayGrant": waits and call.may_grant(user, key.owner),
+        "details": call.policy.details if call.policy and reviews else None,
+        "values": call.decision.values if call.decision and reviews else None,
+    }
     return pause(key, call) | _without_nulls(standing)
 
 
@@ -289,15 +292,15 @@ def message_of(call: Call) -> str | None:
 
 
 def _question(call: Call, pause: Pause) -> _Question:
-    question = _Question(
-        kind=pause.kind,
-        style=pause.style,
-        message=message_of(call),
-        responseSchema=pause.response_schema,
-        hints=pause.hints or None,
-        grantable=call.grantable or None,
-        doubt=pause.doubt,
-    )
+    question: _Question = {
+        "kind": pause.kind,
+        "style": pause.style,
+        "message": message_of(call),
+        "responseSchema": pause.response_schema,
+        "hints": pause.hints or None,
+        "grantable": call.grantable or None,
+        "doubt": pause.doubt,
+    }
     if stages := pause.rules.stages:
         question["stages"] = [
             _stage(stage, number in pause.escalations) for number, stage in enumerate(stages)
@@ -309,27 +312,27 @@ def _question(call: Call, pause: Pause) -> _Question:
 
 
 def _stage(stage: Stage, escalated: bool) -> StageView:
-    view = StageView(
-        approvers=list(stage.approvers),
-        quorum=stage.quorum,
-        remindAfter=stage.remind_after,
-        escalateAfter=stage.escalate_after,
-        escalateTo=list(stage.escalate_to) or None,
-        escalated=escalated or None,
-    )
+    view: StageView = {
+        "approvers": list(stage.approvers),
+        "quorum": stage.quorum,
+        "remindAfter": stage.remind_after,
+        "escalateAfter": stage.escalate_after,
+        "escalateTo": list(stage.escalate_to) or None,
+        "escalated": escalated or None,
+    }
     return _trimmed(view)
 
 
 def _decision(decision: Decision) -> DecisionView:
-    view = DecisionView(
-        by=decision.by,
-        name=decision.name,
-        verdict=decision.verdict,
-        note=decision.note,
-        at=timestamp(decision.at),
-        stage=decision.stage or None,
-        grantId=decision.grant.id if decision.grant else None,
-    )
+    view: DecisionView = {
+        "by": decision.by,
+        "name": decision.name,
+        "verdict": decision.verdict,
+        "note": decision.note,
+        "at": timestamp(decision.at),
+        "stage": decision.stage or None,
+        "grantId": decision.grant.id if decision.grant else None,
+    }
     return _trimmed(view)
 
 
@@ -338,13 +341,13 @@ def repeat(other: Repeat) -> RepeatView:
 
 
 def _finding(finding: Finding) -> FindingView:
-    view = FindingView(
-        by=finding.by,
-        name=finding.name,
-        outcome=finding.outcome,
-        detail=finding.detail or None,
-        at=timestamp(finding.at),
-    )
+    view: FindingView = {
+        "by": finding.by,
+        "name": finding.name,
+        "outcome": finding.outcome,
+        "detail": finding.detail or None,
+        "at": timestamp(finding.at),
+    }
     return _trimmed(view)
 
 
