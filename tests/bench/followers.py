@@ -1,13 +1,16 @@
-"""What following costs: a run that nobody follows, idle followers, and the delay on another replica."""
+"""What following costs: a run that nobody follows, idle followers, another replica, and a long thread's readers."""
 
 import asyncio
 import re
 import sys
 import time
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
+import aiohttp
+import jwt
 import psutil
 
 from tests.bench.load import OURS, Pausepoint, Subject, repeat
@@ -18,6 +21,9 @@ IDLE_FOLLOWERS = 2000
 # Two rounds of keep-alives, and of renewals.
 IDLE_SECONDS = 30
 WATCHED_STREAMS = 20
+UNREAD_CONNECTIONS = 100
+BUSY_CONNECTIONS = 32
+SECRET = "a secret of at least thirty-two bytes"
 
 
 class Unfollowable(Process):
@@ -33,7 +39,7 @@ def events_url(server, thread_id):
 
 
 async def measure(model, folder, http):
-    for part in (nobody_following, idle_followers, delay_elsewhere):
+    for part in (nobody_following, idle_followers, delay_elsewhere, long_thread):
         await part(model, folder / part.__name__, http)
 
 
@@ -108,3 +114,71 @@ async def delay_elsewhere(model, folder, http):
             f"Delay on another replica, {WATCHED_STREAMS} streams at once: median {median(every):.0f} ms, "
             f"{quantiles(every, n=100)[98]:.0f} ms at the 99th percentile, {max(every):.0f} ms at most"
         )
+
+
+def as_user(name):
+    token = jwt.encode({"sub": name, "exp": time.time() + 3600}, SECRET)
+    return aiohttp.ClientSession(
+        headers={"authorization": f"Bearer {token}"}, connector=aiohttp.TCPConnector(limit=0)
+    )
+
+
+async def long_thread(model, folder, _):
+    """One user reads a thread of 2,000 messages and 4 MB in each way, while another has calls approved."""
+    history = [
+        {"id": f"m{n}", "role": "assistant" if n % 2 else "user", "content": "word " * 400}
+        for n in range(2000)
+    ]
+    hello = direct.request("hello", history)
+    for way in ("the events route", "a restore", "the thread route"):
+        with Pausepoint(model, folder / way.replace(" ", "_"), PAUSEPOINT_JWT_SECRET=SECRET) as server:
+            async with as_user("ada") as ada, as_user("bob") as bob:
+                await Subject(OURS, server, ada).post(hello)
+                events = events_url(server, hello["threadId"])
+                connect = {
+                    "the events route": partial(ada.get, events),
+                    "a restore": partial(ada.post, server.url, json=hello | {"messages": []}),
+                    "the thread route": partial(ada.get, events.partition("/events")[0]),
+                }[way]
+                other = Subject(OURS, server, bob)
+                more, waits = await left_unread(other, connect), await approvals_beside(other, connect)
+        print(
+            f"A 4 MB thread by {way}: {UNREAD_CONNECTIONS} unread connections take {more / 1e6:.0f} MB more. Beside "
+            f"{BUSY_CONNECTIONS} busy ones, another user's approval takes a median {median(waits):.0f} ms, "
+            f"and {max(waits):.0f} ms at most"
+        )
+
+
+async def left_unread(subject, connect):
+    before = subject.resident_bytes
+    responses = await asyncio.gather(*(connect() for _ in range(UNREAD_CONNECTIONS)))
+    assert {response.status for response in responses} == {200}
+    await asyncio.sleep(1)
+    more = subject.resident_bytes - before
+    for response in responses:
+        response.close()
+    await asyncio.sleep(1)
+    return more
+
+
+async def approvals_beside(subject, connect):
+    async def read():
+        while True:
+            async with connect() as response:
+                assert response.status == 200, await response.text()
+                async for data in response.content.iter_any():
+                    if b"RUN_FINISHED" in data[-500:]:
+                        break
+
+    readers, waits = [asyncio.create_task(read()) for _ in range(BUSY_CONNECTIONS)], []
+    for _ in range(10):
+        asked = direct.request(f"refund {direct.new_id()}")
+        approval = direct.approval(OURS, asked, await subject.post(asked))
+        began = time.monotonic()
+        await subject.post(approval)
+        waits.append((time.monotonic() - began) * 1000)
+    for reader in readers:
+        reader.cancel()
+    ends = await asyncio.gather(*readers, return_exceptions=True)
+    assert all(isinstance(end, asyncio.CancelledError) for end in ends), ends
+    return waits

@@ -142,7 +142,7 @@ class Mirror:
 
 
 class Follower:
-    """One reader of a mirror. Nobody waits for it, and it does its own encoding, so a slow one delays nobody."""
+    """One reader of a mirror. Nobody waits for it to read its updates, so a slow one delays nobody."""
 
     def __init__(self, mirror: Mirror) -> None:
         self.mirror = mirror

@@ -9,11 +9,13 @@ the mirror loaded, or in a batch that was cut after the registration.
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 
 from pausepoint.conversation.following import entries
-from pausepoint.conversation.following.feed import Feed
+from pausepoint.conversation.following.entries import Commit, Entry, Holding, Said
+from pausepoint.conversation.following.preview import Preview
 from pausepoint.ids import new_id
 from pausepoint.store import follows
 from pausepoint.store.database import Database
@@ -23,8 +25,46 @@ from pausepoint.store.follows import Batch, Follow
 FOLLOW_SECONDS = 60.0
 
 
+class Feed:
+    """What this process has lately done to one thread, kept in case anyone turns out to follow it.
+
+    A token costs one append. At every tick the relay sends the entries, and folds them into a preview.
+    """
+
+    def __init__(self) -> None:
+        # A mirror keeps each feed's entries in order. Those of different feeds it orders by their commits.
+        self.id = new_id("feed")
+        self.recent: list[Entry] = []
+        # The runs of this process that may still add to it.
+        self.runs = 0
+        # The number of batches sent to each follow.
+        self.sent: dict[str, int] = {}
+        # As it was before `recent`.
+        self._preview = Preview()
+
+    def earlier(self) -> list[Entry]:
+        """What a newcomer needs, ahead of `recent`, to catch up with the run in progress."""
+        lease = self._preview.lease
+        return [Said(lease, delta) for delta in (Holding(), *self._preview.deltas())] if lease else []
+
+    def fold(self, count: int) -> None:
+        """Move the oldest `count` entries into the preview."""
+        for entry in self.recent[:count]:
+            if isinstance(entry, Said):
+                if isinstance(entry.delta, Holding):
+                    self._preview = Preview(entry.lease)
+                elif entry.lease == self._preview.lease:
+                    self._preview.add(entry.delta)
+            elif isinstance(entry, Commit) and entry.after.lease == self._preview.lease is not None:
+                self._preview.forget_stored(entry.before, entry.after)
+        del self.recent[:count]
+
+
 class Relay:
+    """This process's feeds, and its rows in the two tables."""
+
     def __init__(self, database: Database) -> None:
+        self.feeds: defaultdict[str, Feed] = defaultdict(Feed)
         self._database = database
         self._process = new_id("process")
         self._added: list[Follow] = []
@@ -53,9 +93,11 @@ class Relay:
         if await self._database.read(follows.in_use):
             await self._database.write(partial(follows.renew, process=self._process, seconds=FOLLOW_SECONDS))
 
-    async def send(self, feeds: Mapping[str, Feed]) -> None:
-        """One tick of these feeds, by thread. A batch that fails leaves a gap, which its mirror notices."""
-        cuts = {thread: (feed, len(feed.recent)) for thread, feed in feeds.items()}
+    async def send(self) -> None:
+        """Send what the feeds have gained since the last tick. A failure leaves a gap, which each mirror notices."""
+        cuts = {thread: (feed, len(feed.recent)) for thread, feed in self.feeds.items()}
+        if not cuts:
+            return
         interested = partial(follows.of_others, process=self._process, thread_ids=list(cuts))
         try:
             batches = [
@@ -68,8 +110,10 @@ class Relay:
                 feed.sent = {follow: count + 1 for follow, count in feed.sent.items()}
             raise
         finally:
-            for feed, count in cuts.values():
+            for thread, (feed, count) in cuts.items():
                 feed.fold(count)
+                if not (feed.runs or feed.recent):
+                    del self.feeds[thread]
         if batches:
             await self._database.write(partial(follows.send, batches=batches))
 
