@@ -98,9 +98,9 @@ def unread(server, method, path, body=None):
     return connection
 
 
-@pytest.mark.parametrize("way", ["events", "thread", "media"])
+@pytest.mark.parametrize("way", ["events", "restore", "thread", "media"])
 def test_what_a_user_leaves_unread_is_counted_once_and_against_them_alone(serve, way):
-    server = serve(Agent("a", model=ScriptedModel(then="Hi.")), jwt_secret=SECRET, max_unread_bytes=2_000_000)
+    server = serve(Agent("a", model=ScriptedModel(then="Hi.")), jwt_secret=SECRET, max_unread_bytes=2_500_000)
 
     def request_for(thread_id):
         # It must be more than the kernel takes into a socket's buffer.

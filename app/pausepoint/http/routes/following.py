@@ -13,7 +13,7 @@ from starlette.types import Scope
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agui import following, handler
 from pausepoint.agui.request import RunRequest
-from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.conversation.thread import ThreadKey
 from pausepoint.core.rules import User
 from pausepoint.http.access import OpenAgent
 from pausepoint.http.bodies import keep_charged
@@ -98,9 +98,3 @@ async def _follow(
     return EventStream(
         following.stream(follower, runs, expires_at if isinstance(expires_at, int | float) else None), leave
     )
-
-
-async def follow(
-    app: App, agent: BaseAgent, user: User, thread: Thread, request: RunRequest, *, once: bool
-) -> Response:
-    return await _follow(app, agent, user, request, thread.progress.commits, once=once)
