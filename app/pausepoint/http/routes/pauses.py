@@ -136,7 +136,7 @@ async def get_pause(pause_id: str, user: Caller, app: App) -> Response:
 
 
 @plain_router.post(
-    "/pauses/{pause_id}/answer", response_model=shapes.Pause, openapi_extra=takes(shapes.AnswerBody)
+    "/pauses/{pause_id}/answer", response_model=views.PauseView, openapi_extra=takes(shapes.AnswerBody)
 )
 async def answer_pause(pause_id: str, request: Request, user: Caller, app: App) -> Response:
     """Answer as a resume entry would. Returns once the decision is on record; the run goes on by itself."""
@@ -176,7 +176,7 @@ async def answer_pauses(request: Request, user: Caller, app: App) -> Response:
 
 
 @router.post(
-    "/pauses/{pause_id}/outcome", response_model=shapes.Pause, openapi_extra=takes(shapes.OutcomeBody)
+    "/pauses/{pause_id}/outcome", response_model=views.PauseView, openapi_extra=takes(shapes.OutcomeBody)
 )
 async def record_outcome(pause_id: str, request: Request, user: Caller, app: App) -> Response:
     """Record what really became of a call whose outcome is unknown."""
