@@ -88,6 +88,13 @@ def test_a_real_client_joins_in_mid_call_and_sees_an_approval_through_another_re
             assert [m["content"] for m in done["messages"] if m["role"] == "activity"] == [{"order": "A1"}]
             assert (done["state"], done["interrupts"], done["warnings"]) == ({"refunded": "A1"}, [], [])
 
+        first.page("t").say("thanks", forwardedProps={"history": "stored"})
+
+        for lines in followers:
+            later = next(lines)
+            assert [m for m in later["messages"] if m["role"] != "activity"] == page.stored()["messages"]
+            assert later["streamed"] == paused["streamed"], "a later run had a snapshot"
+
 
 @pytest.fixture(scope="module")
 def example(node, tmp_path_factory):
