@@ -12,21 +12,20 @@ from typing import Any
 
 from pausepoint.agents.agent import AGENT_NAME
 from pausepoint.audit.ledger import Ledger
-from pausepoint.conversation.thread import CallEnd, Thread, ThreadKey
+from pausepoint.conversation.storage import ThreadRepository
 from pausepoint.core import halts, outcomes, resolver
 from pausepoint.core.answers import Answer
 from pausepoint.core.call import Call
 from pausepoint.core.lifecycle import Event
 from pausepoint.core.rules import Rules, User
+from pausepoint.core.scope import CallEnd, Scope, ThreadKey
 from pausepoint.engines.ag2 import messages, turns
 from pausepoint.engines.ag2.seat import Asked, Conversable, Seat
 from pausepoint.errors import ConfigurationError, InvalidAnswer, InvalidValue
 from pausepoint.gate import restores
-from pausepoint.gate.repository import Repository
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.settings import Settings, load_settings
-from pausepoint.store import threads
 from pausepoint.store.database import Database
 from pausepoint.store.migrate import migrate
 
@@ -61,18 +60,18 @@ def record_turns(
         raise ConfigurationError("user must be the name of the person who decides.")
     settings = settings or load_settings()
     settings.check_variables()
-    thread = _ScriptThread(ThreadKey(name, user, new_id("script")), settings)
-    hook = _Hook(Seat(agent), thread, ask)
+    scope = _ScriptScope(ThreadKey(name, user, new_id("script")), settings)
+    hook = _Hook(Seat(agent), scope, ask)
     agent.generate_reply, agent.a_generate_reply = hook.generate_reply, hook.a_generate_reply
 
 
-class _ScriptThread:
-    """A script's turns, as one thread. None is ever stored open, so no inbox offers it and no server runs it."""
+class _ScriptScope:
+    """A script's turns, in one scope. None is ever stored open, so no inbox offers it and no server runs it."""
 
     def __init__(self, key: ThreadKey, settings: Settings) -> None:
         self._database = Database(settings.database_url, settings.database_timeout)
         weakref.finalize(self, self._database.close)
-        self._repository = Repository(self._database, Ledger(settings.signing_key), None, 0)
+        self._repository = ThreadRepository(self._database, Ledger(settings.signing_key), None, 0)
         self._key = key
         self._lock = threading.Lock()
         migrate(self._database)
@@ -82,25 +81,25 @@ class _ScriptThread:
 
     def claim(self, turn: Call, answer: Answer, tools: turns.Tools) -> Call:
         """Record the answer, and start the turn. If this raises `InvalidAnswer` or `Halted`, nothing is stored."""
-        with self._changing() as thread:
-            thread.add(replace(turn, shown=True))
+        with self._changing() as scope:
+            scope.add(replace(turn, shown=True))
             person, signature = User(self._key.owner), turns.TurnSignature(tools)
-            thread.decide(resolver.resolve_one(thread, thread.calls[turn.id], answer, signature, person))
+            scope.decide(resolver.resolve_one(scope, scope.calls[turn.id], answer, signature, person))
             # A halted tool stops only an approval. A halted agent stops the script whatever the answer is.
-            approved = turn if thread.calls[turn.id].authorised else None
-            if halt := halts.in_force(thread.halts, self._key.agent, approved):
+            approved = turn if scope.calls[turn.id].authorised else None
+            if halt := halts.in_force(scope.halts, self._key.agent, approved):
                 raise halt.error()
-            return thread.apply(turn.id, Event.START, attempts=1)
+            return scope.apply(turn.id, Event.START, attempts=1)
 
     def end(self, turn: Call, end: CallEnd) -> None:
-        with self._changing() as thread:
-            thread.end_call(turn.id, end, attended=True)
+        with self._changing() as scope:
+            scope.end_call(turn.id, end)
 
     @contextmanager
-    def _changing(self) -> Iterator[Thread]:
+    def _changing(self) -> Iterator[Scope]:
         with self._lock:
             with self._database.reading() as connection:
-                before = threads.load(connection, self._key)
+                before = self._repository.read(connection, self._key)
             after = before.draft(before.now)
             yield after
             with self._database.writing() as connection:
@@ -118,9 +117,9 @@ class _Ending:
 class _Hook:
     """Stands in for an agent's two ways to reply, and deals with the turns that its seat raises."""
 
-    def __init__(self, seat: Seat, thread: _ScriptThread, ask: Ask | None) -> None:
+    def __init__(self, seat: Seat, scope: _ScriptScope, ask: Ask | None) -> None:
         self._seat = seat
-        self._thread = thread
+        self._scope = scope
         self._ask = ask
         self._generate, self._a_generate = seat.agent.generate_reply, seat.agent.a_generate_reply
 
@@ -144,7 +143,7 @@ class _Hook:
                 if again:
                     ending.reply = self._generate(**again)
         finally:
-            self._thread.end(claimed, ending.end)
+            self._scope.end(claimed, ending.end)
         return ending.reply
 
     async def a_generate_reply(
@@ -171,7 +170,7 @@ class _Hook:
                 if again:
                     ending.reply = await self._a_generate(**again)
         finally:
-            await asyncio.to_thread(self._thread.end, claimed, ending.end)
+            await asyncio.to_thread(self._scope.end, claimed, ending.end)
         return ending.reply
 
     def _history(self, given: list[JsonObject] | None, sender: Conversable) -> list[JsonObject]:
@@ -189,7 +188,7 @@ class _Hook:
         """None if a person must be asked again. A function would only give the same answer, so that raises."""
         answer = Answer(content=said) if isinstance(said, str) else Answer(payload=said)
         try:
-            return self._thread.claim(turn, answer, self._seat.tools)
+            return self._scope.claim(turn, answer, self._seat.tools)
         except InvalidAnswer as error:
             if self._ask:
                 raise

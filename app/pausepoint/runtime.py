@@ -2,29 +2,41 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from typing import Any
 
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.audit.ledger import Ledger
 from pausepoint.conversation.following.hub import Hub
+from pausepoint.conversation.run import ThreadRun
+from pausepoint.conversation.storage import ThreadRepository
+from pausepoint.conversation.thread import Thread
+from pausepoint.core.answers import Secrets
 from pausepoint.core.rules import User
+from pausepoint.core.scope import Scope, ThreadKey
 from pausepoint.engines.catalog import Catalog
 from pausepoint.gate import restores
+from pausepoint.gate.clearing import Clearing
 from pausepoint.gate.commands.controls import Controls
 from pausepoint.gate.commands.reconciling import Reconciling
-from pausepoint.gate.commands.threads import Commands
+from pausepoint.gate.commands.scopes import Commands, existing
 from pausepoint.gate.commands.toolbox import ToolboxCalls
+from pausepoint.gate.decisions import Decisions
 from pausepoint.gate.givers import Givers
 from pausepoint.gate.heartbeat import Heartbeat
+from pausepoint.gate.judging import Judge
 from pausepoint.gate.lifespans import Lifespans
 from pausepoint.gate.limits import FunctionLimits, RunLimits
 from pausepoint.gate.metrics import Metrics
-from pausepoint.gate.repository import Outbox, Repository
-from pausepoint.gate.services import Replica, Services
+from pausepoint.gate.recovery import Recovery
+from pausepoint.gate.repeats import with_repeats
+from pausepoint.gate.repository import Outbox
+from pausepoint.gate.run import Run
+from pausepoint.gate.runs import Runs
 from pausepoint.gate.sweeper import Sweeper
 from pausepoint.gate.tasks import Supervisor
-from pausepoint.ids import new_id
+from pausepoint.gate.tools.runner import ToolRunner
 from pausepoint.settings import Settings
 from pausepoint.store import chap
 from pausepoint.store.database import Database
@@ -36,7 +48,7 @@ _SWEEPER = "the sweeper"
 
 
 class Runtime:
-    """What the routes are given. They change things only through `commands`, `controls`, `calls` and `reconciling`."""
+    """One app's parts, each built with those that it uses. Routes and adapters are given the whole."""
 
     def __init__(
         self,
@@ -45,53 +57,79 @@ class Runtime:
         outbox: Callable[[Database, Settings], Outbox],
     ) -> None:
         self.settings = settings
-        self.catalog = Catalog(agents, settings)
-        self.database = Database(settings.database_url, settings.database_timeout)
-        self.ledger = Ledger(settings.signing_key)
-        self.metrics = Metrics(self.catalog.agents.values())
-        self._outbox = outbox(self.database, settings)
-        repository = Repository(self.database, self.ledger, self._outbox, settings.lease_seconds)
-        self.services = services = Services(
-            settings=settings,
-            catalog=self.catalog,
-            database=self.database,
-            repository=repository,
-            heartbeat=Heartbeat(self.database, settings.lease_seconds),
-            live=Hub(self.database, settings, repository.load),
-            tasks=Supervisor(),
-            limits=RunLimits(settings),
-            functions=FunctionLimits(settings),
-            lifespans=Lifespans(self.catalog.agents.values()),
-            metrics=self.metrics,
-            replica=Replica(new_id("replica")),
+        self.catalog = catalog = Catalog(agents, settings)
+        self.database = database = Database(settings.database_url, settings.database_timeout)
+        self.ledger = ledger = Ledger(settings.signing_key)
+        self.metrics = metrics = Metrics(catalog.agents.values())
+        self.limits = limits = RunLimits(settings)
+        self._outbox = outbox(database, settings)
+        self.repository = repository = ThreadRepository(
+            database, ledger, self._outbox, settings.lease_seconds
         )
-        repository.after_commit += [
-            services.live.committed,
-            self.metrics.observe,
-            services.heartbeat.hear_stop,
-        ]
-        self.metrics.active_runs.set_function(lambda: services.limits.active_runs)
-        self.commands = Commands(services)
-        self.controls = Controls(services)
-        self.calls = ToolboxCalls(services, self.commands)
-        self.reconciling = Reconciling(services, self.commands)
-        self.givers = Givers(services)
-        self._sweeper = Sweeper(services)
+        self.live = Hub(database, settings, repository.thread)
+        self._tasks = tasks = Supervisor()
+        self._lifespans = lifespans = Lifespans(catalog)
+        self._heartbeat = heartbeat = Heartbeat(database, settings.lease_seconds)
+        repository.after_commit += [self._tell_followers, metrics.observe, heartbeat.hear_stop]
+        metrics.active_runs.set_function(lambda: limits.active_runs)
+
+        functions = FunctionLimits(settings)
+        self.judge = judge = Judge(catalog, settings, database, repository, lifespans, functions, tasks)
+        self.decisions = Decisions(judge, repository.bases, functions, settings.max_grant_seconds)
+        clearing = Clearing(judge, database, repository.bases, functions)
+        self._tool_runner = partial(
+            ToolRunner,
+            catalog,
+            repository,
+            lifespans,
+            functions,
+            limits.memory,
+            tasks,
+            settings.max_tool_result_bytes,
+        )
+        self._scope_run = partial(Run[Scope], repository, heartbeat, clearing)
+        self._thread_run = partial(
+            ThreadRun, repository, heartbeat, clearing, judge, catalog, lifespans, self.live, metrics
+        )
+        self.runs = runs = Runs(repository, self._new_run, tasks, limits, metrics)
+        self.recovery = recovery = Recovery(
+            catalog, repository, judge, runs, heartbeat, settings.max_recoveries
+        )
+
+        self.commands = commands = Commands(
+            catalog, settings, repository, recovery, self.decisions, runs, limits
+        )
+        self.controls = Controls(catalog, database, ledger, settings.max_grant_seconds)
+        self.calls = ToolboxCalls(
+            catalog, settings, database, repository, judge, runs, commands, limits, functions
+        )
+        self.reconciling = Reconciling(catalog, database, repository, runs, commands)
+        self.givers = Givers(catalog, database, ledger)
+        self._sweeper = Sweeper(catalog, settings, database, recovery, tasks)
         self._starting: asyncio.Task[None] | None = None
         self._draining: asyncio.Task[None] | None = None
         self._drain_until = 0.0
 
     @property
     def draining(self) -> bool:
-        return self.services.limits.draining
+        return self.limits.draining
 
     @property
     def failing(self) -> str | None:
         """The name of a background task that has died lately, if one has."""
-        return self.services.tasks.failing
+        return self._tasks.failing
 
     def check_capacity(self, user: User) -> None:
-        self.services.limits.check_capacity(user.id)
+        self.limits.check_capacity(user.id)
+
+    async def thread(self, key: ThreadKey) -> Thread:
+        """A stored thread, to show to its owner."""
+        self.catalog.agent(key.agent)
+        return await with_repeats(self.database, Thread.of(existing(await self.repository.load(key))))
+
+    def thread_run(self, thread: Thread, secrets: Mapping[str, Secrets]) -> ThreadRun:
+        """A run that has not begun, for a request that is to stream it."""
+        return self._thread_run(self._tool_runner(thread.key, secrets), thread)
 
     async def start(self) -> None:
         """Safe to call again: an app that is mounted in another gets no lifespan, so each request calls it."""
@@ -105,7 +143,7 @@ class Runtime:
         """All that can fail at start, and nothing that touches a thread."""
         await asyncio.to_thread(self._prepare_database)
         await self.catalog.start()
-        await self.services.lifespans.open()
+        await self._lifespans.open()
 
     async def sweep(self) -> None:
         """Do now what the sweeper would do next."""
@@ -114,59 +152,68 @@ class Runtime:
     def begin_drain(self) -> asyncio.Task[None]:
         """Refuse new runs, and end those that have not finished in time."""
         if self._draining is None:
-            self.services.limits.draining = True
-            self.services.repository.wake_waiters()
-            self.services.live.drain()
+            self.limits.draining = True
+            self.repository.wake_waiters()
+            self.live.drain()
             self._drain_until = asyncio.get_running_loop().time() + self.settings.drain_seconds
             self._draining = asyncio.create_task(self._drain())
         return self._draining
 
     def cut_drain_short(self) -> None:
         self._drain_until = 0
-        self.services.tasks.cancel_work()
+        self._tasks.cancel_work()
 
     async def aclose(self) -> None:
         await self.begin_drain()
         # An answer that was on its way in when the drain began may have started a run since.
         await self._finish_work()
-        await self.services.tasks.stop()
-        await self.services.live.aclose()
-        await self.services.lifespans.close()
+        await self._tasks.stop()
+        await self.live.aclose()
+        await self._lifespans.close()
         await self.catalog.aclose()
         self.database.close()
         self._starting = self._draining = None
-        self.services.limits.draining = False
+        self.limits.draining = False
+
+    def _new_run(self, scope: Scope, secrets: Mapping[str, Secrets]) -> Run[Any]:
+        if isinstance(scope, Thread):
+            return self.thread_run(scope, secrets)
+        return self._scope_run(self._tool_runner(scope.key, secrets), scope)
+
+    def _tell_followers(self, before: Scope, after: Scope) -> None:
+        if isinstance(before, Thread) and isinstance(after, Thread):
+            self.live.committed(before, after)
 
     def _prepare_database(self) -> None:
         migrate(self.database)
         with at_start(self.database):
-            restores.notice(self.database, self.services.repository, self.catalog.agents)
+            restores.notice(self.database, self.repository, self.catalog.agents)
         with at_start(self.database), self.database.writing() as connection:
             self.ledger.check(connection, self.catalog.agents)
-            self.services.replica.started_at = chap.now(connection)
+            self.judge.started_at = chap.now(connection)
 
     async def _start(self) -> None:
         await self.prepare()
-        tasks = self.services.tasks
+        tasks = self._tasks
         tasks.keep_running(_SWEEPER, self._sweeper.sweep_forever)
-        tasks.keep_running("the heartbeat", self.services.heartbeat.beat_forever)
-        tasks.keep_running("the relay", self.services.live.relay_forever)
-        watch = partial(restores.watch_forever, self.database, self.services.repository, self.catalog.agents)
+        tasks.keep_running("the heartbeat", self._heartbeat.beat_forever)
+        tasks.keep_running("the relay", self.live.relay_forever)
+        watch = partial(restores.watch_forever, self.database, self.repository, self.catalog.agents)
         tasks.keep_running("the watch for restores", watch)
         tasks.keep_running("the check of grants' givers", self.givers.check_forever)
         tasks.keep_running("the outbox", self._outbox.deliver_forever)
 
     async def _drain(self) -> None:
-        await self.services.tasks.stop(_SWEEPER)
-        if self.services.tasks.busy:
+        await self._tasks.stop(_SWEEPER)
+        if self._tasks.busy:
             log.info("draining for up to %s s", self.settings.drain_seconds)
         await self._finish_work()
 
     async def _finish_work(self) -> None:
         """The leases of runs that are cut off run out, and the next process's sweeper settles what they leave."""
-        if not await self.services.tasks.finish(self._drain_until):
+        if not await self._tasks.finish(self._drain_until):
             log.warning("the drain's time is up, and the runs that were unfinished have been cut off")
-        self.services.live.dismiss()
+        self.live.dismiss()
 
 
 def _failed(task: asyncio.Task[None]) -> bool:

@@ -13,7 +13,7 @@ from pausepoint.audit.ledger import Ledger
 from pausepoint.audit.log import Log
 from pausepoint.audit.records import Filter
 from pausepoint.audit.verify import verify
-from pausepoint.conversation.thread import ThreadKey
+from pausepoint.conversation import storage
 from pausepoint.core.actions import GrantEnded, HaltLifted, HaltPlaced
 from pausepoint.core.call import (
     Call,
@@ -29,8 +29,8 @@ from pausepoint.core.call import (
 )
 from pausepoint.core.lifecycle import Event, Status
 from pausepoint.core.rules import Rules, Stage
+from pausepoint.core.scope import ThreadKey
 from pausepoint.ids import new_id
-from pausepoint.store import threads
 
 FINANCE = Rules(approvers=("finance",))
 TWO_STAGES = Rules(
@@ -190,7 +190,7 @@ class Scribe:
 
     def stored(self, call_id):
         with self.database.reading() as connection:
-            return threads.load(connection, self._threads[call_id]).calls[call_id]
+            return storage.load(connection, self._threads[call_id]).calls[call_id]
 
     def steps(self, call_id):
         """The (method, sender) of each entry about a call."""
@@ -210,9 +210,9 @@ class Scribe:
     def _change(self, call_id, change):
         key = self._threads[call_id]
         with self.database.writing() as connection:
-            before = threads.load(connection, key)
+            before = storage.load(connection, key)
             after = before.draft(before.now)
             after.revision = new_id("revision")
             change(after)
-            threads.save(connection, before, after, 10)
+            storage.save(connection, before, after, 10)
             self.ledger.record_all(connection, [(key, after.transitions, after.now)])

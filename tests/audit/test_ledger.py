@@ -11,11 +11,11 @@ from pausepoint.audit import names
 from pausepoint.audit.ledger import Ledger
 from pausepoint.audit.records import Filter
 from pausepoint.audit.workspace import RecordRefused
-from pausepoint.conversation.thread import ThreadKey, Transition
 from pausepoint.core.actions import HaltPlaced
 from pausepoint.core.call import Call, CancelReason, Decision, Finding, Kind, Pause, Verdict
 from pausepoint.core.lifecycle import Event, Status
 from pausepoint.core.rules import Rules
+from pausepoint.core.scope import ThreadKey, Transition
 from pausepoint.ids import new_id
 from pausepoint.store import chap
 from pausepoint.store.prepared import Prepared

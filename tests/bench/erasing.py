@@ -10,7 +10,7 @@ import threading
 import time
 from pathlib import Path
 
-from pausepoint.conversation.thread import ThreadKey
+from pausepoint.core.scope import ThreadKey
 from pausepoint.store.database import Database
 from tests.support.process import ServerProcess
 from tests.support.storage import copy_pauses

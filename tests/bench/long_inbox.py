@@ -5,7 +5,7 @@ from contextlib import closing
 from statistics import median
 
 from pausepoint import Agent, testing, tool
-from pausepoint.conversation.thread import ThreadKey
+from pausepoint.core.scope import ThreadKey
 from pausepoint.store.database import Database
 from tests.support.postgres import Postgres
 from tests.support.server import SECRET, Server

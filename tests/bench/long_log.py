@@ -11,13 +11,14 @@ from statistics import median
 import psutil
 
 from pausepoint.audit.ledger import Ledger
-from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.conversation import storage
+from pausepoint.conversation.thread import Thread
 from pausepoint.core import resolver
 from pausepoint.core.answers import Answer
 from pausepoint.core.call import Call, Kind, Pause
 from pausepoint.core.lifecycle import Event, Status
+from pausepoint.core.scope import ThreadKey
 from pausepoint.ids import new_id
-from pausepoint.store import threads
 from pausepoint.store.database import Database
 from pausepoint.store.migrate import migrate, revisions
 from tests.bench.agents import refund
@@ -61,7 +62,7 @@ def filled(decisions):
         for _ in range(decisions // 100):
             with database.writing() as connection:
                 for thread in (approved_refunds() for _ in range(100 // PER_THREAD)):
-                    threads.save(connection, Thread(key=thread.key, now=thread.now), thread, 0)
+                    storage.save(connection, Thread(key=thread.key, now=thread.now), thread, 0)
                     ledger.record_all(connection, [(thread.key, thread.transitions, thread.now)])
         database.close()
         (draft / "log.db").rename(path)

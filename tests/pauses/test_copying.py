@@ -4,10 +4,11 @@ import dataclasses
 
 import pytest
 
-from pausepoint.conversation.thread import Progress, Thread, ThreadKey
+from pausepoint.conversation.thread import Progress, Thread
 from pausepoint.core.call import Call, Kind, Pause, Style, ToolTraits
 from pausepoint.core.copying import replace
 from pausepoint.core.rules import Rules
+from pausepoint.core.scope import ThreadKey
 
 
 @pytest.mark.parametrize(

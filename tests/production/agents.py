@@ -11,7 +11,7 @@ from pathlib import Path
 
 import bank
 
-from pausepoint.store import threads
+from pausepoint.store import scopes
 from pausepoint.store.drivers.postgres import PostgresDriver
 from pausepoint.store.drivers.sqlite import SqliteDriver
 
@@ -30,7 +30,7 @@ def reach(point):
         signal.pthread_kill(threading.get_ident(), signal.Signals[SIGNAL])
 
 
-def apply(*args, really=threads.apply):
+def apply(*args, really=scopes.apply):
     applied = really(*args)
     transaction.revises = any(applied)
     return applied
@@ -48,7 +48,7 @@ def counted(really):
     return commit
 
 
-threads.apply = apply
+scopes.apply = apply
 for driver in (SqliteDriver, PostgresDriver):
     driver.commit = counted(driver.commit)
 agent = bank.agent(reach)

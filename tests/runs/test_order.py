@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from pausepoint.conversation.thread import OWES_STEP, PHASES, Move, Phase
 from pausepoint.core import schedule
 from pausepoint.core.call import Decision, PolicyResult, ToolTraits, Verdict
-from pausepoint.core.lifecycle import OWES_STEP, PHASES, Move, Phase
 from pausepoint.testing import call
 from tests.support import build
 from tests.support.shop import YES, Shop

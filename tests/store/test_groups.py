@@ -5,9 +5,11 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import text
 
-from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.conversation import storage
+from pausepoint.conversation.thread import Thread
+from pausepoint.core.scope import ThreadKey
 from pausepoint.errors import Unavailable
-from pausepoint.store import threads
+from pausepoint.store import scopes, threads
 from pausepoint.store.groups import GroupCommit
 from pausepoint.store.migrate import migrate
 from pausepoint.store.prepared import Prepared
@@ -104,20 +106,20 @@ async def test_a_write_that_has_run_out_of_time_takes_no_other_with_it(database)
 def test_of_two_changes_from_one_revision_only_the_first_is_applied(database):
     def said(thread, words):
         after = replace(thread, revision=words, messages=[{"id": "m", "role": "user", "content": words}])
-        return threads.change(thread, after, 1)
+        return storage.change(thread, after, 1)
 
     def deleted(thread):
-        return threads.change(thread, replace(thread, progress=replace(thread.progress, deleted=True)), 1)
+        return storage.change(thread, replace(thread, progress=replace(thread.progress, deleted=True)), 1)
 
     migrate(database)
     keys = [ThreadKey("shop", "ada", name) for name in "ab"]
     a, b = (Thread(key=key, now=0) for key in keys)
     with database.writing() as connection:
-        assert threads.apply(connection, [said(b, "b1"), said(a, "a1"), said(b, "b2")]) == [True, True, False]
-        a, b = (threads.load(connection, key) for key in keys)
+        assert scopes.apply(connection, [said(b, "b1"), said(a, "a1"), said(b, "b2")]) == [True, True, False]
+        a, b = (storage.load(connection, key) for key in keys)
         changes = [said(a, "a2"), deleted(a), deleted(b), said(b, "b3")]
-        assert threads.apply(connection, changes) == [True, False, True, False]
-        assert [[m["content"] for m in threads.load(connection, key).messages] for key in keys] == [
+        assert scopes.apply(connection, changes) == [True, False, True, False]
+        assert [[m["content"] for m in storage.load(connection, key).messages] for key in keys] == [
             ["a2"],
             [],
         ]
@@ -128,9 +130,9 @@ def test_a_long_conversation_is_stored_in_few_statements_and_read_back_in_order(
     thread = Thread(key=ThreadKey("shop", "ada", "long"), now=0)
     for ids, length in [("a", 2001), ("b", 1500), ("b", 1517), ("b", 0)]:
         said = [{"id": f"{ids}{n}", "role": "user", "content": '", %s :key'} for n in range(length)]
-        change = threads.change(thread, replace(thread, revision=f"{ids}{length}", messages=said), 1)
+        change = storage.change(thread, replace(thread, revision=f"{ids}{length}", messages=said), 1)
         assert len(change.writes) < 40
         with database.writing() as connection:
-            assert threads.apply(connection, [change]) == [True]
-            thread = threads.load(connection, thread.key)
+            assert scopes.apply(connection, [change]) == [True]
+            thread = storage.load(connection, thread.key)
         assert thread.messages == said

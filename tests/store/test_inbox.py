@@ -7,9 +7,10 @@ import pytest
 from sqlalchemy import delete, select
 
 from pausepoint import Agent, tool
+from pausepoint.conversation import storage
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import Stage, User
-from pausepoint.store import inbox, listing, tables, threads
+from pausepoint.store import inbox, listing, tables
 from pausepoint.store.database import Database
 from pausepoint.store.drivers import driver_of
 from pausepoint.store.migrate import migrate
@@ -185,7 +186,7 @@ def test_the_migration_lists_old_pauses_as_new_ones_are_listed(database):
         for table in (tables.audiences, tables.search_texts):
             connection.execute(delete(table))
         for key in connection.execute(select(tables.threads.c["agent", "owner", "thread_id"])).all():
-            thread = threads.load(connection, inbox.ThreadKey(*key))
+            thread = storage.load(connection, inbox.ThreadKey(*key))
             for position, each in enumerate(thread.calls.values()):
                 for prepared, values in listing.changes(thread.key, position, None, each):
                     prepared.queue(connection, values)

@@ -7,11 +7,13 @@ its pause is "p_c" and its result is "r_c".
 import json
 
 from pausepoint.agui.request import read_request
-from pausepoint.conversation.thread import Inputs, Progress, Thread, ThreadKey
+from pausepoint.conversation.thread import Phase, Progress, Thread
 from pausepoint.core.answers import Answer
 from pausepoint.core.call import Call, Kind, Pause, Style
-from pausepoint.core.lifecycle import Phase, Status
+from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import Rules, User
+from pausepoint.core.scope import ThreadKey
+from pausepoint.engines.protocol import Inputs
 from pausepoint.wire.history import wire_call
 
 NOW = 1000.0

@@ -7,12 +7,14 @@ from enum import Enum, auto
 from pausepoint.agui import joining
 from pausepoint.agui.joining import Sent
 from pausepoint.agui.request import RunRequest
-from pausepoint.conversation.thread import Inputs, Progress, Ruling, Thread
+from pausepoint.conversation.thread import Progress, Thread
 from pausepoint.core import resolver
 from pausepoint.core.answers import Answer
 from pausepoint.core.call import Kind
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import User
+from pausepoint.core.scope import Ruling
+from pausepoint.engines.protocol import Inputs
 from pausepoint.jsonvalue import Json, fingerprint
 from pausepoint.wire import history
 from pausepoint.wire.history import Message

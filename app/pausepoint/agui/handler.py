@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from pausepoint.agents.agent import BaseAgent
@@ -14,20 +13,20 @@ from pausepoint.agui.emitter import Emitter
 from pausepoint.agui.listener import Listener
 from pausepoint.agui.presenter import Presenter
 from pausepoint.agui.request import RunRequest
-from pausepoint.conversation.run import INTERNAL, SHUTTING_DOWN, Run, spawn_run
-from pausepoint.conversation.thread import Ruling, Thread, ThreadKey
+from pausepoint.conversation.thread import Thread
 from pausepoint.core import resolver
 from pausepoint.core.call import CancelReason, Kind
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import User
 from pausepoint.core.schedule import Cleared
+from pausepoint.core.scope import Ruling, ThreadKey
 from pausepoint.errors import AnswerRefused, NotFound, PausepointError, StaleFacts, Unavailable
-from pausepoint.gate.decisions import Decisions
-from pausepoint.gate.judging import CallGate, OlderReplica
-from pausepoint.gate.recovery import load_in_order
+from pausepoint.gate.judging import OlderReplica
 from pausepoint.gate.repeats import with_repeats
-from pausepoint.gate.services import Services
-from pausepoint.store.threads import Stale
+from pausepoint.gate.repository import retried
+from pausepoint.gate.run import INTERNAL, SHUTTING_DOWN
+from pausepoint.runtime import Runtime
+from pausepoint.wire import history
 from pausepoint.wire.history import Message
 
 log = logging.getLogger(__name__)
@@ -36,7 +35,7 @@ _UNKNOWN_IDS_NAMED = 10
 
 
 async def start(
-    services: Services, agent: BaseAgent, user: User, request: RunRequest, thread: Thread | None = None
+    app: Runtime, agent: BaseAgent, user: User, request: RunRequest, thread: Thread | None = None
 ) -> tuple[Listener, asyncio.Task[None]]:
     """Serve a request in a task of its own, and give what its response reads. Raises before any stream begins.
 
@@ -46,46 +45,46 @@ async def start(
         raise NotFound(
             f"{agent.name} is a toolbox, and has no conversation. POST /api/agents/{agent.name}/calls."
         )
-    limits = services.limits
-    thread = thread or await services.repository.load(ThreadKey(agent.name, user.id, request.thread_id))
+    limits = app.limits
+    thread = thread or await app.repository.thread(ThreadKey(agent.name, user.id, request.thread_id))
     request = replace(request, messages=media.without_links(request.messages, thread.messages))
     if request.resume:
         request = replace(request, messages=joining.with_stored_id(thread, request.messages))
-    handler = RequestHandler(services, agent, thread, user, request)
+    handler = RequestHandler(app, agent, thread, user, request)
     await handler.check()
     # Nothing is awaited between this check and the count going up.
     limits.check_capacity(user.id)
-    return handler.open(), spawn_run(services, thread.key, request.run_id, handler.serve)
+    return handler.open(), app.runs.spawn(thread.key, request.run_id, handler.serve)
 
 
 class RequestHandler:
     """Turns one AG-UI request into a commit and a run, or into a report that changes nothing."""
 
     def __init__(
-        self, services: Services, agent: BaseAgent, thread: Thread, user: User, request: RunRequest
+        self, app: Runtime, agent: BaseAgent, thread: Thread, user: User, request: RunRequest
     ) -> None:
-        self._services = services
-        self._repository = services.repository
+        self._app = app
+        self._repository = app.repository
         self._agent = agent
-        self._gate = CallGate(services, agent)
         self._thread = thread
+        self._unused: Thread | None = thread
         self._user = user
         self._request = request
-        self._listener = Listener(services.settings.max_unread_bytes)
+        self._listener = Listener(app.settings.max_unread_bytes)
         self._waited = False
 
     async def check(self) -> None:
         """Refuse what can be refused with an HTTP status, which a proxy or a client may retry elsewhere."""
-        thread, limits, user = self._thread, self._services.limits, self._user
+        thread, limits, user = self._thread, self._app.limits, self._user
         if thread.lease is not None:
             limits.check_waiters(user.id)
         elif not thread.having(Status.OPEN):
             if joining.has_new_user_message(thread, self._request.messages):
                 limits.check_rate(user.id)
-        elif any(self._gate.may_be_newer(call) for call in thread.having(Status.OPEN)):
+        elif any(self._app.judge.may_be_newer(call) for call in thread.having(Status.OPEN)):
             try:
                 answers = admit(thread, self._request, user, {}).answers
-                await Decisions(self._services, thread, user).look_up(answers)
+                await self._app.decisions.look_up(thread, user, answers)
             except OlderReplica:
                 raise
             except PausepointError:
@@ -99,14 +98,7 @@ class RequestHandler:
     async def serve(self) -> str:
         """Write one whole stream, whatever happens, and return how the run ended."""
         try:
-            loaded: Thread | None = self._thread
-            while True:
-                self._thread, loaded = await load_in_order(self._services, self._thread.key, loaded), None
-                with suppress(Stale):
-                    if self._thread.lease is None:
-                        return await self._handle(self._thread)
-                    if not await self._wait(self._thread):
-                        return "abandoned"
+            return await self._serve()
         except PausepointError as error:
             return presenter.fail(self._out, self._thread, error)
         except Exception:
@@ -116,6 +108,17 @@ class RequestHandler:
             presenter.fail(self._out, self._thread, SHUTTING_DOWN)
             raise
 
+    @retried
+    async def _serve(self) -> str:
+        while True:
+            # The first attempt uses the thread that was loaded to check the request.
+            loaded, self._unused = self._unused or await self._repository.load(self._thread.key), None
+            self._thread = Thread.of(await self._app.recovery.put_in_order(loaded))
+            if self._thread.lease is None:
+                return await self._handle(self._thread)
+            if not await self._wait(self._thread):
+                return "abandoned"
+
     async def _wait(self, thread: Thread) -> bool:
         """Wait for the run that holds the thread, which a new message stops. False if the client has left."""
         self._waited = True
@@ -124,7 +127,7 @@ class RequestHandler:
             draft.request_stop()
             await self._repository.commit(thread, draft)
             thread = draft
-        with self._services.limits.waiting(self._user.id, in_run=True):
+        with self._app.limits.waiting(self._user.id, in_run=True):
             changed = asyncio.ensure_future(self._repository.wait_for_change(thread))
             left = asyncio.ensure_future(self._listener.detached.wait())
             try:
@@ -140,8 +143,8 @@ class RequestHandler:
         """Streams nothing until its commit, if it needs one, has succeeded."""
         admission = admit(thread, self._request, self._user, self._agent.answer_keys())
         try:
-            rulings, cleared = await Decisions(self._services, thread, self._user).on_request(
-                admission.answers, spoke=admission.spoke
+            rulings, cleared = await self._app.decisions.on_request(
+                thread, self._user, admission.answers, spoke=admission.spoke
             )
         except (AnswerRefused, StaleFacts, Unavailable) as refusal:
             self._warn(admission)
@@ -153,7 +156,7 @@ class RequestHandler:
         if intent is Intent.REPORT:
             return await self._report(thread, admission)
         if not rulings and (intent is Intent.PROCEED or not admission.answers):
-            self._services.limits.count_new_work(self._user.id)
+            self._app.limits.count_new_work(self._user.id)
         return await self._run(thread, admission, rulings, cleared, intent)
 
     async def _report(self, thread: Thread, admission: Admission) -> str:
@@ -166,7 +169,7 @@ class RequestHandler:
             draft.queue_messages(messages) if admission.spoke else draft.mark_seen()
             await self._repository.commit(thread, draft)
             thread = draft
-        thread = await with_repeats(self._services.database, thread)
+        thread = await with_repeats(self._app.database, thread)
         self._out.state(self._agent.state if thread.progress.state is None else thread.progress.state)
         self._warn(admission)
         self._out.messages(presenter.client_view(messages, thread.calls, admission.reply_ids))
@@ -188,11 +191,12 @@ class RequestHandler:
         else:
             draft.retry_step()
         secrets = {ruling.call_id: ruling.secrets for ruling in rulings}
-        run = Run(self._services, self._agent, thread, reply_ids=admission.reply_ids, secrets=secrets)
+        draft.reply_ids = admission.reply_ids
+        run = self._app.thread_run(thread, secrets)
         await run.begin(draft, cleared)
-        self._out.state(run.thread.progress.state)
+        self._out.state(run.scope.progress.state)
         self._warn(admission)
-        self._catch_up(thread, run.thread, admission, intent, resumed=set(secrets))
+        self._catch_up(thread, run.scope, admission, intent, resumed=set(secrets))
         stale = (draft.calls[call_id] for call_id in secrets)
         refusal = next(
             (resolver.stale(call) for call in stale if call.cancel_reason is CancelReason.STALE), None
@@ -217,7 +221,11 @@ class RequestHandler:
             external = {c.id: c for c in after.calls.values() if c.kind is Kind.EXTERNAL and c.finished}
             messages = admission.messages if intent is Intent.PROCEED else before.messages
             messages = [message for message in messages if message["id"] not in replaced]
-            view = presenter.client_view(messages, before.calls | external, admission.reply_ids)
+            calls = before.calls | external
+            reconciled = history.reconcile_changes(
+                messages, calls, admission.reply_ids, before.messages, before.calls
+            )
+            view = history.for_client(reconciled, calls)
             if needed or is_news(view):
                 self._out.messages(view)
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pausepoint import jsonvalue
-from pausepoint.conversation.thread import Inputs
 from pausepoint.core.answers import Answer
+from pausepoint.engines.protocol import Inputs
 from pausepoint.errors import InvalidRequest, TooLarge
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.wire.history import Message, tool_messages

@@ -14,8 +14,8 @@ from pausepoint.audit.keys import SigningKey
 from pausepoint.audit.requests import Request, actions, calls
 from pausepoint.audit.requests.actions import Erased
 from pausepoint.audit.workspace import Workspace
-from pausepoint.conversation.thread import ThreadKey, Transition
 from pausepoint.core.actions import Action
+from pausepoint.core.scope import ThreadKey, Transition
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.store import chap, origin, values

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from pausepoint.conversation.thread import NewState, Thread
+from pausepoint.conversation.thread import Thread
 from pausepoint.core.call import Call
+from pausepoint.core.scope import NewState
 from pausepoint.engines import protocol as deltas
 from pausepoint.engines.protocol import Calls, Delta, Done
 from pausepoint.jsonvalue import JsonObject

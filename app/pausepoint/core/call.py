@@ -271,7 +271,7 @@ class Pause:
 
 @dataclass(frozen=True, kw_only=True)
 class Call:
-    """One use of a tool. `Thread.apply` is the only way in which a stored call's status changes."""
+    """One use of a tool. `Scope.apply` is the only way in which a stored call's status changes."""
 
     id: str
     # The assistant message that holds the call.

@@ -1,10 +1,4 @@
-"""The two lifecycles, each as one table: a call's statuses, and a thread's phases.
-
-Two invariants carry the promise, and both can be read off the first table:
-
-- RUNNING is entered from CLAIMED alone, and a pause reaches CLAIMED only by APPROVE.
-- Nothing leads back to OPEN, and only RETRY (for idempotent tools) leads back to CLAIMED.
-"""
+"""A call's lifecycle, as one table. The top of `scope.py` explains how it keeps the promise."""
 
 from enum import StrEnum
 
@@ -133,52 +127,3 @@ def after(status: Status, event: Event) -> Status:
         return TRANSITIONS[status][event]
     except KeyError:
         raise IllegalTransition(f"a call that is {status} cannot {event}") from None
-
-
-class Phase(StrEnum):
-    """What a thread's engine owes. It takes its step as soon as no call is unfinished.
-
-    An approval round trip goes IDLE, SPEAK → NEW_TURN, STEP → WORKING (where it pauses), RESUME → WORKING,
-    FINISH → IDLE. A step that fails changes nothing, so the same request tries that step again.
-    """
-
-    IDLE = "idle"
-    # The person has spoken, and any earlier work had ended or been stopped.
-    NEW_TURN = "new_turn"
-    # The engine is to read the outcomes of its calls.
-    WORKING = "working"
-    # The same, and the person has spoken meanwhile.
-    INTERJECTED = "interjected"
-    # The person spoke, and the run was stopped or lost before the engine's step ended. Nothing is owed.
-    UNANSWERED = "unanswered"
-
-
-class Move(StrEnum):
-    """What changes a thread's phase."""
-
-    # A new user message, or a request to regenerate.
-    SPEAK = "speak"
-    # An answer to a pause.
-    RESUME = "resume"
-    # The engine's step ended with calls, or with its final answer.
-    STEP = "step"
-    FINISH = "finish"
-    STOP = "stop"
-
-
-_IDLE, _NEW_TURN, _WORKING, _INTERJECTED, _UNANSWERED = Phase
-# fmt: off
-PHASES: dict[Phase, dict[Move, Phase]] = {
-    phase: dict(zip(Move, row, strict=True))
-    for phase, row in {
-        #              SPEAK         RESUME        STEP      FINISH STOP
-        _IDLE:        (_NEW_TURN,    _WORKING,     _IDLE,    _IDLE, _IDLE),
-        _NEW_TURN:    (_NEW_TURN,    _NEW_TURN,    _WORKING, _IDLE, _UNANSWERED),
-        _WORKING:     (_INTERJECTED, _WORKING,     _WORKING, _IDLE, _IDLE),
-        _INTERJECTED: (_INTERJECTED, _INTERJECTED, _WORKING, _IDLE, _UNANSWERED),
-        _UNANSWERED:  (_NEW_TURN,    _INTERJECTED, _IDLE,    _IDLE, _UNANSWERED),
-    }.items()
-}
-# fmt: on
-OWES_STEP = frozenset({Phase.NEW_TURN, Phase.WORKING, Phase.INTERJECTED})
-SPOKEN = frozenset({Phase.NEW_TURN, Phase.INTERJECTED, Phase.UNANSWERED})

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from pausepoint.conversation.thread import CallChanges, Ruling, Thread, cancellation
 from pausepoint.core import outcomes
 from pausepoint.core.answers import Answer, Reading, Unanswered
 from pausepoint.core.call import Call, CancelReason, Decision, Pause, Style, Verdict
 from pausepoint.core.kinds import Effect, Signature, kind_of
 from pausepoint.core.lifecycle import Event, Status
 from pausepoint.core.rules import User
+from pausepoint.core.scope import CallChanges, Ruling, Scope, cancellation
 from pausepoint.errors import (
     AlreadyDecided,
     AnswerRefused,
@@ -22,11 +22,11 @@ from pausepoint.errors import (
 )
 
 
-def expiries(thread: Thread) -> list[Ruling]:
+def expiries(scope: Scope) -> list[Ruling]:
     """What time has done to the open pauses: expiries, reminders and escalations."""
     rulings = []
-    for call in thread.calls.values():
-        pause, due = call.pause, [event for event, at in call.timers.items() if at <= thread.now]
+    for call in scope.having(Status.OPEN):
+        pause, due = call.pause, [event for event, at in call.timers.items() if at <= scope.now]
         if pause is None or not due:
             continue
         if Event.EXPIRE in due:
@@ -42,7 +42,7 @@ def expiries(thread: Thread) -> list[Ruling]:
 
 
 def resolve_run(
-    thread: Thread,
+    scope: Scope,
     given: Mapping[str, Answer],
     signatures: Mapping[str, Signature | None],
     user: User,
@@ -50,13 +50,13 @@ def resolve_run(
     spoke: bool,
 ) -> list[Ruling]:
     """Rule on all of a run request's answers, by call id, or on none. `spoke`: it has a new user message."""
-    presented = [call for call in thread.having(Status.OPEN) if call.shown]
+    presented = [call for call in scope.having(Status.OPEN) if call.shown]
     superseding = spoke and all(call.style is Style.MESSAGE for call in presented)
     rulings: dict[str, Ruling] = {}
     for call_id, answer in given.items():
-        call = thread.calls[call_id]
+        call = scope.calls[call_id]
         try:
-            if ruling := _rule(thread, call, answer, signatures.get(call_id), user):
+            if ruling := _rule(scope, call, answer, signatures.get(call_id), user):
                 rulings[call_id] = ruling
         except Unanswered:
             continue
@@ -66,17 +66,17 @@ def resolve_run(
     unanswered = [call for call in presented if call.id not in rulings]
     if superseding:
         return [*rulings.values(), *(cancellation(c, CancelReason.SUPERSEDED, user) for c in unanswered)]
-    if unanswered and any(thread.calls[call_id].status is Status.OPEN for call_id in given):
+    if unanswered and any(scope.calls[call_id].status is Status.OPEN for call_id in given):
         raise _partial(unanswered, len(presented))
     return list(rulings.values())
 
 
 def resolve_one(
-    thread: Thread, call: Call, answer: Answer, signature: Signature | None, user: User
+    scope: Scope, call: Call, answer: Answer, signature: Signature | None, user: User
 ) -> list[Ruling]:
     """Rule on an inbox answer. A repeat gives no ruling."""
     try:
-        ruling = _rule(thread, call, answer, signature, user)
+        ruling = _rule(scope, call, answer, signature, user)
     except Unanswered:
         raise _partial([call], 1) from None
     return [ruling] if ruling else []
@@ -109,10 +109,8 @@ def stale(call: Call) -> StaleFacts:
     )
 
 
-def _rule(
-    thread: Thread, call: Call, answer: Answer, signature: Signature | None, user: User
-) -> Ruling | None:
-    owner, is_open = thread.key.owner, call.status is Status.OPEN
+def _rule(scope: Scope, call: Call, answer: Answer, signature: Signature | None, user: User) -> Ruling | None:
+    owner, is_open = scope.key.owner, call.status is Status.OPEN
     eligible = call.may_decide(user, owner)
     if not answer.cancels(call) and call.pause and repeats(call, answer, user):
         return None
@@ -120,7 +118,7 @@ def _rule(
         raise NotAnApprover("You may not answer this pause.")
     if answer.cancels(call) and (eligible or user.id == owner or not is_open):
         return cancellation(call, CancelReason.CANCELLED, user) if is_open else None
-    if call.status is Status.EXPIRED or (is_open and _overdue(call, thread.now)):
+    if call.status is Status.EXPIRED or (is_open and _overdue(call, scope.now)):
         raise Expired(
             f"The pause for {call.name} has expired, and the call did not run. Ask the agent again."
         )
@@ -137,7 +135,7 @@ def _rule(
     if not call.waits_for(user, owner):
         raise AlreadyDecided(f"You have already approved {call.name}; it waits for another approver.")
     try:
-        return _rule_open(thread, call, call.pause, answer, signature, user)
+        return _rule_open(scope, call, call.pause, answer, signature, user)
     except InvalidValue as error:
         raise InvalidAnswer(
             f"Invalid answer for {call.name}: {error}. Send {kind_of(call).shape(call, answer)}."
@@ -145,15 +143,15 @@ def _rule(
 
 
 def _rule_open(
-    thread: Thread, call: Call, pause: Pause, answer: Answer, signature: Signature | None, user: User
+    scope: Scope, call: Call, pause: Pause, answer: Answer, signature: Signature | None, user: User
 ) -> Ruling:
     kind = kind_of(call)
     reading = kind.read(call, answer)
-    if reading.grant and not call.may_grant(user, thread.key.owner):
+    if reading.grant and not call.may_grant(user, scope.key.owner):
         raise InvalidValue(
             "grant: only a grantable pause takes one, from someone who can approve it alone and not by escalation"
         )
-    decision = _decision(call, reading, user, thread.now)
+    decision = _decision(call, reading, user, scope.now)
     effect = kind.without_tool(reading, decision)
     if effect is None and signature is None:
         ruling = cancellation(call, CancelReason.TOOL_CHANGED)

@@ -1,12 +1,12 @@
-"""What a thread does next: which claimed calls start, which pauses are shown, and when its run ends."""
+"""What a scope does next: which claimed calls start, which pauses are shown, and when its run ends."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
-from pausepoint.conversation.thread import Thread, cancellation
 from pausepoint.core import digests, halts
 from pausepoint.core.call import Call, CancelReason, Executor, Gating, Hold, Style, ToolTraits
 from pausepoint.core.lifecycle import Event, Status
+from pausepoint.core.scope import Scope, cancellation
 
 
 class Clearance(NamedTuple):
@@ -25,35 +25,28 @@ Cleared: TypeAlias = Mapping[str, Clearance]
 Reserve: TypeAlias = Callable[[str, ToolTraits], bool]
 
 
-def advance(thread: Thread, cleared: Cleared, reserve: Reserve = lambda call_id, tool: False) -> None:
+def advance(scope: Scope, cleared: Cleared, reserve: Reserve = lambda call_id, tool: False) -> None:
     """Start what can start, show what can be shown, and give up the lease if nothing is left to do."""
-    _cancel_stopped(thread)
-    turn = next_calls(thread)
+    _cancel_stopped(scope)
+    turn = next_calls(scope)
     for call, (tool, hold) in _starting(turn, cleared, reserve):
         attempts = call.attempts + 1
-        thread.apply(
-            call.id, Event.START, attempts=attempts, started_at=thread.now, shown=True, tool=tool, hold=hold
+        scope.apply(
+            call.id, Event.START, attempts=attempts, started_at=scope.now, shown=True, tool=tool, hold=hold
         )
-    if turn or thread.having(Status.RUNNING):
+    if turn or scope.having(Status.RUNNING):
         return
-    if pauses := thread.having(Status.OPEN):
+    if pauses := scope.having(Status.OPEN):
         # One run presents one style, and interrupts come first.
-        thread.show([call for call in pauses if call.style is Style.INTERRUPT] or pauses)
-        thread.release()
+        scope.show([call for call in pauses if call.style is Style.INTERRUPT] or pauses)
+        scope.release()
         return
-    if thread.stop_requested:
-        thread.stop_work()
-    elif thread.owes_step and (halt := halts.in_force(thread.halts, thread.key.agent)):
-        # Someone who has only said no to a halted agent got what they asked for.
-        refused = thread.pending_calls and all(c.pause and not c.authorised for c in thread.pending_calls)
-        thread.stop_work(None if refused and not thread.fresh else halt.error())
-    if not thread.owes_step:
-        thread.release()
+    scope.after_last_call()
 
 
-def next_calls(thread: Thread) -> list[Call]:
+def next_calls(scope: Scope) -> list[Call]:
     """The claimed calls whose turn it is, in the model's order."""
-    unfinished = [call for call in thread.calls.values() if not call.finished]
+    unfinished = [call for call in scope.calls.values() if not call.finished]
     if all(call.status is Status.CLAIMED and call.executor is Executor.ENGINE for call in unfinished):
         return unfinished
     busy = {queue for call in unfinished if call.status is Status.RUNNING for queue in _queues(call)}
@@ -103,13 +96,13 @@ def _must_follow(call: Call, earlier: Call) -> bool:
     return not (overtakes or (call.tool.read_only and earlier.tool.read_only))
 
 
-def _cancel_stopped(thread: Thread) -> None:
-    if thread.stop_requested:
-        thread.cancel_unasked()
-        if not any(call.shown for call in thread.having(Status.OPEN)):
-            thread.cancel_pauses(CancelReason.SUPERSEDED)
-    if thread.halts:
+def _cancel_stopped(scope: Scope) -> None:
+    if scope.stop_requested:
+        scope.cancel_unasked()
+        if not any(call.shown for call in scope.having(Status.OPEN)):
+            scope.cancel_pauses(CancelReason.SUPERSEDED)
+    if scope.halts:
         # A turn that was answered with words alone runs nothing, so a halt has nothing of it to stop.
-        claimed = [call for call in thread.having(Status.CLAIMED) if call.authorised or not call.pause]
-        stopped = [call for call in claimed if halts.has_stopped(thread.halts, thread.key.agent, call)]
-        thread.decide(cancellation(call, CancelReason.HALTED) for call in stopped)
+        claimed = [call for call in scope.having(Status.CLAIMED) if call.authorised or not call.pause]
+        stopped = [call for call in claimed if halts.has_stopped(scope.halts, scope.key.agent, call)]
+        scope.decide(cancellation(call, CancelReason.HALTED) for call in stopped)

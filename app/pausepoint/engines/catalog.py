@@ -1,16 +1,16 @@
 """The agents that one server runs, each with its model and engine."""
 
 import logging
-from collections import Counter
 from collections.abc import Iterable
 
 from pausepoint.agents.agent import Agent, BaseAgent
+from pausepoint.agents.roster import Roster
 from pausepoint.agents.toolbox import Toolbox
 from pausepoint.engines.loop import ServedModel
 from pausepoint.engines.protocol import Engine, EngineAgent
 from pausepoint.engines.shortening import ContextWindow
 from pausepoint.engines.team import engine_for
-from pausepoint.errors import ConfigurationError, NotFound
+from pausepoint.errors import ConfigurationError
 from pausepoint.models.choice import NO_MODEL, model_for
 from pausepoint.models.protocol import Closeable
 from pausepoint.models.tools import too_many_tools
@@ -19,17 +19,14 @@ from pausepoint.settings import Settings
 log = logging.getLogger(__name__)
 
 
-class Catalog:
+class Catalog(Roster):
     """The agents and toolboxes by name. It starts and closes them, and makes each run's engine."""
 
     def __init__(self, agents: Iterable[BaseAgent], settings: Settings) -> None:
         given = list(agents)
         if not given or not all(isinstance(agent, Agent | EngineAgent | Toolbox) for agent in given):
             raise ConfigurationError("Give a list of one or more agents to serve.")
-        for name, count in Counter(agent.name for agent in given).items():
-            if count > 1:
-                raise ConfigurationError(f"Two agents are named {name!r}.")
-        self.agents = {agent.name: agent for agent in given}
+        super().__init__(given)
         # The one that `/agui` runs.
         self.first = next((agent for agent in given if not isinstance(agent, Toolbox)), given[0])
         self._settings = settings
@@ -41,11 +38,6 @@ class Catalog:
             if isinstance(agent, Agent)
             for member in agent.team()
         }
-
-    def agent(self, name: str) -> BaseAgent:
-        if name not in self.agents:
-            raise NotFound(f"There is no agent named {name[:80]!r}. GET /config lists the agents.")
-        return self.agents[name]
 
     def engine(self, agent: BaseAgent) -> Engine:
         if isinstance(agent, EngineAgent):

@@ -9,13 +9,12 @@ from pausepoint import jsonvalue
 from pausepoint.agents.agent import Agent
 from pausepoint.agents.providers import Injection
 from pausepoint.agents.tool import Tool
-from pausepoint.conversation.thread import Inputs
 from pausepoint.core.call import Style
 from pausepoint.core.schemas import validated
 from pausepoint.core.views import present
 from pausepoint.engines import protocol as out
 from pausepoint.engines.proposals import propose
-from pausepoint.engines.protocol import Output, Step
+from pausepoint.engines.protocol import Inputs, Output, Step
 from pausepoint.engines.response import Response
 from pausepoint.engines.shortening import SHORTENED, ContextWindow, excerpt, shortened, size_of
 from pausepoint.errors import InvalidValue, ModelError, StepLimit

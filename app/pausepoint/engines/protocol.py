@@ -13,19 +13,37 @@ raises or its process dies; later steps see it with that status, and must not ac
 
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agents.context import RunContext
-from pausepoint.conversation.thread import Inputs
-from pausepoint.core.call import Call, Content
+from pausepoint.core.call import Call, Content, Kind, Style
 from pausepoint.core.halts import Halt
 from pausepoint.core.lifecycle import Event
-from pausepoint.engines.proposals import Proposal
+from pausepoint.gate.proposals import Proposal
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.protocol import Notice, Usage
 from pausepoint.wire.history import Message
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    """What a request brought besides its messages, kept for runs that have no request."""
+
+    tools: list[JsonObject] = field(default_factory=list)
+    context: list[JsonObject] = field(default_factory=list)
+    forwarded_props: Json = None
+
+    def prop(self, name: str) -> Json:
+        return self.forwarded_props.get(name) if isinstance(self.forwarded_props, dict) else None
+
+    def style_for(self, tool: str, kind: Kind) -> Style:
+        """A client that declares a tool has a handler waiting for the call, and none for an interrupt."""
+        declared = any(candidate["name"] == tool for candidate in self.tools)
+        if declared or kind is Kind.EXTERNAL or self.prop("pauseStyle") == "message":
+            return Style.MESSAGE
+        return Style.INTERRUPT
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

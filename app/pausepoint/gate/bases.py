@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 from weakref import WeakValueDictionary
 
-from pausepoint.conversation.thread import Thread
 from pausepoint.core import digests
+from pausepoint.core.scope import Scope
 from pausepoint.gate.signals import Signals
 from pausepoint.store import bases
 from pausepoint.store.bases import Standing
@@ -41,8 +41,8 @@ class Bases:
                 await self._released.wait(digest, let_go)
             yield
 
-    def committed(self, thread: Thread) -> None:
+    def committed(self, scope: Scope) -> None:
         """Wake the first waiter for each basis whose holder this commit may have ended."""
-        for call in thread.moved_calls:
+        for call in scope.moved_calls:
             if call.finished and call.attempts and call.basis is not None:
-                self._released.send(digests.of_basis(thread.key.agent, call.basis))
+                self._released.send(digests.of_basis(scope.key.agent, call.basis))

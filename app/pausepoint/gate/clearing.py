@@ -10,17 +10,19 @@ from functools import partial
 
 from pausepoint.agents.options import Declaration
 from pausepoint.agents.tool import Tool
-from pausepoint.conversation.thread import Ruling, Thread, cancellation, obstruction
 from pausepoint.core import digests, outcomes
 from pausepoint.core.call import Call, CancelReason, Executor, Gating, Hold
 from pausepoint.core.copying import replace
 from pausepoint.core.schedule import Clearance
+from pausepoint.core.scope import Ruling, Scope, cancellation, obstruction
 from pausepoint.errors import PausepointError
-from pausepoint.gate.judging import CallGate, OlderReplica
-from pausepoint.gate.services import Services
+from pausepoint.gate.bases import Bases
+from pausepoint.gate.judging import Judge, OlderReplica
+from pausepoint.gate.limits import FunctionLimits
 from pausepoint.jsonvalue import Json
 from pausepoint.policy import results
 from pausepoint.store import recent_calls
+from pausepoint.store.database import Database
 
 # An `Allow` may name a new basis each time that it is asked, and the call must then look at that one.
 _MOST_BASES = 10
@@ -36,20 +38,84 @@ class Checked:
     awaited: set[str] = field(default_factory=set)
 
 
-async def clear(services: Services, gate: CallGate, thread: Thread, calls: Sequence[Call]) -> Checked:
-    """Check these claimed calls. Raises `OlderReplica` if one must be left to a newer release."""
-    checked = Checked()
-    for call in calls:
-        match await _Check(services, gate, thread, call).run():
-            case Ruling() as refusal:
-                checked.refused.append(refusal)
-            case Clearance() as cleared if first := _same_basis_in_batch(call, cleared, checked):
-                checked.refused.append(obstruction(call, first, outcomes.SAME_BATCH))
-            case Clearance() as cleared:
-                checked.cleared[call.id] = cleared
-            case digest:
-                checked.awaited.add(digest)
-    return checked
+class Clearing:
+    """Says which claimed calls may start now."""
+
+    def __init__(self, judge: Judge, database: Database, bases: Bases, functions: FunctionLimits) -> None:
+        self._judge = judge
+        self._database = database
+        self._bases = bases
+        self._functions = functions
+
+    async def clear(self, scope: Scope, calls: Sequence[Call]) -> Checked:
+        """Check these claimed calls. Raises `OlderReplica` if one must be left to a newer release."""
+        checked = Checked()
+        for call in calls:
+            match await self._check(scope, call):
+                case Ruling() as refusal:
+                    checked.refused.append(refusal)
+                case Clearance() as cleared if first := _same_basis_in_batch(call, cleared, checked):
+                    checked.refused.append(obstruction(call, first, outcomes.SAME_BATCH))
+                case Clearance() as cleared:
+                    checked.cleared[call.id] = cleared
+                case digest:
+                    checked.awaited.add(digest)
+        return checked
+
+    async def _check(self, scope: Scope, call: Call) -> Ruling | Clearance | str:
+        """A cancellation, leave to start, or the digest of a basis to wait for."""
+        tool = None
+        checks_facts = call.tool.gate is Gating.POLICY and call.authorised
+        if call.executor is Executor.SERVER or checks_facts:
+            try:
+                tool = await self._judge.declaration(scope, call)
+            except OlderReplica:
+                raise
+            except PausepointError as unreachable:
+                return cancellation(call, CancelReason.NOT_STARTED, cause=str(unreachable))
+            if tool is None:
+                return cancellation(call, CancelReason.TOOL_CHANGED)
+        never_asks = tool is not None and tool.options.never_asks
+        if call.authorised and not (call.pause or call.attempts or never_asks):
+            find = partial(recent_calls.unknown_repeats, agent=scope.key.agent, calls=[call])
+            if unknown := await self._database.read(find):
+                return obstruction(call, unknown[call.id], outcomes.REPEAT_UNKNOWN)
+        if not (checks_facts and tool and tool.options.policy):
+            return clearance(call, tool)
+        return await self._check_facts(scope, call, tool)
+
+    async def _check_facts(self, scope: Scope, call: Call, tool: Declaration) -> Ruling | Clearance | str:
+        basis = call.basis
+        assert call.policy is not None
+        for _ in range(_MOST_BASES):
+            # The turn is read before the policy is asked. The other way round, a whole call could run in between.
+            hold = call.hold if call.attempts or basis is None else await self._free_turn(scope, call, basis)
+            if isinstance(hold, Ruling | str):
+                return hold
+            said = (
+                None
+                if self._behind_overdue(scope, call)
+                else await self._judge.consult(scope, call, tool.options, call.final_arguments)
+            )
+            if said is None or not results.still_holds(call.policy, said):
+                return cancellation(call, CancelReason.STALE if said else CancelReason.UNCHECKED)
+            # A retry keeps the basis that it has held since its first attempt.
+            if call.attempts or results.rests_on(said, basis):
+                return clearance(call, tool, hold)
+            basis = results.basis_of(said)
+        return cancellation(call, CancelReason.STALE)
+
+    async def _free_turn(self, scope: Scope, call: Call, basis: Json) -> Hold | Ruling | str:
+        digest = digests.of_basis(scope.key.agent, basis)
+        standing = await self._bases.standing(digest)
+        if standing.holder is None:
+            return standing.hold(basis)
+        return obstruction(call, standing.holder, outcomes.HOLDER_UNKNOWN) if standing.unknown else digest
+
+    def _behind_overdue(self, scope: Scope, call: Call) -> bool:
+        """Whether a call before it has timed out and is still running, and so may be about to change the facts."""
+        overdue = self._functions.overdue_calls
+        return not call.tool.concurrent and not overdue.isdisjoint(scope.batch)
 
 
 def clearance(call: Call, tool: Declaration | None, hold: Hold | None = None) -> Clearance:
@@ -70,69 +136,3 @@ def _same_basis_in_batch(call: Call, cleared: Clearance, checked: Checked) -> st
         (call_id for call_id, hold in holds if hold and digests.same_basis(hold.basis, cleared.hold.basis)),
         None,
     )
-
-
-class _Check:
-    """The check of one call. It gives a cancellation, leave to start, or the digest of a basis to wait for."""
-
-    def __init__(self, services: Services, gate: CallGate, thread: Thread, call: Call) -> None:
-        self._services = services
-        self._gate = gate
-        self._thread = thread
-        self._call = call
-
-    async def run(self) -> Ruling | Clearance | str:
-        call, tool = self._call, None
-        checks_facts = call.tool.gate is Gating.POLICY and call.authorised
-        if call.executor is Executor.SERVER or checks_facts:
-            try:
-                tool = await self._gate.declaration(call)
-            except OlderReplica:
-                raise
-            except PausepointError as unreachable:
-                return cancellation(call, CancelReason.NOT_STARTED, cause=str(unreachable))
-            if tool is None:
-                return cancellation(call, CancelReason.TOOL_CHANGED)
-        never_asks = tool is not None and tool.options.never_asks
-        if call.authorised and not (call.pause or call.attempts or never_asks):
-            find = partial(recent_calls.unknown_repeats, agent=self._thread.key.agent, calls=[call])
-            if unknown := await self._services.database.read(find):
-                return obstruction(call, unknown[call.id], outcomes.REPEAT_UNKNOWN)
-        if not (checks_facts and tool and tool.options.policy):
-            return clearance(call, tool)
-        return await self._check_facts(tool)
-
-    async def _check_facts(self, tool: Declaration) -> Ruling | Clearance | str:
-        call, basis = self._call, self._call.basis
-        assert call.policy is not None
-        for _ in range(_MOST_BASES):
-            # The turn is read before the policy is asked. The other way round, a whole call could run in between.
-            hold = call.hold if call.attempts or basis is None else await self._free_turn(basis)
-            if isinstance(hold, Ruling | str):
-                return hold
-            said = (
-                None
-                if self._behind_overdue()
-                else await self._gate.consult(self._thread, call, tool.options, call.final_arguments)
-            )
-            if said is None or not results.still_holds(call.policy, said):
-                return cancellation(call, CancelReason.STALE if said else CancelReason.UNCHECKED)
-            # A retry keeps the basis that it has held since its first attempt.
-            if call.attempts or results.rests_on(said, basis):
-                return clearance(call, tool, hold)
-            basis = results.basis_of(said)
-        return cancellation(call, CancelReason.STALE)
-
-    async def _free_turn(self, basis: Json) -> Hold | Ruling | str:
-        digest = digests.of_basis(self._thread.key.agent, basis)
-        standing = await self._services.repository.bases.standing(digest)
-        if standing.holder is None:
-            return standing.hold(basis)
-        return (
-            obstruction(self._call, standing.holder, outcomes.HOLDER_UNKNOWN) if standing.unknown else digest
-        )
-
-    def _behind_overdue(self) -> bool:
-        """Whether a call before it has timed out and is still running, and so may be about to change the facts."""
-        overdue = self._services.functions.overdue_calls
-        return not self._call.tool.concurrent and not overdue.isdisjoint(self._thread.progress.pending)

@@ -4,17 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from pausepoint.agents.options import Declaration, ToolOptions
-from pausepoint.conversation.thread import Ruling, Thread, cancellation
 from pausepoint.core import digests, halts, outcomes, resolver
 from pausepoint.core.answers import Answer
 from pausepoint.core.call import Call, CancelReason, Verdict
 from pausepoint.core.lifecycle import Event
 from pausepoint.core.rules import User
 from pausepoint.core.schedule import Clearance, Cleared
+from pausepoint.core.scope import Ruling, Scope, cancellation
 from pausepoint.errors import InvalidAnswer, InvalidValue, Unavailable
+from pausepoint.gate.bases import Bases
 from pausepoint.gate.clearing import clearance
-from pausepoint.gate.judging import CallGate
-from pausepoint.gate.services import Services
+from pausepoint.gate.judging import Judge
+from pausepoint.gate.limits import FunctionLimits
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.policy import grants, results
 from pausepoint.policy.results import Ask, Result
@@ -23,105 +24,125 @@ _Declared = Mapping[str, Declaration | None]
 
 
 class Decisions:
-    """One person's answers to one loaded thread. What cannot be taken raises, and consumes nothing."""
+    """Takes people's answers. One that cannot be taken raises, and consumes nothing."""
 
-    def __init__(self, services: Services, thread: Thread, user: User) -> None:
-        self._services = services
-        self._thread = thread
-        self._user = user
-        self._gate = CallGate(services, services.catalog.agent(thread.key.agent))
+    def __init__(
+        self, judge: Judge, bases: Bases, functions: FunctionLimits, max_grant_seconds: float
+    ) -> None:
+        self._judge = judge
+        self._bases = bases
+        self._functions = functions
+        self._max_grant_seconds = max_grant_seconds
 
-    async def on_request(self, answers: Mapping[str, Answer], *, spoke: bool) -> tuple[list[Ruling], Cleared]:
+    async def on_request(
+        self, scope: Scope, user: User, answers: Mapping[str, Answer], *, spoke: bool
+    ) -> tuple[list[Ruling], Cleared]:
         """For a run request, which must answer all that it was shown, and may bring a new message."""
-        declared = await self.look_up(answers)
-        rulings = resolver.resolve_run(self._thread, answers, declared, self._user, spoke=spoke)
-        return await self._confirm_all(rulings, declared)
+        declared = await self.look_up(scope, user, answers)
+        rulings = resolver.resolve_run(scope, answers, declared, user, spoke=spoke)
+        return await self._confirm_all(scope, user, rulings, declared)
 
-    async def on_pause(self, call: Call, answer: Answer) -> tuple[list[Ruling], Cleared]:
+    async def on_pause(
+        self, scope: Scope, user: User, call: Call, answer: Answer
+    ) -> tuple[list[Ruling], Cleared]:
         """For the inbox, which answers one pause at a time."""
-        declared = await self.look_up({call.id: answer})
-        rulings = resolver.resolve_one(self._thread, call, answer, declared.get(call.id), self._user)
-        return await self._confirm_all(rulings, declared)
+        declared = await self.look_up(scope, user, {call.id: answer})
+        rulings = resolver.resolve_one(scope, call, answer, declared.get(call.id), user)
+        return await self._confirm_all(scope, user, rulings, declared)
 
-    async def look_up(self, answers: Mapping[str, Answer]) -> _Declared:
+    async def look_up(self, scope: Scope, user: User, answers: Mapping[str, Answer]) -> _Declared:
         """By call id, the tools of the answers that could let something run."""
-        calls, owner = self._thread.calls, self._thread.key.owner
+        calls, owner = scope.calls, scope.key.owner
         return {
-            call_id: await self._gate.declaration(calls[call_id])
+            call_id: await self._judge.declaration(scope, calls[call_id])
             for call_id, answer in answers.items()
-            if resolver.needs_signature(calls[call_id], answer, self._user, owner)
+            if resolver.needs_signature(calls[call_id], answer, user, owner)
         }
 
     async def _confirm_all(
-        self, rulings: Sequence[Ruling], declared: _Declared
+        self, scope: Scope, user: User, rulings: Sequence[Ruling], declared: _Declared
     ) -> tuple[list[Ruling], Cleared]:
-        calls = self._thread.calls
+        calls = scope.calls
         cleared = {call_id: clearance(calls[call_id], tool) for call_id, tool in declared.items() if tool}
-        return [await self._confirm(each, declared.get(each.call_id), cleared) for each in rulings], cleared
+        return [
+            await self._confirm(scope, user, each, declared.get(each.call_id), cleared) for each in rulings
+        ], cleared
 
     async def _confirm(
-        self, ruling: Ruling, tool: Declaration | None, cleared: dict[str, Clearance]
+        self,
+        scope: Scope,
+        user: User,
+        ruling: Ruling,
+        tool: Declaration | None,
+        cleared: dict[str, Clearance],
     ) -> Ruling:
         """An approval stands only if nothing is halted and, if it is the last, its policy still says the same."""
-        thread = self._thread
-        call = thread.calls[ruling.call_id]
+        call = scope.calls[ruling.call_id]
         decided = replace(call, pause=ruling.changes.get("pause"))
         said = decided.decision if ruling.event is Event.APPROVE else None
-        if said and said.verdict is Verdict.REJECT and halts.in_force(thread.halts, thread.key.agent, call):
+        if said and said.verdict is Verdict.REJECT and halts.in_force(scope.halts, scope.key.agent, call):
             # A turn's rejection is claimed, for its engine to pass on. Under a halt it ends here, as a call's does.
             result = outcomes.declined(said.note)
             return replace(ruling, event=Event.DECLINE, changes=ruling.changes | {"result": result})
         if tool is None or not (decided.authorised or ruling.event in (Event.ENDORSE, Event.PASS_STAGE)):
             return ruling
-        if halt := halts.in_force(thread.halts, thread.key.agent, call):
+        if halt := halts.in_force(scope.halts, scope.key.agent, call):
             raise halt.error()
         if not decided.authorised:
             return ruling
-        self._services.functions.check(thread.key.owner)
+        self._functions.check(scope.key.owner)
         try:
             if decided.decision and decided.decision.grant:
-                grants.check_terms(decided.decision.grant, decided, self._services.settings.max_grant_seconds)
+                grants.check_terms(decided.decision.grant, decided, self._max_grant_seconds)
             if call.policy and tool.options.policy:
-                return await self._check_basis(ruling, decided, tool.options, cleared)
+                return await self._check_basis(scope, user, ruling, decided, tool.options, cleared)
         except InvalidValue as error:
             raise InvalidAnswer(f"Invalid answer for {call.name}: {error}.") from None
         return ruling
 
     async def _check_basis(
-        self, ruling: Ruling, call: Call, options: ToolOptions, cleared: dict[str, Clearance]
+        self,
+        scope: Scope,
+        user: User,
+        ruling: Ruling,
+        call: Call,
+        options: ToolOptions,
+        cleared: dict[str, Clearance],
     ) -> Ruling:
         """Check the facts. The call stays in `cleared`, and so may start at once, only if its basis was free."""
         standing = None
         if call.basis is not None:
-            digest = digests.of_basis(self._thread.key.agent, call.basis)
-            standing = await self._services.repository.bases.standing(digest)
-        ruling, said = await self._check_facts(ruling, call, options)
+            digest = digests.of_basis(scope.key.agent, call.basis)
+            standing = await self._bases.standing(digest)
+        ruling, said = await self._check_facts(scope, user, ruling, call, options)
         if (standing and standing.holder) or not results.rests_on(said, call.basis):
             del cleared[call.id]
         elif standing:
             cleared[call.id] = cleared[call.id]._replace(hold=standing.hold(call.basis))
         return ruling
 
-    async def _check_facts(self, ruling: Ruling, call: Call, options: ToolOptions) -> tuple[Ruling, Result]:
+    async def _check_facts(
+        self, scope: Scope, user: User, ruling: Ruling, call: Call, options: ToolOptions
+    ) -> tuple[Ruling, Result]:
         """The ruling as the facts leave it, and what the policy says of the arguments that would run."""
         shown = call.policy
         assert shown is not None
-        said = await self._consult(call, options, call.arguments)
+        said = await self._consult(scope, call, options, call.arguments)
         if not results.still_holds(shown, said):
             return cancellation(call, CancelReason.STALE), said
         if call.edited is None:
             return ruling, said
-        said = await self._consult(call, options, call.edited)
-        owner, escalated = self._thread.key.owner, call.pause is not None and call.pause.escalated
-        if objection := results.objection_to_edit(shown, said, self._user, owner, escalated=escalated):
+        said = await self._consult(scope, call, options, call.edited)
+        owner, escalated = scope.key.owner, call.pause is not None and call.pause.escalated
+        if objection := results.objection_to_edit(shown, said, user, owner, escalated=escalated):
             raise InvalidValue(f"editedArgs: {objection}")
         if not isinstance(said, Ask):
             return ruling, said
         # A later check is of the edited arguments, so it must be compared with what the policy said of those.
         return replace(ruling, changes=ruling.changes | {"policy": replace(shown, rules=said.rules)}), said
 
-    async def _consult(self, call: Call, options: ToolOptions, arguments: JsonObject) -> Result:
-        said = await self._gate.consult(self._thread, call, options, arguments)
+    async def _consult(self, scope: Scope, call: Call, options: ToolOptions, arguments: JsonObject) -> Result:
+        said = await self._judge.consult(scope, call, options, arguments)
         if said is None:
             raise Unavailable(
                 f"The facts behind {call.name} could not be checked. Send the same answer again; "

@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from pausepoint.agents.roster import Roster
+from pausepoint.audit.ledger import Ledger
 from pausepoint.core.actions import GrantEnded
 from pausepoint.core.rules import User
 from pausepoint.errors import Unavailable
-from pausepoint.gate.services import Services
 from pausepoint.gate.tasks import repeat
 from pausepoint.policy.grants import Grant
 from pausepoint.store import chap, grants
+from pausepoint.store.database import Database
 
 _REMEMBERED = 10_000
 _AGAIN_SECONDS = 2.0
@@ -40,8 +42,10 @@ class Givers:
     noted, and checked together every few seconds, since an older token may have given a grant meanwhile.
     """
 
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, roster: Roster, database: Database, ledger: Ledger) -> None:
+        self._roster = roster
+        self._database = database
+        self._ledger = ledger
         self._checked: dict[_Token, None] = {}
         # With when each was last seen, by `time.monotonic`.
         self._noted: dict[_Token, float] = {}
@@ -67,7 +71,7 @@ class Givers:
             await self._check(dict(noted[start : start + _AT_ONCE]))
 
     async def _check(self, seen: Mapping[_Token, float]) -> None:
-        database = self._services.database
+        database = self._database
         if lapsed := await database.read(partial(self._lapsed, seen=seen)):
             await database.write(partial(self._end, lapsed=lapsed))
         # Only now, so that what an outage has kept from being checked is checked after it.
@@ -76,7 +80,7 @@ class Givers:
                 del self._noted[token]
 
     def _lapsed(self, connection: Connection, seen: Mapping[_Token, float]) -> list[Grant]:
-        given = grants.given_by(connection, list(self._services.catalog.agents), {t.user_id for t in seen})
+        given = grants.given_by(connection, list(self._roster.agents), {t.user_id for t in seen})
         to_database_time = chap.now(connection) - time.monotonic() if given else 0
         return [
             grant
@@ -95,7 +99,7 @@ class Givers:
             return not any(
                 token.roles.isdisjoint(needed) for needed in (grant.approvers, grant.access) if needed
             )
-        return self._services.catalog.agent(grant.agent).admits(User(token.user_id, token.roles))
+        return self._roster.agent(grant.agent).admits(User(token.user_id, token.roles))
 
     def _end(self, connection: Connection, lapsed: Collection[Grant]) -> None:
         # Grants and then logs, each in the order in which every transaction locks them.
@@ -104,9 +108,7 @@ class Givers:
         for grant in sorted(standing, key=lambda grant: grant.agent):
             grants.remove(connection, grant.terms.id)
             ended = GrantEnded(grant_id=grant.terms.id, tool=grant.tool, reason="role_lost")
-            self._services.repository.ledger.record_action(
-                connection, grant.agent, ended, chap.now(connection)
-            )
+            self._ledger.record_action(connection, grant.agent, ended, chap.now(connection))
 
 
 def is_newer(times: Mapping[str, float], seen_at: float, grant: Grant) -> bool:

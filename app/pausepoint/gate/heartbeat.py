@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.core.scope import Scope, ThreadKey
 from pausepoint.gate.tasks import repeat
 from pausepoint.store import leases
 from pausepoint.store.database import Database
@@ -34,7 +34,7 @@ class Heartbeat:
     def holds(self, lease: str | None) -> bool:
         return lease in self._held
 
-    def hear_stop(self, before: Thread, after: Thread) -> None:
+    def hear_stop(self, before: Scope, after: Scope) -> None:
         """A stop that this process commits needs no poll."""
         if after.stop_requested:
             self._stop(after.lease)

@@ -15,9 +15,8 @@ from functools import partial
 
 from pausepoint import jsonvalue
 from pausepoint.agents import calling
-from pausepoint.agents.agent import BaseAgent
 from pausepoint.agents.options import Declaration, ToolOptions
-from pausepoint.conversation.thread import Thread
+from pausepoint.agents.roster import Roster
 from pausepoint.core import digests, halts, outcomes
 from pausepoint.core.call import Call, CancelReason, Doubt, Executor, Gating, Kind, PolicyResult
 from pausepoint.core.copying import replace
@@ -26,7 +25,7 @@ from pausepoint.core.lifecycle import Status
 from pausepoint.core.recordable import check_recordable
 from pausepoint.core.rules import Rules
 from pausepoint.core.schedule import Clearance, Cleared
-from pausepoint.engines.proposals import Proposal
+from pausepoint.core.scope import Scope
 from pausepoint.errors import (
     InvalidValue,
     ModelError,
@@ -34,13 +33,20 @@ from pausepoint.errors import (
     Unavailable,
 )
 from pausepoint.gate import repeats
-from pausepoint.gate.services import Services
+from pausepoint.gate.lifespans import Lifespans
+from pausepoint.gate.limits import FunctionLimits
+from pausepoint.gate.proposals import Proposal
+from pausepoint.gate.repository import Repository
+from pausepoint.gate.tasks import Supervisor
+from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.policy import grants, results
 from pausepoint.policy.results import Allow, Ask, Deny, Result, Waived
 from pausepoint.policy.values import Numeral
+from pausepoint.settings import Settings
 from pausepoint.store import grants as stored_grants
 from pausepoint.store import halts as stored_halts
+from pausepoint.store.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -49,21 +55,38 @@ class OlderReplica(Unavailable):
     """This process lacks a call's tool as it was declared, and may be the old side of a rolling upgrade."""
 
 
-class CallGate:
-    """The gate for one agent's calls."""
+class Judge:
+    """Holds calls against their tools' declarations, predicates, policies and grants."""
 
-    def __init__(self, services: Services, agent: BaseAgent) -> None:
-        self._services = services
-        self._agent = agent
+    def __init__(
+        self,
+        roster: Roster,
+        settings: Settings,
+        database: Database,
+        repository: Repository,
+        lifespans: Lifespans,
+        functions: FunctionLimits,
+        tasks: Supervisor,
+    ) -> None:
+        self._roster = roster
+        self._settings = settings
+        self._database = database
+        self._repository = repository
+        self._lifespans = lifespans
+        self._functions = functions
+        self._tasks = tasks
+        # This process among those that share the database, and when it started, on the database's clock.
+        self._replica = new_id("replica")
+        self.started_at = 0.0
 
     async def judge(
-        self, thread: Thread, proposals: Sequence[Proposal], *, must_ask: bool = False
+        self, scope: Scope, proposals: Sequence[Proposal], *, must_ask: bool = False
     ) -> tuple[list[Call], Cleared]:
         """Turn one response's proposals into calls that are CLAIMED, OPEN, DENIED, INVALID or CANCELLED.
 
         With `must_ask`, a person decides each gated call that is not denied.
         """
-        settings = self._services.settings
+        settings = self._settings
         if len(proposals) > settings.max_calls_per_response:
             raise ModelError(
                 f"The response has more than {settings.max_calls_per_response} calls "
@@ -74,9 +97,9 @@ class CallGate:
             call = replace(
                 proposal.call,
                 tool=replace(proposal.call.tool, gate=proposal.options.gate),
-                owner_name=thread.progress.owner_name,
-                replica=self._services.replica.id,
-                salt=secrets.token_hex(16) if self._agent.erasable else None,
+                owner_name=scope.progress.owner_name,
+                replica=self._replica,
+                salt=secrets.token_hex(16) if self._roster.agent(scope.key.agent).erasable else None,
             )
             if (size := len(call.streamed or jsonvalue.encode(call.arguments))) > room:
                 problem = (
@@ -87,10 +110,10 @@ class CallGate:
                 continue
             room -= size
             try:
-                calls.append(await self._judge(thread, call, proposal))
+                calls.append(await self._judge(scope, call, proposal))
             except (InvalidValue, Overloaded) as error:
                 calls.append(_invalid(call, str(error)))
-        calls = await self._weigh_repeats(thread, calls, proposals, must_ask=must_ask)
+        calls = await self._weigh_repeats(scope, calls, proposals, must_ask=must_ask)
         # A call with a basis must first read whose turn it is, and then be put to its policy again.
         return calls, {
             call.id: Clearance(replace(call.tool, idempotent=proposal.options.idempotent))
@@ -98,34 +121,33 @@ class CallGate:
             if call.basis is None
         }
 
-    async def use_grants(self, thread: Thread, calls: Sequence[Call]) -> list[Call]:
+    async def use_grants(self, scope: Scope, calls: Sequence[Call]) -> list[Call]:
         """Let grants answer the pauses that they cover. The commit raises `Stale` if one was spent meanwhile."""
-        key = thread.key
+        key = scope.key
         answerable = [
             call
             for call in calls
             if call.pause
             and call.grantable
-            and not (call.pause.doubt or halts.in_force(thread.halts, key.agent, call))
+            and not (call.pause.doubt or halts.in_force(scope.halts, key.agent, call))
         ]
-        if not answerable or thread.stop_requested:
+        if not answerable or scope.stop_requested:
             return list(calls)
         tools = {call.name for call in answerable}
-        held = await self._services.database.read(partial(stored_grants.for_thread, key=key, tools=tools))
-        used = {c.id: c for c in grants.use(held, answerable, self._services.repository.draft(thread).now)}
+        held = await self._database.read(partial(stored_grants.for_thread, key=key, tools=tools))
+        used = {c.id: c for c in grants.use(held, answerable, max(scope.now, self._repository.now))}
         return [used.get(call.id, call) for call in calls]
 
     def may_be_newer(self, call: Call) -> bool:
         """Whether another process made the call after this one had started."""
-        replica = self._services.replica
-        return call.replica != replica.id and replica.started_at < call.created_at
+        return call.replica != self._replica and self.started_at < call.created_at
 
-    async def declaration(self, call: Call) -> Declaration | None:
+    async def declaration(self, scope: Scope, call: Call) -> Declaration | None:
         """The call's tool as it is declared now; None if it can no longer be given the call as it was made.
 
         Raises `OlderReplica` instead if the call may be from a newer release, whose replicas do have the tool.
         """
-        declared = await self._agent.signature(call)
+        declared = await self._roster.agent(scope.key.agent).signature(call)
         if declared is not None and _same_gate(call, declared.options.gate):
             return declared
         if self.may_be_newer(call):
@@ -135,26 +157,26 @@ class CallGate:
             )
         return None
 
-    async def _judge(self, thread: Thread, call: Call, proposal: Proposal) -> Call:
+    async def _judge(self, scope: Scope, call: Call, proposal: Proposal) -> Call:
         options = proposal.options
         if proposal.problem:
             raise InvalidValue(proposal.problem)
         if call.executor is Executor.SERVER:
-            self._services.functions.check(thread.key.owner)
-        elif call.executor is Executor.CLIENT and await self._is_halted(thread, call):
+            self._functions.check(scope.key.owner)
+        elif call.executor is Executor.CLIENT and await self._is_halted(scope, call):
             return _cancelled(call, CancelReason.HALTED)
         if options.kind is None:
             return replace(call, status=Status.CLAIMED)
         if call.executor is Executor.SERVER:
             call = replace(call, has_amounts=_has_amounts(options.for_rules(call.arguments)))
-        if options.predicate and not await self._asks(thread, call, options):
+        if options.predicate and not await self._asks(scope, call, options):
             waived = results.on_record(Waived(rules=options.rules))
             return replace(call, status=Status.CLAIMED, policy=waived)
         if KINDS[options.kind].asks_person:
             check_recordable(call.arguments, "The arguments")
         if not options.policy:
-            return _paused(thread, call, proposal, options.rules)
-        said = await self.consult(thread, call, options, call.arguments)
+            return _paused(scope, call, proposal, options.rules)
+        said = await self.consult(scope, call, options, call.arguments)
         if said is None:
             return _cancelled(call, CancelReason.UNCHECKED)
         recorded = results.on_record(said)
@@ -163,10 +185,10 @@ class CallGate:
             return replace(call, status=Status.CLAIMED)
         if isinstance(said, Deny):
             return replace(call, status=Status.DENIED, result=outcomes.denied(recorded.reason))
-        return _paused(thread, call, proposal, said.rules, said.message)
+        return _paused(scope, call, proposal, said.rules, said.message)
 
     async def _weigh_repeats(
-        self, thread: Thread, calls: list[Call], proposals: Sequence[Proposal], *, must_ask: bool
+        self, scope: Scope, calls: list[Call], proposals: Sequence[Proposal], *, must_ask: bool
     ) -> list[Call]:
         """Give each pause its repeats, and make a pause of each call that is in doubt and would run unasked."""
         gated = {
@@ -176,26 +198,26 @@ class CallGate:
         }
         if not gated:
             return calls
-        seen, unknown = await repeats.of_new_calls(self._services.database, thread, list(gated.values()))
+        seen, unknown = await repeats.of_new_calls(self._database, scope, list(gated.values()))
 
         def weighed(call: Call, proposal: Proposal) -> Call:
             doubt = Doubt.UNKNOWN_REPEAT if call.id in unknown else Doubt.POSSIBLE_RETRY if must_ask else None
             if doubt and call.pause is None:
-                call = _asked_after_all(thread, call, proposal)
+                call = _asked_after_all(scope, call, proposal)
             if call.pause is None:
                 return call
             return replace(call, pause=replace(call.pause, doubt=doubt, repeats=seen[call.id]))
 
         return [weighed(c, p) if c.id in gated else c for c, p in zip(calls, proposals, strict=True)]
 
-    async def _is_halted(self, thread: Thread, call: Call) -> bool:
+    async def _is_halted(self, scope: Scope, call: Call) -> bool:
         """For a call that the page runs. No transaction of ours starts it, so this is the last chance to stop it."""
-        in_force = await self._services.database.read(stored_halts.read)
-        return halts.in_force(in_force, thread.key.agent, call) is not None
+        in_force = await self._database.read(stored_halts.read)
+        return halts.in_force(in_force, scope.key.agent, call) is not None
 
-    async def _asks(self, thread: Thread, call: Call, options: ToolOptions) -> bool:
+    async def _asks(self, scope: Scope, call: Call, options: ToolOptions) -> bool:
         assert options.predicate is not None
-        ctx = self._services.context(thread, call.member_path).for_call(call)
+        ctx = self._lifespans.context(scope, call.member_path).for_call(call)
         try:
             return await calling.call(options.predicate, ctx, options.for_rules(call.arguments)) is not False
         except (Exception, asyncio.CancelledError):
@@ -205,12 +227,12 @@ class CallGate:
             return True
 
     async def consult(
-        self, thread: Thread, call: Call, options: ToolOptions, arguments: JsonObject
+        self, scope: Scope, call: Call, options: ToolOptions, arguments: JsonObject
     ) -> Result | None:
         """None if the policy fails. It runs apart from the request, and so knows nothing of who is answering."""
-        services, owner, policy = self._services, thread.key.owner, options.policy
+        owner, policy = scope.key.owner, options.policy
         assert policy is not None
-        ctx = services.context(thread, call.member_path).for_call(call)
+        ctx = self._lifespans.context(scope, call.member_path).for_call(call)
 
         async def consult() -> Result | None:
             try:
@@ -230,37 +252,37 @@ class CallGate:
                 log.exception("the policy of %s failed", call.name)
                 return None
 
-        task = services.tasks.spawn(consult(), detached=True)
-        await asyncio.wait([task], timeout=services.settings.policy_timeout)
+        task = self._tasks.spawn(consult(), detached=True)
+        await asyncio.wait([task], timeout=self._settings.policy_timeout)
         if task.done():
             return None if task.cancelled() else task.result()
         log.error("the policy of %s passed its time limit (PAUSEPOINT_POLICY_TIMEOUT)", call.name)
         # An async policy can be interrupted. A sync one holds its thread until it returns.
         if calling.blocks(policy):
-            services.functions.count_overdue(owner, task)
+            self._functions.count_overdue(owner, task)
         else:
             task.cancel()
         return None
 
 
-def _paused(thread: Thread, call: Call, proposal: Proposal, rules: Rules, message: str | None = None) -> Call:
+def _paused(scope: Scope, call: Call, proposal: Proposal, rules: Rules, message: str | None = None) -> Call:
     """The tool's own expiry and message hold where its policy gives none."""
     options = proposal.options
     assert options.kind is not None
     rules = dataclasses.replace(rules, expires_in=rules.expires_in or options.rules.expires_in)
     if call.caller and options.kind is Kind.CONFIRMATION:
         rules = rules.or_else(call.caller.deciders)
-    style = thread.progress.inputs.style_for(call.name, options.kind)
+    style = scope.style_for(call.name, options.kind)
     return proposal.paused(call, rules, message or options.message, style)
 
 
-def _asked_after_all(thread: Thread, call: Call, proposal: Proposal) -> Call:
+def _asked_after_all(scope: Scope, call: Call, proposal: Proposal) -> Call:
     """A call that was allowed, as a pause. An `Allow` names nobody, so it goes to those who decide by default."""
     try:
         check_recordable([call.arguments, call.basis], "The arguments")
     except InvalidValue as error:
         return _invalid(replace(call, policy=None), str(error))
-    paused = _paused(thread, call, proposal, call.rules)
+    paused = _paused(scope, call, proposal, call.rules)
     asked = PolicyResult(outcome="asked", basis=call.basis, rules=paused.rules)
     return replace(paused, policy=asked if proposal.options.policy else None)
 

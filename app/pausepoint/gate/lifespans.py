@@ -1,13 +1,16 @@
-"""Agents' lifespans, and the `ctx.deps` that they yield."""
+"""Agents' lifespans, and the context in which users' code gets the `deps` that they yield."""
 
 import asyncio
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
 from pausepoint import telemetry
 from pausepoint.agents.agent import Agent, BaseAgent, Lifespan
+from pausepoint.agents.context import RunContext
+from pausepoint.agents.roster import Roster
+from pausepoint.core.scope import Scope
 from pausepoint.errors import ConfigurationError
 
 log = logging.getLogger(__name__)
@@ -16,13 +19,26 @@ log = logging.getLogger(__name__)
 class Lifespans:
     """Holds each lifespan open from the app's start to its close. Agents that name the same one share it."""
 
-    def __init__(self, agents: Iterable[BaseAgent]) -> None:
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+        agents = roster.agents.values()
         self._agents = [
             member for agent in agents for member in (agent.team() if isinstance(agent, Agent) else [agent])
         ]
         self._deps: dict[Lifespan, Any] = {}
         self._holder: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
+
+    def context(self, scope: Scope, member_path: Sequence[str] = ()) -> RunContext:
+        """What users' code is told about a scope. Give it an `isolated` copy if it may change anything."""
+        state, props = scope.tool_inputs
+        return RunContext(
+            user=scope.owner,
+            thread_id=scope.key.thread_id,
+            state=state,
+            forwarded_props={} if props is None else props,
+            deps=self.deps(self._roster.agent(scope.key.agent), member_path),
+        )
 
     def deps(self, agent: BaseAgent, member_path: Sequence[str] = ()) -> Any:
         """A member with no lifespan of its own gets its leader's."""

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.conversation.thread import Thread
 from pausepoint.core.lifecycle import Event
+from pausepoint.core.scope import Scope
 
 log = logging.getLogger("pausepoint.pauses")
 
@@ -51,16 +51,16 @@ class Metrics:
             self.model_errors.labels(agent)
             self._unknown.labels(agent)
 
-    def observe(self, before: Thread, thread: Thread) -> None:
+    def observe(self, before: Scope, scope: Scope) -> None:
         """Count a commit's transitions."""
-        agent = thread.key.agent
-        for transition in thread.transitions:
+        agent = scope.key.agent
+        for transition in scope.transitions:
             event, call, by = transition.event, transition.call, transition.by
             if call.pause_id is None or event is Event.START:
                 continue
             ids = {
                 "agent": agent,
-                "thread_id": thread.key.thread_id,
+                "thread_id": scope.key.thread_id,
                 "pause_id": call.pause_id,
                 "tool": call.name,
             }
@@ -76,7 +76,7 @@ class Metrics:
             elif transition.closes:
                 self._closed.labels(agent, event).inc()
                 if event not in (Event.CANCEL, Event.EXPIRE) and call.pause and call.pause.response_schema:
-                    self._decision_seconds.labels(agent).observe(thread.now - call.created_at)
+                    self._decision_seconds.labels(agent).observe(scope.now - call.created_at)
 
     def render(self, open_pauses: Mapping[str, int] | None) -> bytes:
         """`open_pauses` is None while the database is away; the gauge is then left out, not left stale."""

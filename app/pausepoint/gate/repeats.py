@@ -2,23 +2,26 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TypeVar
 
 from sqlalchemy import Connection
 
-from pausepoint.conversation.thread import Thread
 from pausepoint.core import digests
 from pausepoint.core.call import Call, Repeat
 from pausepoint.core.copying import replace
 from pausepoint.core.lifecycle import Status
+from pausepoint.core.scope import Scope
 from pausepoint.store import recent_calls
 from pausepoint.store.database import Database
 
+S = TypeVar("S", bound=Scope)
+
 
 async def of_new_calls(
-    database: Database, thread: Thread, calls: Sequence[Call]
+    database: Database, scope: Scope, calls: Sequence[Call]
 ) -> tuple[dict[str, tuple[Repeat, ...]], dict[str, str]]:
     """By id, the repeats that the owner may see of calls that are not stored yet, and any unknown one of anybody's."""
-    agent, owner = thread.key.agent, thread.owner
+    agent, owner = scope.key.agent, scope.owner
 
     def read(connection: Connection) -> tuple[dict[str, tuple[Repeat, ...]], dict[str, str]]:
         seen = recent_calls.repeats(connection, [(agent, call) for call in calls], owner)
@@ -29,17 +32,17 @@ async def of_new_calls(
         actions = {call.id: set(digests.of_actions(agent, call)) for call in calls}
         for call in calls:
             twins = [c for c in calls if c is not call and actions[c.id] & actions[call.id]]
-            others = [*seen[call.id], *(Repeat(twin.id, twin.status, thread.now) for twin in twins)]
+            others = [*seen[call.id], *(Repeat(twin.id, twin.status, scope.now) for twin in twins)]
             seen[call.id] = recent_calls.in_order(others)
     return seen, unknown
 
 
-async def with_repeats(database: Database, thread: Thread) -> Thread:
+async def with_repeats(database: Database, scope: S) -> S:
     """A copy to show its owner, whose open pauses have their repeats as they are now. It is never committed."""
-    paused = [call for call in thread.having(Status.OPEN) if digests.is_watched(call)]
+    paused = [call for call in scope.having(Status.OPEN) if digests.is_watched(call)]
     if not paused:
-        return thread
-    wanted = [(thread.key.agent, call) for call in paused]
-    found = await database.read(partial(recent_calls.repeats, calls=wanted, reader=thread.owner))
+        return scope
+    wanted = [(scope.key.agent, call) for call in paused]
+    found = await database.read(partial(recent_calls.repeats, calls=wanted, reader=scope.owner))
     fresh = {c.id: replace(c, pause=replace(c.pause, repeats=found[c.id])) for c in paused if c.pause}
-    return replace(thread, calls=thread.calls | fresh)
+    return replace(scope, calls=scope.calls | fresh)

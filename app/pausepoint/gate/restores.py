@@ -15,17 +15,17 @@ from sqlalchemy import Connection
 from pausepoint import jsonvalue
 from pausepoint.audit import canonical, names
 from pausepoint.audit.ledger import Ledger
-from pausepoint.conversation.thread import Thread
 from pausepoint.core import outcomes, schedule
 from pausepoint.core.actions import GrantEnded, RestoreNoticed
 from pausepoint.core.halts import RESTORED, Halt
 from pausepoint.core.lifecycle import Event, Status
+from pausepoint.core.scope import Scope
 from pausepoint.gate.repository import Repository
 from pausepoint.gate.tasks import repeat
 from pausepoint.ids import new_id
-from pausepoint.store import chap, grants, halts, origin, threads, unfinished
+from pausepoint.store import chap, grants, halts, origin, unfinished
 from pausepoint.store.database import Database
-from pausepoint.store.threads import Stale
+from pausepoint.store.scopes import Stale
 
 log = logging.getLogger(__name__)
 
@@ -64,10 +64,10 @@ def _halt_everything(connection: Connection, repository: Repository, agents: Col
         ended = GrantEnded(grant_id=grant.terms.id, tool=grant.tool, reason="restored")
         repository.ledger.record_action(connection, grant.agent, ended, now)
     for key in unfinished.thread_keys(connection):
-        before = threads.load(connection, key)
+        before = repository.read(connection, key)
         after = before.draft(before.now)
         _mark(after)
-        after.reconcile(before)
+        after.seal(before)
         repository.write(connection, before, after)
 
 
@@ -86,18 +86,18 @@ def _place_halts(connection: Connection, ledger: Ledger, agents: Iterable[str]) 
     return now
 
 
-def _mark(thread: Thread) -> None:
+def _mark(scope: Scope) -> None:
     """Even a call that had not started may have done so since, and even an idempotent one is left to a person."""
-    for call in thread.having(Status.CLAIMED, Status.RUNNING):
-        thread.apply(
+    for call in scope.having(Status.CLAIMED, Status.RUNNING):
+        scope.apply(
             call.id,
             Event.LOSE,
             result=outcomes.UNKNOWN,
             pause_id=call.pause_id or new_id("pause"),
             attempts=max(call.attempts, 1),
-            restored_at=thread.now,
+            restored_at=scope.now,
         )
-    for call in thread.having(Status.OPEN):
-        thread.apply(call.id, Event.MARK_RESTORED, restored_at=thread.now)
+    for call in scope.having(Status.OPEN):
+        scope.apply(call.id, Event.MARK_RESTORED, restored_at=scope.now)
     # Under the halt this starts nothing. It shows the pauses that were held back, and ends the backup's run.
-    schedule.advance(thread, {})
+    schedule.advance(scope, {})

@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import Depends
 
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.conversation.thread import ThreadKey
 from pausepoint.core.call import Call
 from pausepoint.core.rules import User
+from pausepoint.core.scope import ThreadKey
 from pausepoint.errors import Forbidden, NotFound
 from pausepoint.http.deps import App, Caller
 from pausepoint.http.identity.authenticator import LOCAL

@@ -10,10 +10,10 @@ from sqlalchemy import Connection
 
 from pausepoint import jsonvalue
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.conversation.thread import Thread
 from pausepoint.core import views
 from pausepoint.core.call import Kind
 from pausepoint.core.lifecycle import Event, Status
+from pausepoint.core.scope import Scope
 from pausepoint.errors import ConfigurationError
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
@@ -64,15 +64,15 @@ class Announcements:
         if self.receivers and not settings.public_url:
             log.warning("announcements will have no link, since PAUSEPOINT_PUBLIC_URL is not set")
 
-    def messages(self, thread: Thread) -> Iterator[Queued]:
+    def messages(self, scope: Scope) -> Iterator[Queued]:
         if not self.receivers:
             return
         news: dict[str, list[JsonObject]] = defaultdict(list)
-        for transition in thread.transitions:
+        for transition in scope.transitions:
             call = transition.call
-            waits = call.kind is not Kind.EXTERNAL and thread.calls[call.id].status is Status.OPEN
+            waits = call.kind is not Kind.EXTERNAL and scope.calls[call.id].status is Status.OPEN
             if waits and transition.event in _OCCASIONS:
-                news[_OCCASIONS[transition.event]].append(self._told_of(views.pause(thread.key, call)))
+                news[_OCCASIONS[transition.event]].append(self._told_of(views.pause(scope.key, call)))
         for occasion, pauses in news.items():
             for destination in self.receivers:
                 if wanted := [pause for pause in pauses if destination.wants(pause)]:

@@ -9,7 +9,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.conversation.thread import Thread
+from pausepoint.core.scope import Scope
 from pausepoint.errors import ConfigurationError
 from pausepoint.gate.tasks import repeat
 from pausepoint.notify.announcements import Announcements
@@ -48,11 +48,11 @@ class Notifier:
             )
         self._gone: set[str] = set()
 
-    def enqueue(self, connection: Connection, thread: Thread) -> None:
+    def enqueue(self, connection: Connection, scope: Scope) -> None:
         """Queue the messages for the thread's transitions, inside the transaction that commits them."""
-        if self._receivers and thread.transitions:
-            messages = (message for channel in self._channels for message in channel.messages(thread))
-            outbox.add(connection, [m for m in messages if m.address not in self._gone], thread.now)
+        if self._receivers and scope.transitions:
+            messages = (message for channel in self._channels for message in channel.messages(scope))
+            outbox.add(connection, [m for m in messages if m.address not in self._gone], scope.now)
 
     async def deliver_forever(self) -> None:
         # A loop for each receiver, so that a dead one cannot hold up the others.

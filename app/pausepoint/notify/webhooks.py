@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 
 from pausepoint import jsonvalue
 from pausepoint.agents.agent import BaseAgent
-from pausepoint.conversation.thread import Thread, Transition
 from pausepoint.core import views
 from pausepoint.core.call import Kind
 from pausepoint.core.lifecycle import Event
+from pausepoint.core.scope import Scope, Transition
 from pausepoint.errors import ConfigurationError
 from pausepoint.ids import new_id
 from pausepoint.notify import disclosure
@@ -47,21 +47,21 @@ class Webhooks:
         self._guarded = disclosure.guarded(agents, released=settings.send_values)
         self.receivers = [_Endpoint(url, keys) for url in dict.fromkeys(settings.webhook_urls)]
 
-    def messages(self, thread: Thread) -> Iterator[Queued]:
-        for transition in thread.transitions:
+    def messages(self, scope: Scope) -> Iterator[Queued]:
+        for transition in scope.transitions:
             if self.receivers and (name := _event_name(transition)):
-                message_id, body = new_id("msg"), self._body(name, thread, transition)
+                message_id, body = new_id("msg"), self._body(name, scope, transition)
                 yield from (Queued(message_id, receiver.address, body) for receiver in self.receivers)
 
-    def _body(self, name: str, thread: Thread, transition: Transition) -> str:
+    def _body(self, name: str, scope: Scope, transition: Transition) -> str:
         # This view has no `details`, which are only for those who may decide.
-        data = views.pause(thread.key, transition.call)
+        data = views.pause(scope.key, transition.call)
         data.pop("responseSchema", None)
-        if thread.key.agent in self._guarded:
+        if scope.key.agent in self._guarded:
             data = disclosure.without_values(data)
         if self._console:
             data["url"] = pause_link(self._console, data["id"])
-        return jsonvalue.dumps({"type": name, "timestamp": views.timestamp(thread.now), "data": data})
+        return jsonvalue.dumps({"type": name, "timestamp": views.timestamp(scope.now), "data": data})
 
 
 class _Endpoint:

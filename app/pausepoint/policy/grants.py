@@ -7,9 +7,9 @@ from fractions import Fraction
 from typing import Self, TypeAlias
 
 from pausepoint import digits, jsonvalue
-from pausepoint.conversation.thread import ThreadKey
 from pausepoint.core.call import Call, GrantTerms, PolicyResult
 from pausepoint.core.lifecycle import Status
+from pausepoint.core.scope import ThreadKey
 from pausepoint.core.subschemas import Place
 from pausepoint.core.views import present, timestamp
 from pausepoint.errors import InvalidValue

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, text, update
 
-from pausepoint.conversation.thread import Thread
 from pausepoint.core import digests
 from pausepoint.core.call import Call, Hold
 from pausepoint.core.lifecycle import Status
+from pausepoint.core.scope import Scope
 from pausepoint.jsonvalue import Json
 from pausepoint.store.database import Now
 from pausepoint.store.prepared import Prepared, read_together
+from pausepoint.store.scopes import Stale
 from pausepoint.store.tables import basis_turns
-from pausepoint.store.threads import Stale
 
 # A turn that has ended is kept for far longer than any call takes between reading the turns and its commit.
 _KEPT_SECONDS = 24 * 60 * 60
@@ -74,7 +74,7 @@ def standing(connection: Connection, digest: str) -> Standing:
     return Standing(holder, status == Status.UNKNOWN, turn + 1, last_call)
 
 
-def save(connection: Connection, commits: Iterable[tuple[Thread, Thread]]) -> None:
+def save(connection: Connection, commits: Iterable[tuple[Scope, Scope]]) -> None:
     """Take and give up turns as these commits' calls start and end. Raises `Stale` if a turn has been taken."""
     changes = [
         (digests.of_basis(after.key.agent, call.basis), held, call, after.now)

@@ -1,17 +1,18 @@
 """Which call each key of a toolbox's callers names. A row outlives its call, and holds only hashes."""
 
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, or_, select, update
+from sqlalchemy import Connection, bindparam, delete, or_, select, update
 from sqlalchemy.dialects import postgresql
 
-from pausepoint.conversation.thread import Thread
 from pausepoint.core.call import Call
 from pausepoint.core.lifecycle import UNFINISHED, Status
+from pausepoint.core.scope import Scope
 from pausepoint.store.database import Now
 from pausepoint.store.prepared import Prepared
+from pausepoint.store.scopes import Stale
 from pausepoint.store.tables import call_keys, calls, threads
-from pausepoint.store.threads import Stale
 
 # A call with no key of its own is joined by an identical one while it is unsettled, and then for this long,
 # unless its caller is given its result first.
@@ -34,10 +35,40 @@ _FREE_OVERTAKEN = Prepared(
         _this_key, or_(_over, call_keys.c.overtaken & (call_keys.c.joinable_until < bindparam("unsettled")))
     )
 )
+_this_call = call_keys.c.call_id == bindparam("call")
+_TO_OVERTAKE = Prepared(
+    select(call_keys.c.call_id).where(
+        call_keys.c.owner == bindparam("whose"), ~call_keys.c.overtaken, _joinable, ~_this_key
+    )
+)
+_delivery = update(call_keys).where(_this_call, _ended)
+_NOTE_DELIVERED = Prepared(_delivery.values(joinable_until=_DELIVERED))
+_NOTE_UNDELIVERED = Prepared(_delivery.values(joinable_until=Now() + JOIN_SECONDS))
+_receipts = select(
+    *call_keys.c["call_id", "request_hash", "status", "created_at"],
+    threads.c.thread_id,
+    *call_keys.c["overtaken", "joined"],
+    call_keys.c.joinable_until.is_not(None) & _joinable,
+).select_from(call_keys.outerjoin(calls, calls.c.id == call_keys.c.call_id).outerjoin(threads))
+_BY_KEY = Prepared(_receipts.where(_this_key, or_(call_keys.c.joinable_until.is_(None), _joinable)))
+_BY_CALL = Prepared(
+    _receipts.where(
+        _this_call, call_keys.c.agent == bindparam("toolbox"), call_keys.c.owner == bindparam("whose")
+    )
+)
+_BY_SCOPE = Prepared(
+    select(calls.c.status, calls.c.created_at, threads.c.thread_id)
+    .join_from(calls, threads)
+    .where(
+        calls.c.id == bindparam("call"),
+        threads.c.agent == bindparam("toolbox"),
+        threads.c.owner == bindparam("whose"),
+    )
+)
 
 
 class Receipt(NamedTuple):
-    """What is known of a call for good. `thread_id` is None once its thread is gone."""
+    """What is known of a call for good. `thread_id` is None once its scope is gone."""
 
     call_id: str
     request_hash: str
@@ -51,10 +82,20 @@ class Receipt(NamedTuple):
     # Its caller has not been given its result, so an identical call may be a retry.
     undelivered: bool = False
 
+    @property
+    def in_doubt(self) -> bool:
+        """Whether an identical call may be either a retry or a new wish, so that a person must be asked.
 
-def save(connection: Connection, before: Thread, after: Thread) -> None:
+        That is so after a write of A whose result was lost, and then one of B. Joining another write of A to the
+        first could skip it, and running it could repeat it.
+        """
+        return self.overtaken and self.status not in UNSETTLED
+
+
+def save(connection: Connection, before: Scope, after: Scope) -> None:
     """Raises `Stale` if a new call's key was taken meanwhile."""
-    for call in after.calls.values():
+    # A call with a caller is alone in its scope.
+    for call in islice(after.calls.values(), 1):
         old = before.calls.get(call.id)
         # A call that has no key and no gate is never looked for by its arguments, and needs no row.
         if call.caller is None or not call.caller.key_hash or (old and old.status is call.status):
@@ -83,10 +124,7 @@ def _joinable_until(call: Call, now: float) -> float:
 
 def to_overtake(connection: Connection, owner: str, key_hash: str) -> list[str]:
     """The ids of the owner's other calls that could be joined, and have not been overtaken yet."""
-    found = select(call_keys.c.call_id).where(
-        call_keys.c.owner == owner, ~call_keys.c.overtaken, _joinable, call_keys.c.key_hash != key_hash
-    )
-    return list(connection.scalars(found))
+    return [call_id for (call_id,) in _TO_OVERTAKE.rows(connection, {"whose": owner, "key": key_hash})]
 
 
 def note_overtaken(connection: Connection, call_id: str) -> None:
@@ -99,42 +137,25 @@ def note_joined(connection: Connection, call_id: str) -> None:
 
 def note_delivery(connection: Connection, call_id: str, *, delivered: bool) -> None:
     """Whether the caller of a call that has ended has its result. A key of the caller's own is not affected."""
-    until = _DELIVERED if delivered else Now() + JOIN_SECONDS
-    connection.execute(
-        update(call_keys).where(call_keys.c.call_id == call_id, _ended).values(joinable_until=until)
-    )
+    (_NOTE_DELIVERED if delivered else _NOTE_UNDELIVERED).queue(connection, {"call": call_id})
 
 
 def by_key(connection: Connection, key_hash: str) -> Receipt | None:
-    return _find(
-        connection, call_keys.c.key_hash == key_hash, or_(call_keys.c.joinable_until.is_(None), _joinable)
-    )
+    return _receipt(_BY_KEY.rows(connection, {"key": key_hash}))
 
 
 def by_call(connection: Connection, agent: str, owner: str, call_id: str) -> Receipt | None:
-    """A call that had no key of its own has no row once it cannot be joined, and is found by its thread."""
-    whose = (call_keys.c.agent == agent, call_keys.c.owner == owner)
-    if receipt := _find(connection, call_keys.c.call_id == call_id, *whose):
+    """A call that had no key of its own has no row once it cannot be joined, and is found by its scope."""
+    where = {"call": call_id, "toolbox": agent, "whose": owner}
+    if receipt := _receipt(_BY_CALL.rows(connection, where)):
         return receipt
-    kept = select(calls.c.status, calls.c.created_at, threads.c.thread_id).join_from(calls, threads)
-    row = connection.execute(
-        kept.where(calls.c.id == call_id, threads.c.agent == agent, threads.c.owner == owner)
-    ).first()
-    return Receipt(call_id, "", row.status, row.created_at, row.thread_id) if row else None
+    return next((Receipt(call_id, "", *row) for row in _BY_SCOPE.rows(connection, where)), None)
 
 
 def prune(connection: Connection) -> None:
     connection.execute(delete(call_keys).where(_over))
 
 
-def _find(connection: Connection, *where: ColumnElement[bool]) -> Receipt | None:
-    about, marks = (
-        call_keys.c["call_id", "request_hash", "status", "created_at"],
-        call_keys.c["overtaken", "joined"],
-    )
-    row = connection.execute(
-        select(*about, threads.c.thread_id, *marks, call_keys.c.joinable_until.is_not(None) & _joinable)
-        .select_from(call_keys.outerjoin(calls, calls.c.id == call_keys.c.call_id).outerjoin(threads))
-        .where(*where)
-    ).first()
-    return Receipt._make(row) if row else None
+def _receipt(rows: list[Any]) -> Receipt | None:
+    """SQLite gives its truth values as numbers."""
+    return next((Receipt._make([*row[:5], *map(bool, row[5:])]) for row in rows), None)

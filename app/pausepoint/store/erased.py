@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from sqlalchemy import Connection, select
 from sqlalchemy.dialects import postgresql
 
-from pausepoint.conversation.thread import Thread
+from pausepoint.core.scope import Scope
 from pausepoint.errors import ThreadErased
 from pausepoint.store.database import Database
 from pausepoint.store.prepared import Prepared
@@ -31,7 +31,7 @@ def remember(connection: Connection, thread: str, message_ids: Iterable[str]) ->
     _ADD.queue(connection, *({"id": each} for each in (thread, *message_ids)))
 
 
-async def refuse(database: Database, thread: Thread, messages: Sequence[Message]) -> None:
+async def refuse(database: Database, scope: Scope, messages: Sequence[Message]) -> None:
     """Raise `ThreadErased` if a new thread is an erased one, by its id or by its messages."""
     ids = our_ids(messages)
 
@@ -41,7 +41,7 @@ async def refuse(database: Database, thread: Thread, messages: Sequence[Message]
             connection.scalar(select(erased_ids).where(erased_ids.c.id.in_(batch))) for batch in batches
         )
 
-    if thread.erased or (ids and await database.read(any_erased)):
+    if scope.erased or (ids and await database.read(any_erased)):
         raise ThreadErased(
             "This conversation was erased, so it cannot go on. Start a new thread, without its messages."
         )

@@ -1,4 +1,4 @@
-"""Calls and a thread's progress as the database holds them.
+"""Calls and a scope's progress as the database holds them.
 
 Format 2 is the JSON array `[2, {…}]`. Format 1 was a bare object, and is converted as it is read. A release
 that knows only format 1 fails on the array, which is intended: it would overlook stages and policies.
@@ -8,14 +8,13 @@ digits than that says so, as `[2, {…}, "exact"]`, and is read the slower way.
 """
 
 from dataclasses import fields
-from typing import Any, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import TypeAdapter
 
 from pausepoint import jsonvalue
-from pausepoint.conversation.thread import Progress
 from pausepoint.core.call import Call, Gating, Pause
-from pausepoint.core.lifecycle import Phase
+from pausepoint.core.scope import ScopeProgress
 from pausepoint.digits import Digits
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.policy.grants import Grant
@@ -23,7 +22,6 @@ from pausepoint.policy.grants import Grant
 T = TypeVar("T")
 
 _CALL = TypeAdapter(tuple[Literal[2], Call])
-_PROGRESS = TypeAdapter(tuple[Literal[2], Progress])
 _GRANT = TypeAdapter(Grant)
 _EXACT = ',"exact"]'
 
@@ -39,14 +37,22 @@ def write_call(call: Call) -> str:
     return _write(_CALL, call)
 
 
-def read_progress(text: str) -> Progress:
-    if text.startswith("{"):
-        text = jsonvalue.dumps([2, _progress_from_format_1(jsonvalue.loads(text))])
-    return _read(_PROGRESS, text)
+class Document(Generic[T]):
+    """Reads and writes one class of progress. Members that the class does not have are passed over."""
+
+    def __init__(self, adapter: TypeAdapter[tuple[Literal[2], T]]) -> None:
+        self._adapter = adapter
+
+    def read(self, text: str) -> T:
+        if text.startswith("{"):
+            text = jsonvalue.dumps([2, _progress_from_format_1(jsonvalue.loads(text))])
+        return _read(self._adapter, text)
+
+    def write(self, progress: T) -> str:
+        return _write(self._adapter, progress)
 
 
-def write_progress(progress: Progress) -> str:
-    return _write(_PROGRESS, progress)
+PROGRESS = Document(TypeAdapter(tuple[Literal[2], ScopeProgress]))
 
 
 def read_grant(text: str) -> Grant:
@@ -81,7 +87,7 @@ def _call_from_format_1(old: JsonObject) -> JsonObject:
 def _progress_from_format_1(old: JsonObject) -> JsonObject:
     """Its phase was three flags."""
     if not old.get("due"):
-        return old | {"phase": Phase.UNANSWERED if old.get("fresh") else Phase.IDLE}
+        return old | {"phase": "unanswered" if old.get("fresh") else "idle"}
     if not old.get("fresh"):
-        return old | {"phase": Phase.WORKING}
-    return old | {"phase": Phase.NEW_TURN if old.get("halted") else Phase.INTERJECTED}
+        return old | {"phase": "working"}
+    return old | {"phase": "new_turn" if old.get("halted") else "interjected"}

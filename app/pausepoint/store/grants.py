@@ -4,16 +4,16 @@ from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, or_, select, update
 
-from pausepoint.conversation.thread import Thread, ThreadKey
 from pausepoint.core.call import Call
 from pausepoint.core.lifecycle import Event
+from pausepoint.core.scope import Scope, ThreadKey
 from pausepoint.policy.grants import Grant
 from pausepoint.store import listing
 from pausepoint.store.database import Now
 from pausepoint.store.formats import read_call, read_grant, write_grant
 from pausepoint.store.prepared import Prepared
+from pausepoint.store.scopes import Stale
 from pausepoint.store.tables import audiences, calls, grants
-from pausepoint.store.threads import Stale
 
 _this = grants.c.id == bindparam("grant")
 _INSERT = Prepared(insert(grants))
@@ -22,19 +22,19 @@ _UPDATE = Prepared(update(grants).where(_this), "data")
 _DELETE = Prepared(delete(grants).where(_this))
 
 
-def save(connection: Connection, thread: Thread) -> None:
+def save(connection: Connection, scope: Scope) -> None:
     """Make and spend what the thread's transitions say. Raises `Stale` if a grant no longer covers its call."""
     uses = []
-    for transition in thread.transitions:
+    for transition in scope.transitions:
         call = transition.call
         if transition.event is Event.APPROVE and call.decision and call.decision.grant:
-            _add(connection, Grant.made_with(thread.key, call))
+            _add(connection, Grant.made_with(scope.key, call))
         elif transition.event is Event.GRANT and call.policy and call.policy.grant_id:
             uses.append((call.policy.grant_id, call))
     # In one order, since two threads may each use the same two grants.
     for grant_id, call in sorted(uses, key=lambda use: use[0]):
         grant = lock(connection, grant_id)
-        if grant is None or not grant.covers(call, thread.now):
+        if grant is None or not grant.covers(call, scope.now):
             raise Stale
         _UPDATE.queue(connection, {"grant": grant_id, "data": write_grant(grant.spend(call))})
 

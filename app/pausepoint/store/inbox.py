@@ -13,6 +13,7 @@ from sqlalchemy import (
     Connection,
     FromClause,
     Select,
+    bindparam,
     case,
     cast,
     exists,
@@ -22,13 +23,14 @@ from sqlalchemy import (
 )
 
 from pausepoint import jsonvalue
-from pausepoint.conversation.thread import ThreadKey
 from pausepoint.core.call import Call
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import User
+from pausepoint.core.scope import ThreadKey
 from pausepoint.store import listing
 from pausepoint.store.formats import read_call
 from pausepoint.store.listing import State
+from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import audiences, calls, search_texts, threads
 
 # A pause's time and place in the order of its list.
@@ -37,6 +39,9 @@ Cursor = tuple[float, str]
 _key = (threads.c.agent, threads.c.owner, threads.c.thread_id)
 _CALLS = select(*_key, calls.c.id, calls.c.position, calls.c.data).join_from(calls, threads)
 _listed = calls.c.pause_id.is_not(None)
+_find = select(*_key, calls.c.data).join_from(calls, threads).where(_listed)
+_BY_CALL_ID = Prepared(_find.where(calls.c.id == bindparam("id")))
+_BY_PAUSE_ID = Prepared(_find.where(calls.c.pause_id == bindparam("id")))
 
 
 class Listed(NamedTuple):
@@ -90,9 +95,8 @@ class Query:
 
 def find(connection: Connection, pause_id: str) -> Listed | None:
     """A pause can also be named by its call's id, as it is among another's repeats."""
-    column = calls.c.id if pause_id.startswith("call_") else calls.c.pause_id
-    row = connection.execute(_CALLS.where(column == pause_id, _listed)).first()
-    return Listed(ThreadKey(*row[:3]), read_call(row.data)) if row else None
+    rows = (_BY_CALL_ID if pause_id.startswith("call_") else _BY_PAUSE_ID).rows(connection, {"id": pause_id})
+    return Listed(ThreadKey(*rows[0][:3]), read_call(rows[0][3])) if rows else None
 
 
 def page(connection: Connection, user: User, query: Query) -> list[Entry]:

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 
 from sqlalchemy import Connection, bindparam, delete, exists, or_, select, union, update
 
-from pausepoint.conversation.thread import Thread, ThreadKey
 from pausepoint.core.lifecycle import UNFINISHED, Status
+from pausepoint.core.scope import Scope, ThreadKey
 from pausepoint.store.database import Now
 from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import calls, threads
@@ -54,9 +54,9 @@ def asked_to_stop(connection: Connection) -> set[str]:
     return {lease for (lease,) in _ASKED_TO_STOP.rows(connection, {})}
 
 
-def is_current(connection: Connection, thread: Thread) -> bool:
+def is_current(connection: Connection, scope: Scope) -> bool:
     """Whether nobody has committed to the thread since it was loaded, and its lease, if any, is still alive."""
-    return bool(_CURRENT.rows(connection, {"key": thread.key.id, "loaded": thread.revision}))
+    return bool(_CURRENT.rows(connection, {"key": scope.key.id, "loaded": scope.revision}))
 
 
 def neglected(connection: Connection, agents: Collection[str]) -> list[ThreadKey]:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, delete, insert
 
 from pausepoint import jsonvalue
-from pausepoint.conversation.thread import ThreadKey
 from pausepoint.core.call import Call
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import APPROVER, User
+from pausepoint.core.scope import ThreadKey
 from pausepoint.jsonvalue import Json
 from pausepoint.store.prepared import Prepared, Statement
 from pausepoint.store.tables import audiences, search_texts

@@ -10,11 +10,11 @@ from sqlalchemy import Connection, Integer, bindparam, delete, or_, select, upda
 from sqlalchemy.dialects import postgresql
 
 from pausepoint import jsonvalue
-from pausepoint.conversation.thread import ThreadKey
 from pausepoint.core import digests
 from pausepoint.core.call import Call, Repeat
 from pausepoint.core.lifecycle import UNFINISHED, Status
 from pausepoint.core.rules import User
+from pausepoint.core.scope import ThreadKey
 from pausepoint.store import listing
 from pausepoint.store.database import Now
 from pausepoint.store.prepared import Prepared, Statement, read_together

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection, or_, select
 
-from pausepoint.conversation.thread import ThreadKey
 from pausepoint.core import digests
 from pausepoint.core.call import Call
 from pausepoint.core.lifecycle import UNFINISHED, Status
+from pausepoint.core.scope import ThreadKey
 from pausepoint.store import bases, recent_calls
 from pausepoint.store.database import Now
 from pausepoint.store.formats import read_call

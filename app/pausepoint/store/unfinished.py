@@ -2,8 +2,8 @@
 
 from sqlalchemy import Connection, or_, select
 
-from pausepoint.conversation.thread import ThreadKey
 from pausepoint.core.lifecycle import UNFINISHED
+from pausepoint.core.scope import ThreadKey
 from pausepoint.store.tables import calls, threads
 
 

@@ -11,11 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import Field
 
-from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.conversation.thread import Thread
 from pausepoint.core import resolver
 from pausepoint.core.answers import Answer
 from pausepoint.core.call import Verdict
 from pausepoint.core.rules import Rules, User
+from pausepoint.core.scope import ThreadKey
 from pausepoint.engines.ag2 import messages, turns
 from pausepoint.errors import InvalidAnswer, InvalidValue
 

@@ -7,10 +7,10 @@ from pausepoint.audit import artefacts, names
 from pausepoint.audit.commitments import Committer
 from pausepoint.audit.records import ActionType, Removed
 from pausepoint.audit.requests import ERASURE, GRANT, RECONCILIATION, Request, actor, display_name, shortened
-from pausepoint.conversation.thread import ThreadKey
 from pausepoint.core.actions import Action, GrantEnded, HaltPlaced, Reconciled, RestoreNoticed
 from pausepoint.core.call import Call, Decision, GrantTerms
 from pausepoint.core.halts import RESTORED
+from pausepoint.core.scope import ThreadKey
 from pausepoint.core.views import present, timestamp
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject

@@ -18,9 +18,9 @@ from pausepoint.audit.requests import (
     display_name,
     shortened,
 )
-from pausepoint.conversation.thread import ThreadKey, Transition
 from pausepoint.core.call import LETS_RUN, Call, CancelReason, Decision, Kind, Pause, PolicyResult, Verdict
 from pausepoint.core.lifecycle import Event, Status
+from pausepoint.core.scope import ThreadKey, Transition
 from pausepoint.core.views import present, timestamp
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject

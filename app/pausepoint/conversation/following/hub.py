@@ -19,7 +19,8 @@ from pausepoint.conversation.following.entries import SHOWN, Commit, Entry, Hold
 from pausepoint.conversation.following.mirror import Follower, Mirror
 from pausepoint.conversation.following.relay import FOLLOW_SECONDS, Relay
 from pausepoint.conversation.readers import Readers
-from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.conversation.thread import Thread
+from pausepoint.core.scope import ThreadKey
 from pausepoint.errors import Overloaded, Unavailable
 from pausepoint.gate.repeats import with_repeats
 from pausepoint.gate.tasks import repeat

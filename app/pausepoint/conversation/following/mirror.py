@@ -9,7 +9,8 @@ from typing import TypeAlias
 
 from pausepoint.conversation.following.entries import Entry, Holding, Said, Shown
 from pausepoint.conversation.following.preview import Preview
-from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.conversation.thread import Thread
+from pausepoint.core.scope import ThreadKey
 from pausepoint.engines import protocol as deltas
 from pausepoint.jsonvalue import Json
 

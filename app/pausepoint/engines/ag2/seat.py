@@ -15,10 +15,10 @@ from functools import wraps
 from typing import Any, TypeAlias
 
 from pausepoint import jsonvalue
-from pausepoint.conversation.thread import CallEnd
 from pausepoint.core import outcomes
 from pausepoint.core.call import Call, CancelReason
 from pausepoint.core.lifecycle import Event
+from pausepoint.core.scope import CallEnd
 from pausepoint.engines.ag2 import messages, parameters, turns
 from pausepoint.errors import ConfigurationError, InvalidValue, OutcomeUnknown, ToolError
 from pausepoint.jsonvalue import Json, JsonObject

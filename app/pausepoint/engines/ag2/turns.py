@@ -19,8 +19,8 @@ from pausepoint.core.kinds import Filled
 from pausepoint.core.recordable import check_recordable
 from pausepoint.core.rules import Rules
 from pausepoint.engines.ag2 import messages, parameters
-from pausepoint.engines.proposals import Proposal
 from pausepoint.errors import InvalidValue
+from pausepoint.gate.proposals import Proposal
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.policy.results import Deny, Result

@@ -8,7 +8,6 @@ from pausepoint.core import outcomes
 from pausepoint.core.call import Call, CancelReason
 from pausepoint.core.lifecycle import Event, Status
 from pausepoint.engines import protocol as out
-from pausepoint.engines.proposals import Proposal
 from pausepoint.engines.protocol import Output, Step
 from pausepoint.engines.remote import forwarding, proposals, reading
 from pausepoint.engines.remote.connection import TERMINAL, NotSent, RemoteError, RemoteRefusal, RemoteServer
@@ -18,6 +17,7 @@ from pausepoint.engines.remote.options import RemoteOptions
 from pausepoint.engines.remote.relay import RemoteRun
 from pausepoint.engines.remote.stored import AnswerShape, Checkpoint, Origin
 from pausepoint.errors import StepLimit
+from pausepoint.gate.proposals import Proposal
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.models.protocol import Notice, Usage

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from pausepoint.agents.options import EVERY_TOOL, Rule, ToolOptions, confirmation, rule_for
-from pausepoint.conversation.thread import Inputs
+from pausepoint.engines.protocol import Inputs
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.models.media import MEDIA_KINDS, Unusable

@@ -8,13 +8,14 @@ from pausepoint.core.call import Call, Executor, Kind, ToolTraits
 from pausepoint.core.kinds import Filled
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import Rules
-from pausepoint.engines.proposals import Proposal, parse_arguments
+from pausepoint.engines.proposals import parse_arguments
 from pausepoint.engines.remote import schemas
 from pausepoint.engines.remote.connection import Malformed, RemoteError
 from pausepoint.engines.remote.options import RemoteOptions
 from pausepoint.engines.remote.questions import RemoteQuestion
 from pausepoint.engines.remote.stored import AnswerShape, Origin
 from pausepoint.errors import InvalidValue
+from pausepoint.gate.proposals import Proposal
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
 

@@ -6,21 +6,23 @@ from functools import partial
 from sqlalchemy import Connection
 
 from pausepoint.agents.agent import Agent, BaseAgent, ToolHolder
-from pausepoint.conversation.thread import ThreadKey
+from pausepoint.agents.roster import Roster
+from pausepoint.audit.ledger import Ledger
 from pausepoint.core import actions, answers
 from pausepoint.core.actions import Action
 from pausepoint.core.call import Call
 from pausepoint.core.halts import Halt
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import User
+from pausepoint.core.scope import ThreadKey
 from pausepoint.errors import InvalidRequest, InvalidValue, NotFound
-from pausepoint.gate.services import Services
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.policy import grants
 from pausepoint.policy.grants import Grant
 from pausepoint.store import chap
 from pausepoint.store import grants as stored_grants
 from pausepoint.store import halts as stored_halts
+from pausepoint.store.database import Database
 
 _PREVIEWED_CALLS = 500
 
@@ -28,19 +30,21 @@ _PREVIEWED_CALLS = 500
 class Controls:
     """Lists and ends grants, and halts agents. The routes check who is an admin."""
 
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._database = services.database
+    def __init__(self, roster: Roster, database: Database, ledger: Ledger, max_grant_seconds: float) -> None:
+        self._roster = roster
+        self._database = database
+        self._ledger = ledger
+        self._max_grant_seconds = max_grant_seconds
 
     async def grants(self, user: User, *, everyone: bool = False) -> list[Grant]:
         """The unexpired grants that were given by or for `user`."""
-        agents, person = list(self._services.catalog.agents), None if everyone else user.id
+        agents, person = list(self._roster.agents), None if everyone else user.id
         return await self._database.read(partial(stored_grants.of_person, agents=agents, person=person))
 
     async def end_grant(self, grant_id: str, user: User, *, admin: bool = False) -> None:
         def end(connection: Connection) -> None:
             grant = stored_grants.lock(connection, grant_id) if grant_id.isprintable() else None
-            known = grant is not None and grant.agent in self._services.catalog.agents
+            known = grant is not None and grant.agent in self._roster.agents
             if not (grant and known and (admin or user.id in (grant.by, grant.owner))):
                 raise NotFound("There is no such grant.")
             stored_grants.remove(connection, grant_id)
@@ -58,7 +62,7 @@ class Controls:
             if not call.may_grant(user, key.owner):
                 raise InvalidValue("grant: you cannot give one with this pause")
             terms = answers.read_grant(given)
-            grants.check_terms(terms, call, self._services.settings.max_grant_seconds)
+            grants.check_terms(terms, call, self._max_grant_seconds)
         except InvalidValue as error:
             raise InvalidRequest(f"{error}.") from None
 
@@ -78,14 +82,14 @@ class Controls:
 
     async def halts(self) -> list[Halt]:
         """Those in force."""
-        served = self._services.catalog.agents
+        served = self._roster.agents
         stored = await self._database.read(stored_halts.read)
         return [halt for halt in stored if halt.lifted_at is None and halt.agent in served]
 
     async def halt(self, agent: str, tool: str | None, reason: str, user: User) -> Halt:
         """From the moment that this returns, nothing that it covers starts. Halting again changes the reason."""
         if tool is not None:
-            _check_tool(self._services.catalog.agent(agent), tool)
+            _check_tool(self._roster.agent(agent), tool)
 
         def put(connection: Connection) -> Halt:
             now, stored = stored_halts.lock(connection)
@@ -116,10 +120,8 @@ class Controls:
         return await self._database.write(lift)
 
     def _record(self, connection: Connection, agent: str, action: Action) -> None:
-        erasable = self._services.catalog.agent(agent).erasable
-        self._services.repository.ledger.record_action(
-            connection, agent, action, chap.now(connection), erasable=erasable
-        )
+        erasable = self._roster.agent(agent).erasable
+        self._ledger.record_action(connection, agent, action, chap.now(connection), erasable=erasable)
 
 
 def _check_tool(agent: BaseAgent, tool: str) -> None:

@@ -2,28 +2,26 @@
 
 import asyncio
 from collections.abc import Collection
-from contextlib import suppress
-from functools import partial
 from typing import Literal, TypeAlias
 
 from sqlalchemy import Connection
 
+from pausepoint.agents.roster import Roster
 from pausepoint.audit import names
 from pausepoint.audit.log import Log
 from pausepoint.audit.records import ActionRecord, Filter
-from pausepoint.conversation.run import carry_on
-from pausepoint.conversation.thread import Thread, cancellation
 from pausepoint.core import actions, outcomes
 from pausepoint.core.call import Call, CancelReason, Finding
 from pausepoint.core.lifecycle import Event, Status
 from pausepoint.core.rules import User
+from pausepoint.core.scope import Scope, cancellation
 from pausepoint.errors import AlreadyDecided, NotAnApprover, NotFound
-from pausepoint.gate.commands.threads import Commands
-from pausepoint.gate.recovery import load_in_order
-from pausepoint.gate.services import Services
-from pausepoint.store import chap, halts, inbox
+from pausepoint.gate.commands.scopes import Commands
+from pausepoint.gate.repository import Repository, retried
+from pausepoint.gate.runs import Runs
+from pausepoint.store import chap, halts
+from pausepoint.store.database import Database
 from pausepoint.store.inbox import Listed
-from pausepoint.store.threads import Stale
 
 # What became of a call in the time that a restore lost.
 Fate: TypeAlias = Literal["succeeded", "failed", "unknown", "not_run"]
@@ -32,11 +30,15 @@ Fate: TypeAlias = Literal["succeeded", "failed", "unknown", "not_run"]
 class Reconciling:
     """It covers every agent in the database, since a restore also halts those that no server declares."""
 
-    def __init__(self, services: Services, commands: Commands) -> None:
-        self._services = services
+    def __init__(
+        self, roster: Roster, database: Database, repository: Repository, runs: Runs, commands: Commands
+    ) -> None:
+        self._roster = roster
+        self._database = database
+        self._repository = repository
+        self._runs = runs
         self._commands = commands
-        self._database = services.database
-        self._ledger = services.repository.ledger
+        self._ledger = repository.ledger
 
     async def restores(self) -> list[tuple[ActionRecord, bool]]:
         """Each agent's latest restore, and whether its halt is still in force."""
@@ -56,30 +58,24 @@ class Reconciling:
 
         await self._database.write(record)
 
+    @retried
     async def apply(self, pause_id: str, fate: Fate, note: str, user: User) -> Listed:
         """Close a pause that the restore found open, or settle an unknown call. Nothing runs."""
-        find = partial(inbox.find, pause_id=pause_id)
-        found = await self._database.read(find) if pause_id.isprintable() else None
-        while True:
-            thread = await load_in_order(self._services, found.key, must_run=False) if found else None
-            call = thread.calls.get(found.call.id) if thread and found else None
-            if thread is None or call is None:
-                raise NotFound("There is no such pause.")
-            if not self._commands.may_settle(thread.key, call, user, admin=True):
-                raise NotAnApprover("A toolbox's caller may not record the outcome of its own call.")
-            if not call.may_be_settled:
-                raise AlreadyDecided(f"No restore has left {call.name} in doubt: the call is {call.status}.")
-            draft = self._services.repository.draft(thread)
-            _conclude(draft, call, fate, note, user)
-            draft.pass_time(())
-            concluded = draft.calls[call.id]
-            with suppress(Stale):
-                if draft.owes_step and not draft.having(Status.OPEN):
-                    # The owner's next request takes that step.
-                    await self._services.repository.commit(thread, draft)
-                else:
-                    await carry_on(self._services, thread, draft)
-                return Listed(thread.key, concluded)
+        scope, call = await self._commands.in_order(pause_id)
+        if not self._commands.may_settle(scope.key, call, user, admin=True):
+            raise NotAnApprover("A toolbox's caller may not record the outcome of its own call.")
+        if not call.may_be_settled:
+            raise AlreadyDecided(f"No restore has left {call.name} in doubt: the call is {call.status}.")
+        draft = self._repository.draft(scope)
+        _conclude(draft, call, fate, note, user)
+        draft.pass_time(())
+        concluded = draft.calls[call.id]
+        if draft.owes_step and not draft.having(Status.OPEN):
+            # The owner's next request takes that step.
+            await self._repository.commit(scope, draft)
+        else:
+            await self._runs.carry_on(scope, draft)
+        return Listed(scope.key, concluded)
 
     async def lift(self, agents: Collection[str] | None, user: User) -> None:
         """Lift the restore's halt of these agents, or of all. An admin's own halts stay."""
@@ -96,7 +92,7 @@ class Reconciling:
         await self._database.write(lift)
 
     def _record(self, connection: Connection, agent: str, action: actions.Action) -> None:
-        declared = self._services.catalog.agents.get(agent)
+        declared = self._roster.agents.get(agent)
         # An agent that is not declared here may be erasable, and the admin's name must then be so too.
         erasable = declared is None or declared.erasable
         self._ledger.record_action(connection, agent, action, chap.now(connection), erasable=erasable)
@@ -106,7 +102,7 @@ class Reconciling:
         return next((each for each in placed if isinstance(each, ActionRecord) and each.restored_to), None)
 
 
-def _conclude(draft: Thread, call: Call, fate: Fate, note: str, user: User) -> None:
+def _conclude(draft: Scope, call: Call, fate: Fate, note: str, user: User) -> None:
     is_open = call.status is Status.OPEN
     if fate == "unknown":
         if is_open:

@@ -1,4 +1,4 @@
-"""Calls to a toolbox. Each has a thread of its own with no conversation, and is otherwise an ordinary call."""
+"""Calls to a toolbox. Each is an ordinary call, in a scope of its own that has no thread."""
 
 import asyncio
 import hashlib
@@ -8,30 +8,35 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from sqlalchemy import Connection
+
 from pausepoint import jsonvalue
+from pausepoint.agents.roster import Roster
 from pausepoint.agents.toolbox import Toolbox
-from pausepoint.conversation.run import carry_on
-from pausepoint.conversation.thread import Thread, ThreadKey
 from pausepoint.core import halts, outcomes
 from pausepoint.core.call import Call, Caller, CancelReason, Content
 from pausepoint.core.lifecycle import UNFINISHED, Status
 from pausepoint.core.rules import User
+from pausepoint.core.scope import Scope, ThreadKey
 from pausepoint.core.views import present
-from pausepoint.engines.proposals import propose_call
 from pausepoint.errors import InvalidRequest, KeyReused, NotFound, Unavailable
-from pausepoint.gate.commands.threads import Commands
-from pausepoint.gate.judging import CallGate
-from pausepoint.gate.services import Services
+from pausepoint.gate.commands.scopes import Commands
+from pausepoint.gate.judging import Judge
+from pausepoint.gate.limits import FunctionLimits, RunLimits
+from pausepoint.gate.proposals import propose_call
+from pausepoint.gate.repository import Repository, retried
+from pausepoint.gate.runs import Runs
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
+from pausepoint.settings import Settings
 from pausepoint.store import call_keys
 from pausepoint.store.call_keys import Receipt
-from pausepoint.store.threads import Stale
+from pausepoint.store.database import Database
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CallState:
-    """A toolbox call as its caller sees it. Once its thread is gone, only its id and status are left."""
+    """A toolbox call as its caller sees it. Once its scope is gone, only its id and status are left."""
 
     id: str
     status: Status
@@ -66,10 +71,29 @@ class CallState:
 class ToolboxCalls:
     """Starts, reads and cancels calls for the calls routes and the MCP endpoint."""
 
-    def __init__(self, services: Services, commands: Commands) -> None:
-        self._services = services
+    def __init__(
+        self,
+        roster: Roster,
+        settings: Settings,
+        database: Database,
+        repository: Repository,
+        judge: Judge,
+        runs: Runs,
+        commands: Commands,
+        limits: RunLimits,
+        functions: FunctionLimits,
+    ) -> None:
+        self._roster = roster
+        self._settings = settings
+        self._database = database
+        self._repository = repository
+        self._judge = judge
+        self._runs = runs
         self._commands = commands
+        self._limits = limits
+        self._functions = functions
 
+    @retried
     async def start(
         self,
         name: str,
@@ -81,19 +105,25 @@ class ToolboxCalls:
         client: str | None = None,
     ) -> CallState:
         """The call that `key` names, made now if need be. With no key, a retry of a gated call joins that call."""
-        toolbox, database = self._toolbox(name), self._services.database
+        toolbox = self._toolbox(name)
         caller = self._caller(
             toolbox, jsonvalue.fingerprint([tool, _canonical(arguments)]), user, key, client
         )
-        while True:
-            receipt = await database.read(partial(call_keys.by_key, key_hash=caller.key_hash))
-            # After a write of A whose result was lost, and one of B, another of A may be a retry or a new wish.
-            # Joining could skip a write, and running could repeat one, so a person is asked.
-            in_doubt = receipt is not None and receipt.overtaken and receipt.status not in call_keys.UNSETTLED
-            if receipt and not in_doubt:
-                return await self._join(name, user, receipt, caller)
-            with suppress(Stale):
-                return await self._make(toolbox, tool, arguments, user, caller, must_ask=in_doubt)
+
+        def find(connection: Connection) -> tuple[tuple[Receipt | None, list[str]], ThreadKey | None]:
+            receipt = call_keys.by_key(connection, caller.key_hash)
+            if receipt and not receipt.in_doubt:
+                return (receipt, []), _key_of(name, user, receipt)
+            earlier = call_keys.to_overtake(connection, user.id, caller.key_hash)
+            return (receipt, earlier), ThreadKey(name, user.id, new_id("thread"))
+
+        (receipt, earlier), found = await self._repository.look_up(find)
+        if receipt and not receipt.in_doubt:
+            return await self._join(found, receipt, caller)
+        assert found is not None
+        # Nothing is stored under a new key, so that load has given only the clock and the halts.
+        scope = Scope(key=found.key, now=found.now, halts=found.halts)
+        return await self._make(scope, tool, arguments, user, caller, earlier, must_ask=receipt is not None)
 
     async def deliver(self, state: CallState, connected: Callable[[], bool]) -> None:
         """Call this just before `state` is written to its caller. From then on, an identical call is a new one.
@@ -102,7 +132,7 @@ class ToolboxCalls:
         """
         if not state.joinable or state.status in call_keys.UNSETTLED or not connected():
             return
-        write, note = self._services.database.write, partial(call_keys.note_delivery, call_id=state.id)
+        write, note = self._database.write, partial(call_keys.note_delivery, call_id=state.id)
         # The caller must get its result in any case. At worst its next identical call joins, and is told so.
         with suppress(Unavailable):
             await write(partial(note, delivered=True))
@@ -111,28 +141,27 @@ class ToolboxCalls:
 
     async def get(self, name: str, call_id: str, user: User, *, wait: float = 0) -> CallState:
         """The call once it has ended, or as it stands after `wait` seconds or when a drain begins."""
-        receipt = await self._receipt(name, call_id, user)
-        if not wait or receipt.thread_id is None:
-            return await self._state(name, user, receipt)
-        services, key = self._services, ThreadKey(name, user.id, receipt.thread_id)
+        receipt, scope = await self._find(name, call_id, user)
+        if not wait or scope is None:
+            return _state_in(scope, receipt)
         loop = asyncio.get_running_loop()
         deadline = loop.time() + wait
-        with services.limits.waiting(user.id):
+        with self._limits.waiting(user.id):
             while True:
-                thread = await services.repository.load(key)
-                state = _state_in(thread, receipt)
-                if state.finished or loop.time() >= deadline or services.limits.draining:
+                state = _state_in(scope, receipt)
+                if state.finished or loop.time() >= deadline or self._limits.draining:
                     return state
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(deadline):
-                        await services.repository.wait_for_change(thread)
+                        await self._repository.wait_for_change(scope)
+                scope = await self._repository.load(scope.key)
 
     async def cancel(self, name: str, call_id: str, user: User) -> CallState:
         """Withdraw a call that waits for a person. One that has been approved still runs."""
-        receipt = await self._receipt(name, call_id, user)
-        if receipt.thread_id is not None and receipt.status == Status.OPEN:
-            await self._commands.cancel(ThreadKey(name, user.id, receipt.thread_id), user)
-        return await self._state(name, user, receipt)
+        receipt, scope = await self._find(name, call_id, user)
+        if scope is not None and receipt.status == Status.OPEN:
+            scope = await self._commands.cancel(scope.key, user)
+        return _state_in(scope, receipt)
 
     def _caller(
         self, toolbox: Toolbox, request: str, user: User, key: str | None, client: str | None
@@ -146,10 +175,10 @@ class ToolboxCalls:
             request_hash=hmac.new((key or "").encode(), request.encode(), "sha256").hexdigest(),
             joinable=key is None,
             idempotency_key=f"key_{key_hash[:32]}" if key else None,
-            deciders=toolbox.deciders(authenticated=self._services.settings.authenticates),
+            deciders=toolbox.deciders(authenticated=self._settings.authenticates),
         )
 
-    async def _join(self, name: str, user: User, receipt: Receipt, caller: Caller) -> CallState:
+    async def _join(self, scope: Scope | None, receipt: Receipt, caller: Caller) -> CallState:
         if not receipt.request_hash:
             raise KeyReused(
                 f"This key names the call {receipt.call_id}, whose arguments have been erased, so this request "
@@ -158,41 +187,42 @@ class ToolboxCalls:
         if receipt.request_hash != caller.request_hash:
             raise KeyReused("This key names a call with another tool or other arguments. Use a new key.")
         if caller.joinable and not receipt.joined:
-            await self._services.database.write(partial(call_keys.note_joined, call_id=receipt.call_id))
-        return replace(await self._state(name, user, receipt), joined=True, was_joined=caller.joinable)
+            await self._database.write(partial(call_keys.note_joined, call_id=receipt.call_id))
+        return replace(_state_in(scope, receipt), joined=True, was_joined=caller.joinable)
 
     async def _make(
         self,
-        toolbox: Toolbox,
+        scope: Scope,
         name: str,
         arguments: JsonObject,
         user: User,
         caller: Caller,
+        earlier: list[str],
         *,
         must_ask: bool,
     ) -> CallState:
-        services, tools = self._services, await toolbox.current_tools()
+        """`earlier` has the ids of the caller's other calls, which this one overtakes if it is gated."""
+        toolbox = self._toolbox(scope.key.agent)
+        tools = await toolbox.current_tools()
         if name not in tools:
             raise NotFound(f"{toolbox.name} has no tool named {name[:80]!r}. It has: {', '.join(tools)}.")
         options = tools[name].options
         gated = options.kind is not None and not options.never_asks
         if caller.joinable and not gated:
             caller = replace(caller, key_hash="", joinable=False)
-        services.limits.check_capacity(user.id)
-        services.functions.check(user.id)
-        thread = await services.repository.load(ThreadKey(toolbox.name, user.id, new_id("thread")))
-        draft = services.repository.draft(thread)
+        self._limits.check_capacity(user.id)
+        self._functions.check(user.id)
+        draft = self._repository.draft(scope)
         draft.note_owner(user)
         proposed = Call(
             id=new_id("call"), message_id=new_id("msg"), name=name, arguments=arguments, caller=caller
         )
-        if halt := halts.in_force(thread.halts, toolbox.name, proposed):
+        if halt := halts.in_force(scope.halts, toolbox.name, proposed):
             raise halt.error()
-        services.limits.count_new_work(user.id)
-        gate = CallGate(services, toolbox)
+        self._limits.count_new_work(user.id)
         proposal = await propose_call(proposed, tools[name])
-        judged, cleared = await gate.judge(draft, [proposal], must_ask=must_ask)
-        [call] = judged if must_ask else await gate.use_grants(draft, judged)
+        judged, cleared = await self._judge.judge(draft, [proposal], must_ask=must_ask)
+        [call] = judged if must_ask else await self._judge.use_grants(draft, judged)
         # Neither of these is stored, so the key is free for the corrected or repeated request.
         if call.status is Status.INVALID:
             raise InvalidRequest(
@@ -200,43 +230,38 @@ class ToolboxCalls:
             )
         if call.cancel_reason is CancelReason.UNCHECKED:
             raise Unavailable(f"{name} could not be checked, so it did not run. Send the same request again.")
-        if gated:
-            await self._overtake(user, caller)
+        # Apart from the call's own commit, which may be shared, so that they add no lock to that one's order.
+        for call_id in earlier if gated else ():
+            await self._database.write(partial(call_keys.note_overtaken, call_id=call_id))
         draft.add(call)
-        return _state_of((await carry_on(services, thread, draft, cleared)).calls[call.id])
+        return _state_of((await self._runs.carry_on(scope, draft, cleared)).calls[call.id])
 
-    async def _overtake(self, user: User, caller: Caller) -> None:
-        """Apart from the call's own commit, which may be shared, so that it adds no lock to that one's order."""
-        database = self._services.database
-        for call_id in await database.read(
-            partial(call_keys.to_overtake, owner=user.id, key_hash=caller.key_hash)
-        ):
-            await database.write(partial(call_keys.note_overtaken, call_id=call_id))
+    async def _find(self, name: str, call_id: str, user: User) -> tuple[Receipt, Scope | None]:
+        self._toolbox(name)
 
-    async def _receipt(self, name: str, call_id: str, user: User) -> Receipt:
-        find = partial(call_keys.by_call, agent=self._toolbox(name).name, owner=user.id, call_id=call_id)
-        receipt = await self._services.database.read(find) if call_id.isprintable() else None
+        def find(connection: Connection) -> tuple[Receipt | None, ThreadKey | None]:
+            receipt = call_keys.by_call(connection, name, user.id, call_id) if call_id.isprintable() else None
+            return receipt, _key_of(name, user, receipt) if receipt else None
+
+        receipt, scope = await self._repository.look_up(find)
         if receipt is None:
             raise NotFound("There is no such call.")
-        return receipt
-
-    async def _state(self, name: str, user: User, receipt: Receipt) -> CallState:
-        if receipt.thread_id is None:
-            return _state_in(None, receipt)
-        return _state_in(
-            await self._services.repository.load(ThreadKey(name, user.id, receipt.thread_id)), receipt
-        )
+        return receipt, scope
 
     def _toolbox(self, name: str) -> Toolbox:
-        toolbox = self._services.catalog.agent(name)
+        toolbox = self._roster.agent(name)
         if not isinstance(toolbox, Toolbox):
             raise NotFound(f"{name} is an agent, and only a toolbox's tools can be called directly.")
         return toolbox
 
 
-def _state_in(thread: Thread | None, receipt: Receipt) -> CallState:
-    if thread and receipt.call_id in thread.calls:
-        state = _state_of(thread.calls[receipt.call_id])
+def _key_of(name: str, user: User, receipt: Receipt) -> ThreadKey | None:
+    return None if receipt.thread_id is None else ThreadKey(name, user.id, receipt.thread_id)
+
+
+def _state_in(scope: Scope | None, receipt: Receipt) -> CallState:
+    if scope and receipt.call_id in scope.calls:
+        state = _state_of(scope.calls[receipt.call_id])
     else:
         state = CallState(id=receipt.call_id, status=Status(receipt.status), created_at=receipt.created_at)
     return replace(state, was_joined=receipt.joined, joinable=receipt.undelivered)

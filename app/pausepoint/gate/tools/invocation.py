@@ -7,11 +7,11 @@ from pausepoint.agents import calling
 from pausepoint.agents.context import RunContext
 from pausepoint.agents.results import structured, to_content
 from pausepoint.agents.tool import Tool
-from pausepoint.conversation.thread import CallEnd, NewState
 from pausepoint.core import outcomes
 from pausepoint.core.answers import MASK, Secrets
 from pausepoint.core.call import Call, CancelReason
 from pausepoint.core.lifecycle import Event
+from pausepoint.core.scope import CallEnd, NewState
 from pausepoint.errors import NotStarted, OutcomeUnknown, ReportedFailure, ToolError
 from pausepoint.jsonvalue import Json, JsonObject
 

@@ -4,24 +4,37 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Protocol, TypeAlias
 
 from pausepoint import jsonvalue
-from pausepoint.agents.agent import BaseAgent
-from pausepoint.agents.context import RunContext
-from pausepoint.conversation.thread import CallEnd, Progress, Thread, ThreadKey
+from pausepoint.agents.context import Channel, RunContext
+from pausepoint.agents.roster import Roster
 from pausepoint.core.answers import Secrets, text_of
 from pausepoint.core.call import Call, Executor, Finding
 from pausepoint.core.lifecycle import Event, Status
-from pausepoint.engines.protocol import Delta
+from pausepoint.core.scope import CallEnd, Scope, ScopeProgress, ThreadKey
 from pausepoint.errors import PausepointError, Unavailable
-from pausepoint.gate.services import Services
-from pausepoint.gate.tools.channel import ToolChannel
+from pausepoint.gate.lifespans import Lifespans
+from pausepoint.gate.limits import FunctionLimits
+from pausepoint.gate.memory import MemoryLimits
+from pausepoint.gate.repository import Repository
+from pausepoint.gate.tasks import Supervisor
 from pausepoint.gate.tools.invocation import LOST, Redactor, invoke, not_started
 from pausepoint.gate.tools.room import Room
-from pausepoint.store.threads import Stale
+from pausepoint.store.scopes import Stale
 
 _LATE_POLL_SECONDS = 0.25
 _LATE_RESULT_CHARACTERS = 2000
+
+
+class OpenChannel(Channel, Protocol):
+    """Carries what a function publishes, until it is closed."""
+
+    def close(self) -> None: ...
+
+
+# Gives None where nobody could be listening.
+Channels: TypeAlias = Callable[[Redactor], OpenChannel | None]
 
 
 class ToolRunner:
@@ -29,17 +42,25 @@ class ToolRunner:
 
     def __init__(
         self,
-        services: Services,
-        agent: BaseAgent,
+        roster: Roster,
+        repository: Repository,
+        lifespans: Lifespans,
+        functions: FunctionLimits,
+        memory: MemoryLimits,
+        tasks: Supervisor,
+        max_result_bytes: int,
         key: ThreadKey,
-        publish: Callable[[Delta], None],
         secrets: Mapping[str, Secrets],
     ) -> None:
-        self.room = Room(services.functions, services.limits.memory.allowance(key.owner), key.owner)
-        self._services = services
-        self._agent = agent
+        """`secrets` has those of the forms that have just been filled in, by call id. They are never stored."""
+        self.room = Room(functions, memory.allowance(key.owner), key.owner)
+        self._agent = roster.agent(key.agent)
+        self._repository = repository
+        self._lifespans = lifespans
+        self._functions = functions
+        self._tasks = tasks
+        self._max_result_bytes = max_result_bytes
         self._key = key
-        self._publish = publish
         self._secrets = dict(secrets)
         self._running: dict[str, tuple[Call, asyncio.Task[CallEnd]]] = {}
 
@@ -47,13 +68,13 @@ class ToolRunner:
     def busy(self) -> bool:
         return bool(self._running)
 
-    def launch(self, thread: Thread) -> None:
-        """`thread` must be committed, and under this run's lease: what is RUNNING there is ours to run."""
-        for call in thread.having(Status.RUNNING):
+    def launch(self, scope: Scope, channels: Channels) -> None:
+        """`scope` must be committed, and under this run's lease: what is RUNNING there is ours to run."""
+        for call in scope.having(Status.RUNNING):
             if call.executor is Executor.SERVER and call.id not in self._running:
-                ctx = self._services.context(thread, call.member_path)
-                work = self._run(call, ctx, self.room.occupy(call.id))
-                self._running[call.id] = call, self._services.tasks.spawn(work)
+                ctx = self._lifespans.context(scope, call.member_path)
+                work = self._run(call, ctx, channels, self.room.occupy(call.id))
+                self._running[call.id] = call, self._tasks.spawn(work)
 
     @property
     def tasks(self) -> list[asyncio.Task[CallEnd]]:
@@ -68,16 +89,17 @@ class ToolRunner:
             del self._running[call_id]
 
     def abandon(self) -> None:
-        """The run has lost its thread. Its functions finish, and their results go to the log alone."""
+        """The run has lost its lease. Its functions finish, and their results go to the log alone."""
         for call, task in self._running.values():
-            self._services.tasks.spawn(self._report_late(call, task))
+            self._tasks.spawn(self._report_late(call, task))
         self._running.clear()
 
-    async def _run(self, call: Call, ctx: RunContext, free_thread: Callable[[], None]) -> CallEnd:
-        services = self._services
+    async def _run(
+        self, call: Call, ctx: RunContext, channels: Channels, free_thread: Callable[[], None]
+    ) -> CallEnd:
         secrets = self._secrets.pop(call.id, {})
         redact = Redactor(secrets, ctx.state)
-        channel = ToolChannel(self._publish, redact)
+        channel = channels(redact) if call.tool.takes_context else None
         if call.tool.takes_context:
             ctx = ctx.for_call(call, channel)
             ctx.approved_by, ctx.basis = call.approved_by, jsonvalue.copy(call.basis)
@@ -92,7 +114,7 @@ class ToolRunner:
 
         async def work() -> CallEnd:
             try:
-                end = await invoke(tool, call, ctx, secrets, redact, services.settings.max_tool_result_bytes)
+                end = await invoke(tool, call, ctx, secrets, redact, self._max_result_bytes)
             finally:
                 free_thread()
             self.room.allowance.add(len(end.result if isinstance(end.result, str) else repr(end.result)))
@@ -102,32 +124,33 @@ class ToolRunner:
             if tool.options.timeout is None:
                 return await work()
             # The function is not cancelled: cut off midway, it could leave its action half done.
-            task = services.tasks.spawn(work())
+            task = self._tasks.spawn(work())
             await asyncio.wait([task], timeout=tool.options.timeout)
             if task.done():
                 return _end_of(task)
-            services.functions.count_overdue(self._key.owner, task, call.id)
-            services.tasks.spawn(self._report_late(call, task))
+            self._functions.count_overdue(self._key.owner, task, call.id)
+            self._tasks.spawn(self._report_late(call, task))
             return LOST
         finally:
-            channel.close()
+            if channel:
+                channel.close()
 
     async def _report_late(self, launched: Call, task: asyncio.Task[CallEnd]) -> None:
         """Add a function's result to the record of a call that has been given up as unknown."""
         await asyncio.wait([task])
-        end, repository = _end_of(task), self._services.repository
+        end, repository = _end_of(task), self._repository
         while end.event is not Event.LOSE:
             with suppress(Stale, Unavailable):
-                thread = await repository.load(self._key)
-                if launched.id not in thread.calls:
-                    # It was settled, and its thread deleted. Only the record is left to add to.
+                scope = await repository.load(self._key)
+                if launched.id not in scope.calls:
+                    # It was settled, and its scope deleted. Only the record is left to add to.
                     gone = {launched.id: replace(launched, status=Status.FAILED, findings=())}
-                    progress = Progress(deleted=True)
-                    thread = Thread(key=self._key, now=thread.now, progress=progress, calls=gone)
-                elif (call := thread.calls[launched.id]).finished and not _awaits_late_result(call):
+                    progress = ScopeProgress(deleted=True)
+                    scope = Scope(key=self._key, now=scope.now, progress=progress, calls=gone)
+                elif (call := scope.calls[launched.id]).finished and not _awaits_late_result(call):
                     return
-                if thread.calls[launched.id].finished:
-                    draft = repository.draft(thread)
+                if scope.calls[launched.id].finished:
+                    draft = repository.draft(scope)
                     detail = text_of(end.result)[:_LATE_RESULT_CHARACTERS]
                     draft.add_finding(
                         launched.id,
@@ -137,7 +160,7 @@ class ToolRunner:
                             detail=detail,
                         ),
                     )
-                    await repository.commit(thread, draft)
+                    await repository.commit(scope, draft)
                     return
             await asyncio.sleep(_LATE_POLL_SECONDS)
 

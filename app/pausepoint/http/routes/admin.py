@@ -8,9 +8,9 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field, StringConstraints
 from starlette.responses import Response
 
-from pausepoint.conversation.thread import ThreadKey
 from pausepoint.core import halts, views
 from pausepoint.core.answers import MAX_NOTE_CHARACTERS
+from pausepoint.core.scope import ThreadKey
 from pausepoint.http.access import Admin, closed_agents, is_admin
 from pausepoint.http.deps import App, Caller, at_most, json_response, read_model, takes
 from pausepoint.http.routes import restores

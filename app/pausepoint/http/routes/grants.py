@@ -80,8 +80,8 @@ async def preview_grant(pause_id: str, request: Request, user: Caller, app: App)
     """What these terms would have done to earlier calls like this one. It changes nothing."""
     terms = await read_json(request, app)
     await check_pause(app, user, pause_id)
-    thread, call = await app.commands.pause(pause_id, user)
-    return json_response(await app.controls.preview_grant(thread.key, call, terms, user))
+    scope, call = await app.commands.pause(pause_id, user)
+    return json_response(await app.controls.preview_grant(scope.key, call, terms, user))
 
 
 async def _visible(app: Runtime, user: User) -> list[grants.Grant]:

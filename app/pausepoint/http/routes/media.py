@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from pausepoint.agui.media import StoredMedia
-from pausepoint.conversation.thread import ThreadKey
+from pausepoint.core.scope import ThreadKey
 from pausepoint.errors import InvalidRequest, NotFound
 from pausepoint.http.access import OpenAgent
 from pausepoint.http.deps import App, Caller
@@ -43,9 +43,9 @@ async def get_media(
     agent: OpenAgent, name: str, thread_id: Annotated[str, Query(alias="threadId")], user: Caller, app: App
 ) -> Response:
     """An image or a file in one of the caller's threads."""
-    share = app.services.live.readers.of(user.id)
+    share = app.live.readers.of(user.id)
     async with share.turn():
-        thread = await app.commands.thread(ThreadKey(agent.name, user.id, thread_id))
+        thread = await app.thread(ThreadKey(agent.name, user.id, thread_id))
         source = StoredMedia(thread.messages).take(name)
         if source is None:
             raise NotFound("This thread has no such media.")

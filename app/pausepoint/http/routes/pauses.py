@@ -128,11 +128,11 @@ async def get_pause(pause_id: str, user: Caller, app: App) -> Response:
     admin = is_admin(app, user)
     if not admin:
         await check_pause(app, user, pause_id)
-    thread, call = await app.commands.pause(pause_id, user, admin=admin)
-    [pause] = await _shown(app, user, [Listed(thread.key, call)])
-    if not is_party(app, user, thread.key, call):
+    scope, call = await app.commands.pause(pause_id, user, admin=admin)
+    [pause] = await _shown(app, user, [Listed(scope.key, call)])
+    if not is_party(app, user, scope.key, call):
         return json_response(pause | {"messages": []})
-    return json_response(pause | views.present(result=call.result, messages=_lead_up(thread, call)))
+    return json_response(pause | views.present(result=call.result, messages=_lead_up(Thread.of(scope), call)))
 
 
 @plain_router.post(

@@ -10,7 +10,8 @@ from pausepoint import jsonvalue
 from pausepoint.agui.request import check_id
 from pausepoint.conversation import views
 from pausepoint.conversation.readers import Share
-from pausepoint.conversation.thread import Thread, ThreadKey
+from pausepoint.conversation.thread import Thread
+from pausepoint.core.scope import ThreadKey
 from pausepoint.core.views import present, timestamp
 from pausepoint.http import pause_shapes as shapes
 from pausepoint.http.access import OpenAgent
@@ -58,15 +59,15 @@ async def cancel_thread(agent: OpenAgent, thread_id: str, user: Caller, app: App
     """Stop the thread's run and cancel its open pauses. A function that has started still finishes."""
     # A cancellation must not wait behind the caller's reads, or be refused because of them.
     thread = await app.commands.cancel(ThreadKey(agent.name, user.id, thread_id))
-    return _shown(app.services.live.readers.of(user.id), thread)
+    return _shown(app.live.readers.of(user.id), thread)
 
 
 @router.get("/{thread_id:path}", response_model=shapes.Thread)
 async def get_thread(agent: OpenAgent, thread_id: str, user: Caller, app: App) -> Response:
     """Messages, state, open pauses and the last context report."""
-    share = app.services.live.readers.of(user.id)
+    share = app.live.readers.of(user.id)
     async with share.turn():
-        return _shown(share, await app.commands.thread(ThreadKey(agent.name, user.id, thread_id)))
+        return _shown(share, await app.thread(ThreadKey(agent.name, user.id, thread_id)))
 
 
 @router.delete("/{thread_id:path}", status_code=204)

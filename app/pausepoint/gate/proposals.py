@@ -1,0 +1,75 @@
+"""What is put to the gate: a call with validated arguments, and what the gate needs to know of its tool."""
+
+import asyncio
+import dataclasses
+from dataclasses import dataclass, field
+
+from pausepoint import jsonvalue
+from pausepoint.agents.options import ToolOptions
+from pausepoint.agents.tool import Tool
+from pausepoint.core.call import Call, Executor, Kind, Pause, Style
+from pausepoint.core.copying import replace
+from pausepoint.core.kinds import KINDS
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.rules import Rules
+from pausepoint.errors import InvalidValue
+from pausepoint.ids import new_id
+from pausepoint.jsonvalue import JsonObject
+
+# Larger arguments are validated off the event loop.
+_LARGE_BYTES = 50_000
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """A call that has not passed the gate. `judging.py` alone says whether it runs, pauses or is refused."""
+
+    call: Call
+    options: ToolOptions = field(default_factory=ToolOptions)
+    # What a person may send: the schema of an edit, or of a form's fields.
+    schema: JsonObject | None = None
+    secret_fields: tuple[str, ...] = ()
+    hints: JsonObject = field(default_factory=dict)
+    # Seconds after which whoever proposed it stops waiting.
+    lifetime: float | None = None
+    # Why it cannot be used, for the model to read.
+    problem: str | None = None
+
+    def paused(self, call: Call, rules: Rules, message: str | None, style: Style = Style.INTERRUPT) -> Call:
+        """`call` as an open pause. Every pause is built here."""
+        assert self.options.kind is not None
+        kind = KINDS[self.options.kind]
+        if self.lifetime is not None:
+            rules = dataclasses.replace(
+                rules, expires_in=min(self.lifetime, rules.expires_in or self.lifetime)
+            )
+        pause = Pause(
+            kind=self.options.kind,
+            style=style,
+            message=jsonvalue.well_formed(message) if message else kind.default_message(call),
+            response_schema=kind.response_schema(call, self.schema, rules),
+            secret_fields=self.secret_fields,
+            hints=self.hints,
+            rules=rules,
+        )
+        return replace(call, status=Status.OPEN, pause=pause, pause_id=new_id("pause"))
+
+
+async def propose_call(call: Call, tool: Tool) -> Proposal:
+    """Validate a call's arguments for one of the server's tools."""
+    try:
+        if len(jsonvalue.encode(call.arguments)) > _LARGE_BYTES:
+            arguments = await asyncio.to_thread(tool.validate, call.arguments)
+        else:
+            arguments = tool.validate(call.arguments)
+    except InvalidValue as error:
+        return Proposal(call, problem=str(error))
+    kind = tool.options.kind
+    executor = Executor.CLIENT if kind is Kind.EXTERNAL else Executor.SERVER
+    return Proposal(
+        replace(call, arguments=arguments, validated=kind is not None, tool=tool.traits, executor=executor),
+        tool.options,
+        schema=tool.edit_schema if kind is Kind.CONFIRMATION else tool.form_schema,
+        secret_fields=tool.secret_fields,
+        hints=tool.hints,
+    )
