@@ -18,8 +18,9 @@ LAYERS = [
     {"agui", "mcp_endpoint"},
     {"notify"},
     {"runtime"},
-    {"conversation", "gate"},
+    {"conversation"},
     {"engines"},
+    {"gate"},
     {"audit"},
     {"store"},
     {"agents"},
@@ -50,6 +51,13 @@ def test_imports_go_down_the_layers():
             target = name.split(".")[1]
             assert DEPTH[part] <= DEPTH.get(target, 0), f"{part} imports {name}"
             assert part != "engines" or target not in ("store", "audit"), f"an engine imports {name}"
+
+
+def test_the_gate_knows_nothing_of_conversations():
+    used = {
+        name.split(".")[1] for part, name in imports() if part == "gate" and name.startswith("pausepoint.")
+    }
+    assert used.isdisjoint({"conversation", "engines", "models", "wire"})
 
 
 def test_sql_is_written_only_in_the_store():
