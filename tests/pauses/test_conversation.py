@@ -94,9 +94,3 @@ def test_a_model_reads_one_result_directly_after_each_call(stored, calls, conten
 def test_a_model_never_reads_arguments_that_are_not_an_object(text, read):
     [entry] = entries(history.for_model([holder("x", arguments=text)], {}))
     assert entry["function"]["arguments"] == read
-
-
-@pytest.mark.parametrize(("changed", "position"), [("", 6), ("d", 4), ("cd", 1), ("x", 0)])
-def test_the_first_message_that_holds_a_changed_call_is_found(changed, position):
-    stored = messages(U, call("c"), A, call("d"))
-    assert history.first_holder(stored, [call(call_id) for call_id in changed]) == position

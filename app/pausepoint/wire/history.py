@@ -49,20 +49,6 @@ def tool_messages(messages: Iterable[Message]) -> dict[str, Message]:
     return {message["toolCallId"]: message for message in messages if message["role"] == "tool"}
 
 
-def first_holder(messages: Sequence[Message], calls: Sequence[Call]) -> int:
-    """The position of the earliest message that holds one of these calls. They are usually near the end."""
-    unfound = {call.id: call.message_id for call in calls}
-    position = len(messages)
-    while unfound and position:
-        position -= 1
-        message = messages[position]
-        held = call_ids([message])
-        unfound = {
-            call_id: at for call_id, at in unfound.items() if at != message["id"] and call_id not in held
-        }
-    return position
-
-
 def reconcile(
     messages: Sequence[Message], calls: Mapping[str, Call], reply_ids: Mapping[str, str] | None = None
 ) -> list[Message]:

@@ -9,8 +9,8 @@ from starlette.responses import Response
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agui import handler
 from pausepoint.agui.request import read_request
-from pausepoint.core.scope import ThreadKey
 from pausepoint.core.rules import User
+from pausepoint.core.scope import ThreadKey
 from pausepoint.errors import NotFound
 from pausepoint.http.access import may_use, open_agent
 from pausepoint.http.bodies import keep_charged, read_body

@@ -58,7 +58,7 @@ async def list_threads(
 async def cancel_thread(agent: OpenAgent, thread_id: str, user: Caller, app: App) -> Response:
     """Stop the thread's run and cancel its open pauses. A function that has started still finishes."""
     # A cancellation must not wait behind the caller's reads, or be refused because of them.
-    thread = await app.commands.cancel(ThreadKey(agent.name, user.id, thread_id))
+    thread = Thread.of(await app.commands.cancel(ThreadKey(agent.name, user.id, thread_id)))
     return _shown(app.live.readers.of(user.id), thread)
 
 
