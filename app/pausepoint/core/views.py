@@ -11,7 +11,6 @@ from typing import Annotated, NotRequired, TypeVar, cast
 from pydantic import Field, WithJsonSchema
 from typing_extensions import TypedDict
 
-from pausepoint.conversation.thread import ThreadKey
 from pausepoint.core.call import (
     Call,
     CancelReason,
@@ -27,6 +26,7 @@ from pausepoint.core.call import (
 from pausepoint.core.halts import Halt
 from pausepoint.core.lifecycle import Event, Status
 from pausepoint.core.rules import Stage, User
+from pausepoint.core.scope import ThreadKey
 from pausepoint.jsonvalue import Json, JsonObject
 
 # It leads the message, since that is the one part of a pause that every client shows.
