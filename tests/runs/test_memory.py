@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from pausepoint import Agent, tool
-from pausepoint.gate.memory import MemoryLimits
+from pausepoint.gate.limits import MemoryLimits
 from pausepoint.testing import ScriptedModel, call
 from tests.support.server import SECRET
 from tests.support.waiting import eventually, in_background

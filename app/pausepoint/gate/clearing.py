@@ -16,9 +16,9 @@ from pausepoint.core.copying import replace
 from pausepoint.core.schedule import Clearance
 from pausepoint.core.scope import Ruling, Scope, cancellation, obstruction
 from pausepoint.errors import PausepointError
-from pausepoint.gate.bases import Bases
 from pausepoint.gate.judging import Judge, OlderReplica
 from pausepoint.gate.limits import FunctionLimits
+from pausepoint.gate.waiting import Bases
 from pausepoint.jsonvalue import Json
 from pausepoint.policy import results
 from pausepoint.store import recent_calls

@@ -12,10 +12,10 @@ from pausepoint.core.rules import User
 from pausepoint.core.schedule import Clearance, Cleared
 from pausepoint.core.scope import Ruling, Scope, cancellation
 from pausepoint.errors import InvalidAnswer, InvalidValue, Unavailable
-from pausepoint.gate.bases import Bases
 from pausepoint.gate.clearing import clearance
 from pausepoint.gate.judging import Judge
 from pausepoint.gate.limits import FunctionLimits
+from pausepoint.gate.waiting import Bases
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.policy import grants, results
 from pausepoint.policy.results import Ask, Result

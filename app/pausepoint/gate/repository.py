@@ -13,8 +13,7 @@ from sqlalchemy import Connection
 
 from pausepoint.audit.ledger import Ledger
 from pausepoint.core.scope import Scope, ThreadKey
-from pausepoint.gate.bases import Bases
-from pausepoint.gate.signals import Signals
+from pausepoint.gate.waiting import Bases, Signals
 from pausepoint.ids import new_id
 from pausepoint.store import bases, call_keys, grants, leases, scopes
 from pausepoint.store.database import Database

@@ -23,7 +23,7 @@ from pausepoint.core.scope import Scope
 from pausepoint.gate.repository import Repository
 from pausepoint.gate.tasks import repeat
 from pausepoint.ids import new_id
-from pausepoint.store import chap, grants, halts, origin, unfinished
+from pausepoint.store import chap, grants, halts, leases, origin
 from pausepoint.store.database import Database
 from pausepoint.store.scopes import Stale
 
@@ -63,7 +63,7 @@ def _halt_everything(connection: Connection, repository: Repository, agents: Col
         grants.remove(connection, grant.terms.id)
         ended = GrantEnded(grant_id=grant.terms.id, tool=grant.tool, reason="restored")
         repository.ledger.record_action(connection, grant.agent, ended, now)
-    for key in unfinished.thread_keys(connection):
+    for key in leases.unfinished(connection):
         before = repository.read(connection, key)
         after = before.draft(before.now)
         _mark(after)

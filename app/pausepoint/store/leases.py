@@ -1,4 +1,4 @@
-"""Keeping leases alive, and finding the threads that need the sweeper."""
+"""Keeping leases alive, and finding the scopes that need attention: from the sweeper, or after a restore."""
 
 from collections.abc import Collection, Mapping
 
@@ -55,12 +55,12 @@ def asked_to_stop(connection: Connection) -> set[str]:
 
 
 def is_current(connection: Connection, scope: Scope) -> bool:
-    """Whether nobody has committed to the thread since it was loaded, and its lease, if any, is still alive."""
+    """Whether nobody has committed to the scope since it was loaded, and its lease, if any, is still alive."""
     return bool(_CURRENT.rows(connection, {"key": scope.key.id, "loaded": scope.revision}))
 
 
 def neglected(connection: Connection, agents: Collection[str]) -> list[ThreadKey]:
-    """Threads whose run lost its process, or that have a pause past its time.
+    """Scopes whose run lost its process, or that have a pause past its time.
 
     The first kind is bounded by the runs that replicas admit. The second is not, and comes in batches.
     """
@@ -68,9 +68,9 @@ def neglected(connection: Connection, agents: Collection[str]) -> list[ThreadKey
 
 
 def prune(connection: Connection, agents: Collection[str], seconds: float) -> bool:
-    """Delete a batch of idle threads, and tell whether more may remain.
+    """Delete a batch of idle scopes, and tell whether more may remain.
 
-    A thread that waits for a person stays: one with an open pause, or with an outcome still unknown.
+    A scope that waits for a person stays: one with an open pause, or with an outcome still unknown.
     """
     idle = (threads.c.agent.in_(agents), ~_leased, threads.c.updated_at < Now() - seconds)
     waiting = exists().where(
@@ -80,3 +80,11 @@ def prune(connection: Connection, agents: Collection[str], seconds: float) -> bo
     # `idle` is checked again under each row's lock, in case a run has begun since.
     connection.execute(delete(threads).where(threads.c.id.in_(batch), *idle))
     return len(batch) == _BATCH
+
+
+def unfinished(connection: Connection) -> list[ThreadKey]:
+    """Every agent's scopes that a run holds, or that have an unfinished call, in the order of their locks."""
+    with_calls = select(calls.c.thread).where(calls.c.status.in_(UNFINISHED))
+    rows = select(*threads.c["agent", "owner", "thread_id"]).order_by(threads.c.id)
+    rows = rows.where(or_(threads.c.lease.is_not(None), threads.c.id.in_(with_calls)))
+    return [ThreadKey(*row) for row in connection.execute(rows)]

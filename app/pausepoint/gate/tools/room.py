@@ -9,8 +9,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 
 from pausepoint.core.call import ToolTraits
-from pausepoint.gate.limits import FunctionLimits
-from pausepoint.gate.memory import Allowance
+from pausepoint.gate.limits import Allowance, FunctionLimits
 
 
 class Room:

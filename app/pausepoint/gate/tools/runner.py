@@ -15,8 +15,7 @@ from pausepoint.core.lifecycle import Event, Status
 from pausepoint.core.scope import CallEnd, Scope, ScopeProgress, ThreadKey
 from pausepoint.errors import PausepointError, Unavailable
 from pausepoint.gate.lifespans import Lifespans
-from pausepoint.gate.limits import FunctionLimits
-from pausepoint.gate.memory import MemoryLimits
+from pausepoint.gate.limits import FunctionLimits, MemoryLimits
 from pausepoint.gate.repository import Repository
 from pausepoint.gate.tasks import Supervisor
 from pausepoint.gate.tools.invocation import LOST, Redactor, invoke, not_started
