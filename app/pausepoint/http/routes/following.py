@@ -13,8 +13,8 @@ from starlette.types import Scope
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.agui import following, handler
 from pausepoint.agui.request import RunRequest
-from pausepoint.conversation.thread import ThreadKey
 from pausepoint.core.rules import User
+from pausepoint.core.scope import ThreadKey
 from pausepoint.http.access import OpenAgent
 from pausepoint.http.bodies import keep_charged
 from pausepoint.http.deps import App, Caller
@@ -48,9 +48,9 @@ async def follow_thread(
 ) -> Response:
     """Restore the thread, then stream every later run of it, whoever begins it."""
     key = ThreadKey(agent.name, user.id, thread_id)
-    async with app.services.live.readers.of(user.id).turn():
+    async with app.live.readers.of(user.id).turn():
         # Followers share one copy of the thread, so this one is not kept while they wait for it.
-        commits = (await app.commands.thread(key)).progress.commits
+        commits = (await app.thread(key)).progress.commits
     request = RunRequest(
         thread_id=thread_id,
         run_id=new_id("run"),
@@ -62,11 +62,11 @@ async def follow_thread(
 
 async def restore(app: App, agent: BaseAgent, user: User, request: RunRequest, http: Request) -> Response:
     """Answer a run request that has no messages and no answer. Unless it retries, it only reads its thread."""
-    share = app.services.live.readers.of(user.id)
+    share = app.live.readers.of(user.id)
     async with share.turn():
-        thread = await app.services.repository.load(ThreadKey(agent.name, user.id, request.thread_id))
+        thread = await app.repository.thread(ThreadKey(agent.name, user.id, request.thread_id))
         if thread.lease is None:
-            listener, report = await handler.start(app.services, agent, user, request, thread)
+            listener, report = await handler.start(app, agent, user, request, thread)
             release = keep_charged(http)
             report.add_done_callback(lambda _: release())
             if not (thread.progress.error and request.inputs.prop("retry") is True):
@@ -86,7 +86,7 @@ async def restore(app: App, agent: BaseAgent, user: User, request: RunRequest, h
 async def _follow(
     app: App, agent: BaseAgent, user: User, request: RunRequest, commits: int, *, once: bool
 ) -> Response:
-    hub = app.services.live
+    hub = app.live
     follower = await hub.follow(ThreadKey(agent.name, user.id, request.thread_id), commits)
     runs = following.Runs(request, agent.state, hub.readers.of(user.id), once=once)
     expires_at = user.claims.get("exp")
