@@ -1,4 +1,4 @@
-"""The quick `replace` must give what the standard one gives."""
+"""`evolve` must give what `dataclasses.replace` gives."""
 
 import dataclasses
 
@@ -6,7 +6,7 @@ import pytest
 
 from pausepoint.conversation.thread import Progress, Thread
 from pausepoint.core.call import Call, Kind, Pause, Style, ToolTraits
-from pausepoint.core.copying import replace
+from pausepoint.core.copying import evolve
 from pausepoint.core.rules import Rules
 from pausepoint.core.scope import ThreadKey
 
@@ -24,10 +24,10 @@ from pausepoint.core.scope import ThreadKey
 def test_a_copy_has_the_changes_and_the_original_has_none(value, changes):
     assert not hasattr(value, "__post_init__")
     before = dataclasses.replace(value)
-    assert replace(value, **changes) == dataclasses.replace(value, **changes) != before
+    assert evolve(value, **changes) == dataclasses.replace(value, **changes) != before
     assert value == before
 
 
 def test_a_class_with_slots_is_refused_since_it_may_check_its_fields():
     with pytest.raises(TypeError):
-        replace(Rules(), expires_in=1)
+        evolve(Rules(), expires_in=1)

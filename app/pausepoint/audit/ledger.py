@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from pausepoint.audit import names
 from pausepoint.audit.commitments import Committer
 from pausepoint.audit.keys import SigningKey
-from pausepoint.audit.requests import Request, actions, calls
+from pausepoint.audit.requests import ChapRequest, actions, calls
 from pausepoint.audit.requests.actions import Erased
 from pausepoint.audit.workspace import Workspace
 from pausepoint.core.actions import Action
@@ -27,7 +27,7 @@ SIGNED_PROFILE = "security-signed/1.0"
 
 
 class _Pending(NamedTuple):
-    request: Request
+    request: ChapRequest
     # The values that it commits to, which are stored beside the chain.
     openings: dict[str, str]
 
@@ -92,7 +92,7 @@ class Ledger:
         if not workspace.count:
             _reserve(connection, agent)
             params = {"profiles": PROFILES, **self._announcement}
-            self._send(workspace, Request("workspace.create", names.SERVICE, params))
+            self._send(workspace, ChapRequest("workspace.create", names.SERVICE, params))
         self._settle_key(workspace, agent)
         kept: list[Value] = []
         for request, openings in pending:
@@ -124,7 +124,7 @@ class Ledger:
         self._join(workspace, names.SERVICE, details)
         if wanted and not current:
             profiles = {"profiles": [*PROFILES, SIGNED_PROFILE]}
-            self._send(workspace, Request("workspace.set_profiles", names.SERVICE, profiles))
+            self._send(workspace, ChapRequest("workspace.set_profiles", names.SERVICE, profiles))
 
     def _join(self, workspace: Workspace, participant: str, details: JsonObject | None = None) -> None:
         member = workspace.members.get(participant)
@@ -132,11 +132,11 @@ class Ledger:
             return
         if member:
             # CHAP takes keys only at a first join, and its rotation needs the old key, which may be lost.
-            self._send(workspace, Request("participant.leave", participant, self._announcement))
+            self._send(workspace, ChapRequest("participant.leave", participant, self._announcement))
         params = {"type": participant.partition(":")[0], **(details or {}), **self._announcement}
-        self._send(workspace, Request("participant.join", participant, params))
+        self._send(workspace, ChapRequest("participant.join", participant, params))
 
-    def _send(self, workspace: Workspace, request: Request, more: JsonObject | None = None) -> None:
+    def _send(self, workspace: Workspace, request: ChapRequest, more: JsonObject | None = None) -> None:
         params = {"from": request.sender, "to": request.to, **request.params, **(more or {})}
         workspace.append(request.method, params, self._key)
 

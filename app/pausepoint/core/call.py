@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, Self, TypeAlias
 
-from pausepoint.core.copying import replace
+from pausepoint.core.copying import evolve
 from pausepoint.core.lifecycle import UNFINISHED, Event, Status
 from pausepoint.core.rules import Rules, Stage, User
 from pausepoint.ids import new_id
@@ -266,7 +266,7 @@ class Pause:
         return tuple(dict.fromkeys([*stage.approvers, *added]))
 
     def with_decision(self, decision: Decision) -> Self:
-        return replace(self, decisions=(*self.decisions, decision))
+        return evolve(self, decisions=(*self.decisions, decision))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -62,7 +62,7 @@ from pausepoint.core.call import (
     Style,
     ToolTraits,
 )
-from pausepoint.core.copying import replace
+from pausepoint.core.copying import evolve
 from pausepoint.core.halts import Halt
 from pausepoint.core.lifecycle import CLAIMING, CLOSING, Event, Status
 from pausepoint.core.rules import User
@@ -250,10 +250,10 @@ class Scope:
 
     def draft(self, now: float) -> Self:
         """A copy to change. The scope itself stays as it was loaded, so that a commit can write the difference."""
-        return replace(
+        return evolve(
             self,
             now=max(now, self.now),
-            progress=replace(self.progress, commits=self.progress.commits + 1),
+            progress=evolve(self.progress, commits=self.progress.commits + 1),
             calls=dict(self.calls),
             transitions=[],
         )
@@ -265,7 +265,7 @@ class Scope:
 
     def add(self, call: Call) -> None:
         """Put a call in the scope as it came through the gate."""
-        self.calls[call.id] = replace(call, created_at=self.now)
+        self.calls[call.id] = evolve(call, created_at=self.now)
         if call.status is Status.OPEN:
             self.apply(call.id, Event.OPEN)
         elif call.policy:
@@ -285,7 +285,7 @@ class Scope:
         status = lifecycle.after(before.status, event)
         leaves_open = before.status is Status.OPEN and status is not Status.OPEN
         closes = before.closed_at is None and (event in CLOSING or leaves_open)
-        call = self.calls[call_id] = replace(
+        call = self.calls[call_id] = evolve(
             before,
             status=status,
             closed_at=self.now if closes else before.closed_at,
@@ -311,7 +311,7 @@ class Scope:
     def show(self, calls: Iterable[Call]) -> None:
         for call in calls:
             if not call.shown:
-                self.calls[call.id] = replace(call, shown=True)
+                self.calls[call.id] = evolve(call, shown=True)
 
     def cancel_pauses(self, reason: CancelReason, by: User | None = None) -> None:
         self.decide(cancellation(call, reason, by) for call in self.having(Status.OPEN))
@@ -415,8 +415,8 @@ class Scope:
         for position, step in enumerate(self.transitions):
             call = self.calls.get(step.call.id)
             if step.event in CLAIMING and call and call.status is Status.CLAIMED:
-                self.calls[call.id] = replace(call, waits=True)
-                self.transitions[position] = dataclasses.replace(step, call=replace(step.call, waits=True))
+                self.calls[call.id] = evolve(call, waits=True)
+                self.transitions[position] = dataclasses.replace(step, call=evolve(step.call, waits=True))
 
     # A scope by itself has nothing to do but run its calls. A thread overrides these to hear how they fare.
 

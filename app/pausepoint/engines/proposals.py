@@ -6,7 +6,7 @@ from pausepoint import jsonvalue
 from pausepoint.agents.options import ToolOptions
 from pausepoint.agents.tool import Tool
 from pausepoint.core.call import Call, Executor, Kind
-from pausepoint.core.copying import replace
+from pausepoint.core.copying import evolve
 from pausepoint.core.recordable import MAX_DEPTH
 from pausepoint.errors import InvalidValue
 from pausepoint.gate.proposals import Proposal, propose_call
@@ -43,11 +43,11 @@ async def propose(draft: ArrivingCall, message_id: str, tool: Tool | None, *, de
     try:
         if tool is None and not declared:
             raise InvalidValue(f"There is no tool named {draft.name!r}")
-        call = replace(call, arguments=parse_arguments(text, unwrap=tool is not None and not draft.live))
+        call = evolve(call, arguments=parse_arguments(text, unwrap=tool is not None and not draft.live))
     except InvalidValue as error:
-        return Proposal(replace(call, streamed=text), problem=str(error))
+        return Proposal(evolve(call, streamed=text), problem=str(error))
     if tool is None:
-        return Proposal(replace(call, executor=Executor.CLIENT), ToolOptions(kind=Kind.EXTERNAL))
+        return Proposal(evolve(call, executor=Executor.CLIENT), ToolOptions(kind=Kind.EXTERNAL))
     return await propose_call(call, tool)
 
 

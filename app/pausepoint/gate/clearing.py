@@ -12,7 +12,7 @@ from pausepoint.agents.options import Declaration
 from pausepoint.agents.tool import Tool
 from pausepoint.core import digests, outcomes
 from pausepoint.core.call import Call, CancelReason, Executor, Gating, Hold
-from pausepoint.core.copying import replace
+from pausepoint.core.copying import evolve
 from pausepoint.core.schedule import Clearance
 from pausepoint.core.scope import Ruling, Scope, cancellation, obstruction
 from pausepoint.errors import PausepointError
@@ -123,7 +123,7 @@ def clearance(call: Call, tool: Declaration | None, hold: Hold | None = None) ->
         return Clearance(call.tool, hold)
     idempotent = tool.options.idempotent
     return Clearance(
-        replace(call.tool, idempotent=idempotent, takes_context=tool.takes_context, blocks=tool.blocks), hold
+        evolve(call.tool, idempotent=idempotent, takes_context=tool.takes_context, blocks=tool.blocks), hold
     )
 
 

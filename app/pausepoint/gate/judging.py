@@ -19,7 +19,7 @@ from pausepoint.agents.options import Declaration, ToolOptions
 from pausepoint.agents.roster import Roster
 from pausepoint.core import digests, halts, outcomes
 from pausepoint.core.call import Call, CancelReason, Doubt, Executor, Gating, Kind, PolicyResult
-from pausepoint.core.copying import replace
+from pausepoint.core.copying import evolve
 from pausepoint.core.kinds import KINDS
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.recordable import check_recordable
@@ -94,9 +94,9 @@ class Judge:
             )
         calls, room = [], settings.max_argument_bytes
         for proposal in proposals:
-            call = replace(
+            call = evolve(
                 proposal.call,
-                tool=replace(proposal.call.tool, gate=proposal.options.gate),
+                tool=evolve(proposal.call.tool, gate=proposal.options.gate),
                 owner_name=scope.progress.owner_name,
                 replica=self._replica,
                 salt=secrets.token_hex(16) if self._roster.agent(scope.key.agent).erasable else None,
@@ -106,7 +106,7 @@ class Judge:
                     f"The arguments of one response's calls may have {settings.max_argument_bytes:,} bytes in all "
                     "(PAUSEPOINT_MAX_ARGUMENT_BYTES); send less at a time"
                 )
-                calls.append(_invalid(replace(call, arguments={}, streamed=None), problem))
+                calls.append(_invalid(evolve(call, arguments={}, streamed=None), problem))
                 continue
             room -= size
             try:
@@ -116,7 +116,7 @@ class Judge:
         calls = await self._weigh_repeats(scope, calls, proposals, must_ask=must_ask)
         # A call with a basis must first read whose turn it is, and then be put to its policy again.
         return calls, {
-            call.id: Clearance(replace(call.tool, idempotent=proposal.options.idempotent))
+            call.id: Clearance(evolve(call.tool, idempotent=proposal.options.idempotent))
             for call, proposal in zip(calls, proposals, strict=True)
             if call.basis is None
         }
@@ -166,12 +166,12 @@ class Judge:
         elif call.executor is Executor.CLIENT and await self._is_halted(scope, call):
             return _cancelled(call, CancelReason.HALTED)
         if options.kind is None:
-            return replace(call, status=Status.CLAIMED)
+            return evolve(call, status=Status.CLAIMED)
         if call.executor is Executor.SERVER:
-            call = replace(call, has_amounts=_has_amounts(options.for_rules(call.arguments)))
+            call = evolve(call, has_amounts=_has_amounts(options.for_rules(call.arguments)))
         if options.predicate and not await self._asks(scope, call, options):
             waived = results.on_record(Waived(rules=options.rules))
-            return replace(call, status=Status.CLAIMED, policy=waived)
+            return evolve(call, status=Status.CLAIMED, policy=waived)
         if KINDS[options.kind].asks_person:
             check_recordable(call.arguments, "The arguments")
         if not options.policy:
@@ -180,11 +180,11 @@ class Judge:
         if said is None:
             return _cancelled(call, CancelReason.UNCHECKED)
         recorded = results.on_record(said)
-        call = replace(call, policy=recorded)
+        call = evolve(call, policy=recorded)
         if isinstance(said, Allow):
-            return replace(call, status=Status.CLAIMED)
+            return evolve(call, status=Status.CLAIMED)
         if isinstance(said, Deny):
-            return replace(call, status=Status.DENIED, result=outcomes.denied(recorded.reason))
+            return evolve(call, status=Status.DENIED, result=outcomes.denied(recorded.reason))
         return _paused(scope, call, proposal, said.rules, said.message)
 
     async def _weigh_repeats(
@@ -206,7 +206,7 @@ class Judge:
                 call = _asked_after_all(scope, call, proposal)
             if call.pause is None:
                 return call
-            return replace(call, pause=replace(call.pause, doubt=doubt, repeats=seen[call.id]))
+            return evolve(call, pause=evolve(call.pause, doubt=doubt, repeats=seen[call.id]))
 
         return [weighed(c, p) if c.id in gated else c for c, p in zip(calls, proposals, strict=True)]
 
@@ -281,10 +281,10 @@ def _asked_after_all(scope: Scope, call: Call, proposal: Proposal) -> Call:
     try:
         check_recordable([call.arguments, call.basis], "The arguments")
     except InvalidValue as error:
-        return _invalid(replace(call, policy=None), str(error))
+        return _invalid(evolve(call, policy=None), str(error))
     paused = _paused(scope, call, proposal, call.rules)
     asked = PolicyResult(outcome="asked", basis=call.basis, rules=paused.rules)
-    return replace(paused, policy=asked if proposal.options.policy else None)
+    return evolve(paused, policy=asked if proposal.options.policy else None)
 
 
 def _has_amounts(value: object) -> bool:
@@ -295,7 +295,7 @@ def _has_amounts(value: object) -> bool:
 
 
 def _cancelled(call: Call, reason: CancelReason) -> Call:
-    return replace(call, status=Status.CANCELLED, cancel_reason=reason, result=outcomes.cancelled(reason))
+    return evolve(call, status=Status.CANCELLED, cancel_reason=reason, result=outcomes.cancelled(reason))
 
 
 def _same_gate(call: Call, now: Gating) -> bool:
@@ -310,4 +310,4 @@ def _same_gate(call: Call, now: Gating) -> bool:
 
 
 def _invalid(call: Call, problem: str) -> Call:
-    return replace(call, status=Status.INVALID, result=outcomes.invalid(f"{problem.rstrip('.')}."))
+    return evolve(call, status=Status.INVALID, result=outcomes.invalid(f"{problem.rstrip('.')}."))

@@ -8,7 +8,7 @@ from pausepoint import jsonvalue
 from pausepoint.agents.options import ToolOptions
 from pausepoint.agents.tool import Tool
 from pausepoint.core.call import Call, Executor, Kind, Pause, Style
-from pausepoint.core.copying import replace
+from pausepoint.core.copying import evolve
 from pausepoint.core.kinds import KINDS
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import Rules
@@ -52,7 +52,7 @@ class Proposal:
             hints=self.hints,
             rules=rules,
         )
-        return replace(call, status=Status.OPEN, pause=pause, pause_id=new_id("pause"))
+        return evolve(call, status=Status.OPEN, pause=pause, pause_id=new_id("pause"))
 
 
 async def propose_call(call: Call, tool: Tool) -> Proposal:
@@ -67,7 +67,7 @@ async def propose_call(call: Call, tool: Tool) -> Proposal:
     kind = tool.options.kind
     executor = Executor.CLIENT if kind is Kind.EXTERNAL else Executor.SERVER
     return Proposal(
-        replace(call, arguments=arguments, validated=kind is not None, tool=tool.traits, executor=executor),
+        evolve(call, arguments=arguments, validated=kind is not None, tool=tool.traits, executor=executor),
         tool.options,
         schema=tool.edit_schema if kind is Kind.CONFIRMATION else tool.form_schema,
         secret_fields=tool.secret_fields,

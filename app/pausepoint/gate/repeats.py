@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from pausepoint.core import digests
 from pausepoint.core.call import Call, Repeat
-from pausepoint.core.copying import replace
+from pausepoint.core.copying import evolve
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.scope import Scope
 from pausepoint.store import recent_calls
@@ -44,5 +44,5 @@ async def with_repeats(database: Database, scope: S) -> S:
         return scope
     wanted = [(scope.key.agent, call) for call in paused]
     found = await database.read(partial(recent_calls.repeats, calls=wanted, reader=scope.owner))
-    fresh = {c.id: replace(c, pause=replace(c.pause, repeats=found[c.id])) for c in paused if c.pause}
-    return replace(scope, calls=scope.calls | fresh)
+    fresh = {c.id: evolve(c, pause=evolve(c.pause, repeats=found[c.id])) for c in paused if c.pause}
+    return evolve(scope, calls=scope.calls | fresh)

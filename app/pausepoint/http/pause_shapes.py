@@ -10,8 +10,6 @@ from pausepoint.core.views import PauseView
 from pausepoint.http.shapes import Error, Shape
 from pausepoint.jsonvalue import Json, JsonObject
 
-Pause = PauseView
-
 
 class PauseDetail(PauseView):
     result: NotRequired[str | list[JsonObject] | None]

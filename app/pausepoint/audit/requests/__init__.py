@@ -24,7 +24,7 @@ FORMS = frozenset({Kind.USER_INPUT, Kind.USER_FEEDBACK})
 _MAX_TEXT = 10_000
 
 
-class Request(NamedTuple):
+class ChapRequest(NamedTuple):
     """One envelope to be. Both the sender and the recipient are made members first."""
 
     method: str

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from pausepoint.audit import artefacts, names
 from pausepoint.audit.commitments import Committer
 from pausepoint.audit.records import ActionType, Removed
-from pausepoint.audit.requests import ERASURE, GRANT, RECONCILIATION, Request, actor, display_name, shortened
+from pausepoint.audit.requests import (
+    ERASURE,
+    GRANT,
+    RECONCILIATION,
+    ChapRequest,
+    actor,
+    display_name,
+    shortened,
+)
 from pausepoint.core.actions import Action, GrantEnded, HaltPlaced, Reconciled, RestoreNoticed
 from pausepoint.core.call import Call, Decision, GrantTerms
 from pausepoint.core.halts import RESTORED
@@ -27,7 +35,7 @@ class Erased:
     name: str | None = None
 
 
-def requests_for(agent: str, action: Action | Erased, commit: Committer) -> list[Request]:
+def requests_for(agent: str, action: Action | Erased, commit: Committer) -> list[ChapRequest]:
     person = actor(action.by)
 
     def about(type_: ActionType, **fields: object) -> JsonObject:
@@ -43,7 +51,7 @@ def requests_for(agent: str, action: Action | Erased, commit: Committer) -> list
     if isinstance(action, GrantEnded):
         params = about("grant_ended", grant_id=action.grant_id, tool=action.tool, reason=action.reason)
         return [
-            Request(
+            ChapRequest(
                 "control.cancel",
                 person,
                 {"task_id": names.task(action.grant_id), "reason": "ended", **params},
@@ -61,10 +69,12 @@ def requests_for(agent: str, action: Action | Erased, commit: Committer) -> list
         method = "control.resume"
         tools = names.restored(agent) if action.restored else names.tools(agent, action.tool)
         params = about("halt_lifted", tool=action.tool, reason=RESTORED if action.restored else None)
-    return [Request(method, person, {"scope": "participant", "participant_uri": tools} | params, tools)]
+    return [ChapRequest(method, person, {"scope": "participant", "participant_uri": tools} | params, tools)]
 
 
-def grant(key: ThreadKey, call: Call, decision: Decision, terms: GrantTerms, commit: Committer) -> Request:
+def grant(
+    key: ThreadKey, call: Call, decision: Decision, terms: GrantTerms, commit: Committer
+) -> ChapRequest:
     """A task that stays open until someone ends the grant."""
     limits = present(
         expiresAt=timestamp(decision.at + terms.expires_in),
@@ -82,15 +92,17 @@ def grant(key: ThreadKey, call: Call, decision: Decision, terms: GrantTerms, com
         "terms": commit.fields(limits),
     }
     params = _about(terms.id, "grant", key.agent, fields) | display_name(decision.name, commit)
-    return Request("task.create", names.human(decision.by), _task(names.task(terms.id), GRANT, {}) | params)
+    return ChapRequest(
+        "task.create", names.human(decision.by), _task(names.task(terms.id), GRANT, {}) | params
+    )
 
 
-def _done_at_once(kind: str, person: str, given: JsonObject, params: JsonObject) -> list[Request]:
+def _done_at_once(kind: str, person: str, given: JsonObject, params: JsonObject) -> list[ChapRequest]:
     task_id = new_id("tsk")
     done = {"task_id": task_id, "action_id": params["action_id"], "output": {}}
     return [
-        Request("task.create", person, _task(task_id, kind, given) | params),
-        Request("task.complete", names.SERVICE, done, person),
+        ChapRequest("task.create", person, _task(task_id, kind, given) | params),
+        ChapRequest("task.complete", names.SERVICE, done, person),
     ]
 
 

@@ -12,7 +12,7 @@ from pausepoint.audit.requests import (
     EXECUTION,
     FINDING,
     FORMS,
-    Request,
+    ChapRequest,
     actions,
     actor,
     display_name,
@@ -33,7 +33,7 @@ _OUTCOMES = {
 }
 
 
-def requests_for(key: ThreadKey, transition: Transition, commit: Committer) -> list[Request]:
+def requests_for(key: ThreadKey, transition: Transition, commit: Committer) -> list[ChapRequest]:
     call = transition.call
     if call.kind is Kind.EXTERNAL:
         return []
@@ -118,7 +118,7 @@ class _Step:
         self._call = transition.call
         self._commit = commit
 
-    def requests(self) -> list[Request]:
+    def requests(self) -> list[ChapRequest]:
         call, event = self._call, self._transition.event
         match event:
             case Event.OPEN:
@@ -170,7 +170,7 @@ class _Step:
     def _kind(self) -> str:
         return AGENT_MESSAGE if self._pause.kind is Kind.TURN else str(self._pause.kind)
 
-    def _opening(self, reviewer: str | None = None) -> list[Request]:
+    def _opening(self, reviewer: str | None = None) -> list[ChapRequest]:
         call, task_id = self._call, self._review_id(0)
         # Someone who is known only by role has no name to address yet.
         reviewer = reviewer or (names.SERVICE if call.rules.sequence else names.human(self._key.owner))
@@ -183,7 +183,7 @@ class _Step:
             requests.append(self._about(task_id, "task.complete", self._agent, {"output": shown}, reviewer))
         return [*requests, self._review(task_id, shown, reviewer, self._pause.quorum)]
 
-    def _policy_result(self, policy: PolicyResult) -> list[Request]:
+    def _policy_result(self, policy: PolicyResult) -> list[ChapRequest]:
         call, commit = self._call, self._commit
         details, basis = vouched(call, commit)
         grant = {"id": policy.grant_id, "by": policy.granted_by} if policy.outcome == "granted" else None
@@ -201,7 +201,7 @@ class _Step:
             self._about(self._policy_id(), "task.complete", names.SERVICE, {"output": output}, self._agent),
         ]
 
-    def _answer(self) -> list[Request]:
+    def _answer(self) -> list[ChapRequest]:
         call, decision = self._call, self._pause.decisions[-1]
         task_id, person = self._review_id(decision.stage), names.human(decision.by)
         if decision.verdict is Verdict.DIALOGUE:
@@ -219,7 +219,7 @@ class _Step:
         # The same request again adds a reviewer, and keeps the approvals so far.
         return [self._review(task_id, shown, person), verdict] if call.rules.sequence else [verdict]
 
-    def _verdict(self, task_id: str, decision: Decision, shown: Json) -> Request:
+    def _verdict(self, task_id: str, decision: Decision, shown: Json) -> ChapRequest:
         call, commit = self._call, self._commit
         params = {"tool": call.name, "approved_artefact_digest": canonical.digest(shown)}
         params |= display_name(decision.name, commit)
@@ -237,7 +237,7 @@ class _Step:
             more["comment"] = note
         return self._about(task_id, method, names.human(decision.by), params | more, self._agent)
 
-    def _next_stage(self) -> list[Request]:
+    def _next_stage(self) -> list[ChapRequest]:
         """A decided review takes no more decisions, so each stage has its own."""
         pause, task_id = self._pause, self._review_id()
         given = {"stage": pause.stage, "follows": self._review_id(pause.stage - 1)}
@@ -246,7 +246,7 @@ class _Step:
             self._review(task_id, self._artefact(self._call.arguments), names.SERVICE, pause.quorum),
         ]
 
-    def _escalation(self) -> list[Request]:
+    def _escalation(self) -> list[ChapRequest]:
         """CHAP closes the review and makes a successor, which needs only the approvals that are still missing."""
         pause, task_id = self._pause, self._review_id()
         added = list(pause.rules.sequence[pause.stage].escalate_to)
@@ -261,7 +261,7 @@ class _Step:
                 "input": {"stage": pause.stage, "escalated_to": added},
             },
         }
-        requests = [Request("escalate.raise", names.SERVICE, params, self._agent)]
+        requests = [ChapRequest("escalate.raise", names.SERVICE, params, self._agent)]
         if not is_form:
             missing = pause.quorum - len(pause.approvals)
             requests.append(
@@ -269,13 +269,13 @@ class _Step:
             )
         return requests
 
-    def _grant(self) -> list[Request]:
+    def _grant(self) -> list[ChapRequest]:
         decision = self._pause.decisions[-1]
         if decision.grant is None:
             return []
         return [actions.grant(self._key, self._call, decision, decision.grant, self._commit)]
 
-    def _cancelled(self, reason: str) -> list[Request]:
+    def _cancelled(self, reason: str) -> list[ChapRequest]:
         call = self._call
         if self._transition.source is Status.OPEN:
             return [self._cancellation(self._review_id(), reason)] if has_review(call) else []
@@ -285,20 +285,20 @@ class _Step:
         # A call that needed nobody has no record yet. A halt is worth one.
         return [self._claim(), stopped] if reason == CancelReason.HALTED and call.pause is None else []
 
-    def _settled_while_open(self) -> list[Request]:
+    def _settled_while_open(self) -> list[ChapRequest]:
         """Its approval was lost in a restore, so the review ends with no decision, and no execution follows."""
         opening = [] if has_review(self._call) else self._opening()
         finding = [] if self._transition.event is Event.LOSE else self._finding()
         return [*opening, self._cancellation(self._review_id(), "settled"), *finding]
 
-    def _cancellation(self, task_id: str, reason: str) -> Request:
+    def _cancellation(self, task_id: str, reason: str) -> ChapRequest:
         params = {
             **present(reason=reason, blocked_by=self._call.blocked_by),
             **display_name(self._transition.by_name, self._commit),
         }
         return self._about(task_id, "control.cancel", actor(self._transition.by), params, self._agent)
 
-    def _claim(self) -> Request:
+    def _claim(self) -> ChapRequest:
         call, commit = self._call, self._commit
         if not has_authority(call):
             given = self._context()
@@ -312,7 +312,7 @@ class _Step:
             given["waits"] = True
         return self._task(names.task(call.id), EXECUTION, names.SERVICE, names.SERVICE, given)
 
-    def _start(self) -> Request:
+    def _start(self) -> ChapRequest:
         """Only a call that had to wait has this entry. Any other starts in the commit that records its claim."""
         call = self._call
         params: JsonObject = {"state": "in_progress"}
@@ -320,11 +320,11 @@ class _Step:
             params["input"] = artefacts.pack({"basis": self._commit.value(call.basis)})
         return self._about(names.task(call.id), "task.update", names.SERVICE, params, self._agent)
 
-    def _outcome(self, outcome: str) -> Request:
+    def _outcome(self, outcome: str) -> ChapRequest:
         params = {"output": present(outcome=outcome, attempts=self._call.attempts, raised=self._call.raised)}
         return self._about(names.task(self._call.id), "task.complete", names.SERVICE, params, self._agent)
 
-    def _finding(self) -> list[Request]:
+    def _finding(self) -> list[ChapRequest]:
         finding, commit = self._call.findings[-1], self._commit
         by = None if self._transition.event is Event.REPORT_LATE else self._transition.by
         output: JsonObject = {"outcome": finding.outcome}
@@ -346,7 +346,7 @@ class _Step:
         message, facts = commit.value(arguments.get("message")), present(details=details, basis=basis)
         return artefacts.pack({"message": message, **facts}) if facts else artefacts.pack_message(message)
 
-    def _review(self, task_id: str, artefact: Json, reviewer: str, quorum: int = 1) -> Request:
+    def _review(self, task_id: str, artefact: Json, reviewer: str, quorum: int = 1) -> ChapRequest:
         params = {"artefact": artefact}
         if quorum > 1:
             params["rule"] = f"quorum:{quorum}"
@@ -390,11 +390,11 @@ class _Step:
     def _policy_id(self) -> str:
         return f"{names.task(self._call.id)}_policy"
 
-    def _task(self, task_id: str, kind: str, sender: str, assignee: str, given: JsonObject) -> Request:
+    def _task(self, task_id: str, kind: str, sender: str, assignee: str, given: JsonObject) -> ChapRequest:
         # CHAP puts a new task's id only in the response, which is not logged. It is not named "task_id"
         # here, since chap-analytics would take that for a task which exists already.
         params = {"new_task_id": task_id, "call_id": self._call.id, "kind": kind, "assignee": assignee}
-        return Request("task.create", sender, {**params, "input": given}, assignee)
+        return ChapRequest("task.create", sender, {**params, "input": given}, assignee)
 
-    def _about(self, task_id: str, method: str, sender: str, params: JsonObject, to: str) -> Request:
-        return Request(method, sender, {"task_id": task_id, "call_id": self._call.id, **params}, to)
+    def _about(self, task_id: str, method: str, sender: str, params: JsonObject, to: str) -> ChapRequest:
+        return ChapRequest(method, sender, {"task_id": task_id, "call_id": self._call.id, **params}, to)

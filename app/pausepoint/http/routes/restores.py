@@ -10,7 +10,6 @@ from starlette.responses import Response
 from pausepoint.core import views
 from pausepoint.core.answers import MAX_NOTE_CHARACTERS
 from pausepoint.gate.commands.reconciling import Fate
-from pausepoint.http import pause_shapes
 from pausepoint.http.access import Admin
 from pausepoint.http.deps import App, json_response, read_model, takes
 from pausepoint.http.shapes import ID_PATTERN, Id, Shape
@@ -69,7 +68,7 @@ async def record_export(request: Request, user: Admin, app: App) -> Response:
     return Response(status_code=204)
 
 
-@router.post("/pauses/{pause_id}", response_model=pause_shapes.Pause, openapi_extra=takes(FateBody))
+@router.post("/pauses/{pause_id}", response_model=views.PauseView, openapi_extra=takes(FateBody))
 async def record_fate(pause_id: str, request: Request, user: Admin, app: App) -> Response:
     """Record what became of a call in the time that the restore lost. It runs nothing."""
     body = await read_model(request, app, FateBody)

@@ -26,7 +26,7 @@ _NEED_TOOLS = ("tool_choice", "parallel_tool_calls")
 _LONGEST_CALL_ID = 40
 
 
-class Request(NamedTuple):
+class ChatRequest(NamedTuple):
     body: bytes
     # What was skipped since the model last spoke. Anything older was reported in its own turn.
     notices: list[str]
@@ -35,7 +35,7 @@ class Request(NamedTuple):
 
 def build_request(
     prompt: Prompt, model: str, settings: JsonObject, provider: Provider, *, enforce_schema: bool = True
-) -> Request:
+) -> ChatRequest:
     conversation = _Conversation(model, provider)
     body = {
         "model": model,
@@ -51,7 +51,7 @@ def build_request(
     if enforce_schema and prompt.output_schema is not None:
         body["response_format"] = _response_format(prompt.output_schema)
     encoded = _encode({name: value for name, value in body.items() if value is not None})
-    return Request(encoded, list(dict.fromkeys(conversation.notices)), conversation.media)
+    return ChatRequest(encoded, list(dict.fromkeys(conversation.notices)), conversation.media)
 
 
 class _Conversation:
