@@ -9,7 +9,7 @@ from pausepoint.conversation import storage
 from pausepoint.conversation.thread import Thread
 from pausepoint.core.scope import ThreadKey
 from pausepoint.errors import Unavailable
-from pausepoint.store import scopes, threads
+from pausepoint.store import scopes
 from pausepoint.store.groups import GroupCommit
 from pausepoint.store.migrate import migrate
 from pausepoint.store.prepared import Prepared
@@ -35,7 +35,7 @@ class Notes:
         if "fault" in notes:
             raise KeyError("fault")
         ADD.queue(connection, *({"note": note} for note in notes if note != "stale"))
-        return [threads.Stale() if note == "stale" else None for note in notes]
+        return [scopes.Stale() if note == "stale" else None for note in notes]
 
     async def write(self, *notes, meanwhile=lambda tasks: None):
         def start(note):
