@@ -248,15 +248,20 @@ def _without(message: Message, unwanted: str) -> Message:
 
 def _model_call(entry: JsonObject, call: Call | None) -> JsonObject:
     text = entry["function"]["arguments"]
-    try:
-        usable = isinstance(jsonvalue.loads(text, exact=False), dict)
-    except ValueError:
-        usable = False
+    # The text of a call on record is written from its arguments, unless it was kept as it was streamed.
+    usable = (call is not None and call.streamed is None) or _is_object(text)
     # Providers refuse a whole request over one cut-off call in its history.
     model_call = wire_call(entry["id"], entry["function"]["name"], text if usable else "{}")
     if call is not None and call.provider_fields:
         model_call["providerFields"] = call.provider_fields
     return model_call
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(jsonvalue.loads(text, exact=False), dict)
+    except ValueError:
+        return False
 
 
 def _model_result(call_id: str, call: Call | None) -> Message:

@@ -114,10 +114,12 @@ class _Conversation:
 
     def _call(self, call: JsonObject) -> JsonObject:
         name, fields = tools.legal_name(call["function"]["name"]), call.get("providerFields") or {}
-        given = replay.kept_in(fields, ID_KEY, self._model).get("id")
-        theirs = {key: value for key, value in fields.items() if not key.startswith(replay.OURS)}
+        given = replay.kept_in(fields, ID_KEY, self._model).get("id") if fields else None
         call_id = self._ids.assign(call["id"], given or self._made_up_id(call["id"], name))
-        return theirs | wire_call(call_id, name, call["function"].get("arguments") or "{}")
+        ours = wire_call(call_id, name, call["function"].get("arguments") or "{}")
+        return (
+            {key: fields[key] for key in fields if not key.startswith(replay.OURS)} | ours if fields else ours
+        )
 
     def _made_up_id(self, ours: str, name: str) -> str:
         """For a call that this model gave no id: another model made it, or the client."""
