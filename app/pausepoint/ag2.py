@@ -18,7 +18,7 @@ from pausepoint.core.answers import Answer
 from pausepoint.core.call import Call
 from pausepoint.core.lifecycle import Event
 from pausepoint.core.rules import Rules, User
-from pausepoint.core.scope import CallEnd, Scope, ThreadKey
+from pausepoint.core.scope import CallEnd, Scope, ScopeKey
 from pausepoint.engines.ag2 import messages, turns
 from pausepoint.engines.ag2.seat import Asked, Conversable, Seat
 from pausepoint.errors import ConfigurationError, InvalidAnswer, InvalidValue
@@ -60,7 +60,7 @@ def record_turns(
         raise ConfigurationError("user must be the name of the person who decides.")
     settings = settings or load_settings()
     settings.check_variables()
-    scope = _ScriptScope(ThreadKey(name, user, new_id("script")), settings)
+    scope = _ScriptScope(ScopeKey(name, user, new_id("script")), settings)
     hook = _Hook(Seat(agent), scope, ask)
     agent.generate_reply, agent.a_generate_reply = hook.generate_reply, hook.a_generate_reply
 
@@ -68,7 +68,7 @@ def record_turns(
 class _ScriptScope:
     """A script's turns, in one scope. None is ever stored open, so no inbox offers it and no server runs it."""
 
-    def __init__(self, key: ThreadKey, settings: Settings) -> None:
+    def __init__(self, key: ScopeKey, settings: Settings) -> None:
         self._database = Database(settings.database_url, settings.database_timeout)
         weakref.finalize(self, self._database.close)
         self._repository = ThreadRepository(self._database, Ledger(settings.signing_key), None, 0)

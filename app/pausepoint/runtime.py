@@ -14,7 +14,7 @@ from pausepoint.conversation.storage import ThreadRepository
 from pausepoint.conversation.thread import Thread
 from pausepoint.core.answers import Secrets
 from pausepoint.core.rules import User
-from pausepoint.core.scope import Scope, ThreadKey
+from pausepoint.core.scope import Scope, ScopeKey
 from pausepoint.engines.catalog import Catalog
 from pausepoint.gate import restores
 from pausepoint.gate.clearing import Clearing
@@ -122,7 +122,7 @@ class Runtime:
     def check_capacity(self, user: User) -> None:
         self.limits.check_capacity(user.id)
 
-    async def thread(self, key: ThreadKey) -> Thread:
+    async def thread(self, key: ScopeKey) -> Thread:
         """A stored thread, to show to its owner."""
         self.catalog.agent(key.agent)
         return await with_repeats(self.database, Thread.of(existing(await self.repository.load(key))))

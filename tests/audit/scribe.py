@@ -29,7 +29,7 @@ from pausepoint.core.call import (
 )
 from pausepoint.core.lifecycle import Event, Status
 from pausepoint.core.rules import Rules, Stage
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.ids import new_id
 
 FINANCE = Rules(approvers=("finance",))
@@ -68,7 +68,7 @@ class Scribe:
             pause_id=new_id("pause") if kind else None,
             **fields,
         )
-        self._threads[call.id] = ThreadKey(self.agent, self.owner, new_id("thread"))
+        self._threads[call.id] = ScopeKey(self.agent, self.owner, new_id("thread"))
         self._change(call.id, lambda thread: thread.add(call))
         return call.id
 

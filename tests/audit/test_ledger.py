@@ -15,7 +15,7 @@ from pausepoint.core.actions import HaltPlaced
 from pausepoint.core.call import Call, CancelReason, Decision, Finding, Kind, Pause, Verdict
 from pausepoint.core.lifecycle import Event, Status
 from pausepoint.core.rules import Rules
-from pausepoint.core.scope import ThreadKey, Transition
+from pausepoint.core.scope import ScopeKey, Transition
 from pausepoint.ids import new_id
 from pausepoint.store import chap
 from pausepoint.store.prepared import Prepared
@@ -170,7 +170,7 @@ def test_what_no_person_decided_leaves_no_record(scribe):
 def test_recording_nothing_needs_no_database():
     call = Call(id="call_1", message_id="m", name="look", arguments={}, status=Status.SUCCEEDED)
     assert (
-        Ledger().record_all(None, [(ThreadKey("a", "u", "t"), [Transition(Event.SUCCEED, call)], 0)]) is None
+        Ledger().record_all(None, [(ScopeKey("a", "u", "t"), [Transition(Event.SUCCEED, call)], 0)]) is None
     )
 
 
@@ -260,7 +260,7 @@ def test_chap_refuses_a_second_decision_and_an_envelope_over_its_size(scribe):
     scribe.decide(call)
     again = Transition(Event.APPROVE, scribe.stored(call), "ada")
     with pytest.raises(RecordRefused, match="which is completed"), scribe.database.writing() as connection:
-        scribe.ledger.record_all(connection, [(ThreadKey("support", "ada", "t"), [again], 0)])
+        scribe.ledger.record_all(connection, [(ScopeKey("support", "ada", "t"), [again], 0)])
     with pytest.raises(RecordRefused, match="too large"):
         scribe.open({"body": "x" * 2**20})
 
@@ -270,7 +270,7 @@ def test_many_threads_are_recorded_with_one_lock_for_each_agent(scribe, monkeypa
         pause = Pause(kind=Kind.CONFIRMATION)
         ids = {"id": new_id("call"), "pause_id": new_id("pause"), "message_id": "m"}
         call = Call(**ids, name="refund", arguments={}, status=Status.OPEN, pause=pause)
-        return ThreadKey(agent, owner, "t"), [Transition(Event.OPEN, call)], 0
+        return ScopeKey(agent, owner, "t"), [Transition(Event.OPEN, call)], 0
 
     locked = []
     monkeypatch.setattr(chap, "lock", lambda *args, lock=chap.lock: locked.append(args[1]) or lock(*args))

@@ -10,7 +10,7 @@ import threading
 import time
 from pathlib import Path
 
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.store.database import Database
 from tests.support.process import ServerProcess
 from tests.support.storage import copy_pauses
@@ -42,7 +42,7 @@ def fill(server, megabytes):
     client = server.client()
     client.resume(client.send("Refund it.", "filler").pauses[0].reject())
     database = Database("sqlite:///pausepoint.db")
-    copy_pauses(database, ThreadKey("shop", "local", "filler"), megabytes * 105)
+    copy_pauses(database, ScopeKey("shop", "local", "filler"), megabytes * 105)
     database.close()
     for n in range(50):
         client.send(f"I am {ADDRESS}. " * 20 * n or ADDRESS, f"hers {n}")

@@ -5,7 +5,7 @@ from contextlib import closing
 from statistics import median
 
 from pausepoint import Agent, testing, tool
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.store.database import Database
 from tests.support.postgres import Postgres
 from tests.support.server import SECRET, Server
@@ -53,7 +53,7 @@ def measure(url):
         people["grace"].post(f"/api/pauses/{pause['id']}/answer", json=answer).raise_for_status()
         server.page("closed").run()
         for thread, count in (("closed", CLOSED), ("open", OPEN)):
-            copy_pauses(database, ThreadKey("support", "ada", thread), count)
+            copy_pauses(database, ScopeKey("support", "ada", thread), count)
         if not database.is_sqlite:
             with database.writing(600) as connection:
                 connection.exec_driver_sql("ANALYZE")

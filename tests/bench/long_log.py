@@ -17,7 +17,7 @@ from pausepoint.core import resolver
 from pausepoint.core.answers import Answer
 from pausepoint.core.call import Call, Kind, Pause
 from pausepoint.core.lifecycle import Event, Status
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.ids import new_id
 from pausepoint.store.database import Database
 from pausepoint.store.migrate import migrate, revisions
@@ -32,7 +32,7 @@ PER_THREAD = 10
 def approved_refunds():
     """A thread's worth of decisions, made by the server's own code but with no HTTP and no model."""
     thread = Thread(
-        key=ThreadKey("support", "local", new_id("thread")), now=time.time(), revision=new_id("rev")
+        key=ScopeKey("support", "local", new_id("thread")), now=time.time(), revision=new_id("rev")
     )
     for _ in range(PER_THREAD):
         arguments = {"order": new_id("order"), "amount": 10}

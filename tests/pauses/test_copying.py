@@ -8,7 +8,7 @@ from pausepoint.conversation.thread import Progress, Thread
 from pausepoint.core.call import Call, Kind, Pause, Style, ToolTraits
 from pausepoint.core.copying import evolve
 from pausepoint.core.rules import Rules
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from pausepoint.core.scope import ThreadKey
         (Pause(kind=Kind.CONFIRMATION, style=Style.INTERRUPT), {"stage": 1}),
         (ToolTraits(), {"idempotent": True}),
         (Progress(), {"commits": 2}),
-        (Thread(key=ThreadKey("support", "ada", "t1"), now=0), {"now": 1, "lease": "lease_1"}),
+        (Thread(key=ScopeKey("support", "ada", "t1"), now=0), {"now": 1, "lease": "lease_1"}),
     ],
 )
 def test_a_copy_has_the_changes_and_the_original_has_none(value, changes):

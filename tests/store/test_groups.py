@@ -7,7 +7,7 @@ from sqlalchemy import text
 
 from pausepoint.conversation import storage
 from pausepoint.conversation.thread import Thread
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.errors import Unavailable
 from pausepoint.store import scopes
 from pausepoint.store.groups import GroupCommit
@@ -112,7 +112,7 @@ def test_of_two_changes_from_one_revision_only_the_first_is_applied(database):
         return storage.change(thread, replace(thread, progress=replace(thread.progress, deleted=True)), 1)
 
     migrate(database)
-    keys = [ThreadKey("shop", "ada", name) for name in "ab"]
+    keys = [ScopeKey("shop", "ada", name) for name in "ab"]
     a, b = (Thread(key=key, now=0) for key in keys)
     with database.writing() as connection:
         assert scopes.apply(connection, [said(b, "b1"), said(a, "a1"), said(b, "b2")]) == [True, True, False]
@@ -127,7 +127,7 @@ def test_of_two_changes_from_one_revision_only_the_first_is_applied(database):
 
 def test_a_long_conversation_is_stored_in_few_statements_and_read_back_in_order(database):
     migrate(database)
-    thread = Thread(key=ThreadKey("shop", "ada", "long"), now=0)
+    thread = Thread(key=ScopeKey("shop", "ada", "long"), now=0)
     for ids, length in [("a", 2001), ("b", 1500), ("b", 1517), ("b", 0)]:
         said = [{"id": f"{ids}{n}", "role": "user", "content": '", %s :key'} for n in range(length)]
         change = storage.change(thread, replace(thread, revision=f"{ids}{length}", messages=said), 1)

@@ -186,7 +186,7 @@ def test_the_migration_lists_old_pauses_as_new_ones_are_listed(database):
         for table in (tables.audiences, tables.search_texts):
             connection.execute(delete(table))
         for key in connection.execute(select(tables.threads.c["agent", "owner", "thread_id"])).all():
-            thread = storage.load(connection, inbox.ThreadKey(*key))
+            thread = storage.load(connection, inbox.ScopeKey(*key))
             for position, each in enumerate(thread.calls.values()):
                 for prepared, values in listing.changes(thread.key, position, None, each):
                     prepared.queue(connection, values)

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import make_url, text
 
 from pausepoint.conversation import storage
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.errors import Unavailable
 from pausepoint.store.database import Database
 from pausepoint.store.migrate import migrate
@@ -99,7 +99,7 @@ def test_a_thread_is_loaded_in_one_round_trip_that_ends_its_transaction(database
         migrate(database)
         before = relay.round_trips
         with database.reading() as connection:
-            assert storage.load(connection, ThreadKey("support", "ada", "t1"), last=True).revision is None
+            assert storage.load(connection, ScopeKey("support", "ada", "t1"), last=True).revision is None
         assert relay.round_trips == before + 1
         with psycopg.connect(database_url) as other:
             states = other.execute(

@@ -12,7 +12,7 @@ from pausepoint.core.answers import Answer
 from pausepoint.core.call import Call, Kind, Pause, Style
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import Rules, User
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.engines.protocol import Inputs
 from pausepoint.wire.history import wire_call
 
@@ -62,7 +62,7 @@ def thread(*items, now=NOW, unseen=(), owes=None, state=None, inputs=None):
         state=state,
         inputs=Inputs(**inputs or {}),
     )
-    key = ThreadKey("shop", OWNER.id, "t")
+    key = ScopeKey("shop", OWNER.id, "t")
     return Thread(key=key, now=now, revision="rev", progress=progress, messages=messages(*items), calls=calls)
 
 

@@ -19,7 +19,7 @@ from pausepoint.core.call import CancelReason, Kind
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import User
 from pausepoint.core.schedule import Cleared
-from pausepoint.core.scope import Ruling, ThreadKey
+from pausepoint.core.scope import Ruling, ScopeKey
 from pausepoint.errors import AnswerRefused, NotFound, PausepointError, StaleFacts, Unavailable
 from pausepoint.gate.judging import OlderReplica
 from pausepoint.gate.repeats import with_repeats
@@ -46,7 +46,7 @@ async def start(
             f"{agent.name} is a toolbox, and has no conversation. POST /api/agents/{agent.name}/calls."
         )
     limits = app.limits
-    thread = thread or await app.repository.thread(ThreadKey(agent.name, user.id, request.thread_id))
+    thread = thread or await app.repository.thread(ScopeKey(agent.name, user.id, request.thread_id))
     request = replace(request, messages=media.without_links(request.messages, thread.messages))
     if request.resume:
         request = replace(request, messages=joining.with_stored_id(thread, request.messages))

@@ -15,7 +15,7 @@ from pausepoint.audit.requests import ChapRequest, actions, calls
 from pausepoint.audit.requests.actions import Erased
 from pausepoint.audit.workspace import Workspace
 from pausepoint.core.actions import Action
-from pausepoint.core.scope import ThreadKey, Transition
+from pausepoint.core.scope import ScopeKey, Transition
 from pausepoint.errors import ConfigurationError
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.store import chap, origin, values
@@ -50,7 +50,7 @@ class Ledger:
                 self._append(connection, agent, [], chap.now(connection))
 
     def record_all(
-        self, connection: Connection, batch: Sequence[tuple[ThreadKey, Sequence[Transition], float]]
+        self, connection: Connection, batch: Sequence[tuple[ScopeKey, Sequence[Transition], float]]
     ) -> None:
         """Append what these locked threads' transitions record, with one read and one lock for each agent's log.
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from pausepoint.audit.ledger import Ledger
 from pausepoint.conversation.thread import Progress, Thread
 from pausepoint.core.call import Content
-from pausepoint.core.scope import Scope, ThreadKey
+from pausepoint.core.scope import Scope, ScopeKey
 from pausepoint.gate.repository import Outbox, Repository
 from pausepoint.store import erased, formats, scopes, threads
 from pausepoint.store.database import Database
@@ -25,7 +25,7 @@ _MESSAGE_BYTES = 400
 _CALL_BYTES = 4000
 
 
-def load(connection: Connection, key: ThreadKey, known: Thread | None = None, *, last: bool = False) -> Scope:
+def load(connection: Connection, key: ScopeKey, known: Thread | None = None, *, last: bool = False) -> Scope:
     """A thread, or the scope of a toolbox's call. A key that names nothing yet gives an empty thread."""
     scope, progress, rows = scopes.read(connection, key, known, threads.LOAD_MESSAGES, last=last)
     if progress is None:
@@ -61,10 +61,10 @@ class ThreadRepository(Repository):
         super().__init__(database, ledger, outbox, lease_seconds)
         self._recent = _RecentThreads()
 
-    async def thread(self, key: ThreadKey) -> Thread:
+    async def thread(self, key: ScopeKey) -> Thread:
         return Thread.of(await self.load(key))
 
-    def read(self, connection: Connection, key: ThreadKey, *, last: bool = False) -> Scope:
+    def read(self, connection: Connection, key: ScopeKey, *, last: bool = False) -> Scope:
         return load(connection, key, self._recent.get(key), last=last)
 
     async def commit(self, before: S, after: S) -> None:
@@ -90,10 +90,10 @@ class _RecentThreads:
     """
 
     def __init__(self) -> None:
-        self._threads: dict[ThreadKey, tuple[Thread, int]] = {}
+        self._threads: dict[ScopeKey, tuple[Thread, int]] = {}
         self._bytes = 0
 
-    def get(self, key: ThreadKey) -> Thread | None:
+    def get(self, key: ScopeKey) -> Thread | None:
         return self._threads.get(key, (None, 0))[0]
 
     def keep(self, thread: Scope) -> None:
@@ -111,7 +111,7 @@ class _RecentThreads:
         while self._bytes > _BUDGET_BYTES:
             self._drop(next(iter(self._threads)))
 
-    def _drop(self, key: ThreadKey) -> tuple[Thread | None, int]:
+    def _drop(self, key: ScopeKey) -> tuple[Thread | None, int]:
         thread, size = self._threads.pop(key, (None, 0))
         self._bytes -= size
         return thread, size

@@ -73,7 +73,7 @@ from pausepoint.jsonvalue import Json, JsonObject
 _ARRIVALS = {"allowed": Event.ALLOW, "granted": Event.GRANT, "denied": Event.DENY}
 
 
-class ThreadKey(NamedTuple):
+class ScopeKey(NamedTuple):
     """Names a scope. Another user who sends the same `thread_id` has a scope of their own."""
 
     agent: str
@@ -87,7 +87,7 @@ class ThreadKey(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _key_id(key: ThreadKey) -> str:
+def _key_id(key: ScopeKey) -> str:
     return jsonvalue.fingerprint(key)
 
 
@@ -206,7 +206,7 @@ class ScopeProgress:
 class Scope:
     """A revision, a lease and calls. Its methods are the only writers of its lease and of its calls' statuses."""
 
-    key: ThreadKey
+    key: ScopeKey
     # The database's clock.
     now: float
     # Random, and new with every commit. None until the first.

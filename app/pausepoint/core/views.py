@@ -26,7 +26,7 @@ from pausepoint.core.call import (
 from pausepoint.core.halts import Halt
 from pausepoint.core.lifecycle import Event, Status
 from pausepoint.core.rules import Stage, User
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.jsonvalue import Json, JsonObject
 
 # It leads the message, since that is the one part of a pause that every client shows.
@@ -210,7 +210,7 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def pause(key: ThreadKey, call: Call) -> JsonObject:
+def pause(key: ScopeKey, call: Call) -> JsonObject:
     """What anyone who may see the pause may know. It never has a policy's details."""
     policy = call.policy
     facts: _Facts = {
@@ -252,7 +252,7 @@ def pause(key: ThreadKey, call: Call) -> JsonObject:
 
 
 def pause_for(
-    key: ThreadKey, call: Call, user: User, repeats: Iterable[Repeat] = (), *, may_settle: bool = False
+    key: ScopeKey, call: Call, user: User, repeats: Iterable[Repeat] = (), *, may_settle: bool = False
 ) -> JsonObject:
     """A pause with what it means for `user`. `repeats` are those that they may see."""
     reviews = call.may_decide(user, key.owner) or (user.id != key.owner and call.may_see(user, key.owner))

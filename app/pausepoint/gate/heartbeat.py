@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from pausepoint.core.scope import Scope, ThreadKey
+from pausepoint.core.scope import Scope, ScopeKey
 from pausepoint.gate.tasks import repeat
 from pausepoint.store import leases
 from pausepoint.store.database import Database
@@ -19,10 +19,10 @@ class Heartbeat:
     def __init__(self, database: Database, lease_seconds: float) -> None:
         self._database = database
         self._lease_seconds = lease_seconds
-        self._held: dict[str, tuple[ThreadKey, Callable[[], None]]] = {}
+        self._held: dict[str, tuple[ScopeKey, Callable[[], None]]] = {}
         self._renewed_at: dict[str, float] = {}
 
-    def hold(self, lease: str, key: ThreadKey, on_stop: Callable[[], None]) -> None:
+    def hold(self, lease: str, key: ScopeKey, on_stop: Callable[[], None]) -> None:
         self._held[lease] = (key, on_stop)
         self._renewed_at[lease] = time.monotonic()
 

@@ -5,7 +5,7 @@ from pausepoint.agents.roster import Roster
 from pausepoint.core import halts, resolver
 from pausepoint.core.call import Call, Executor
 from pausepoint.core.lifecycle import Status
-from pausepoint.core.scope import Scope, ThreadKey
+from pausepoint.core.scope import Scope, ScopeKey
 from pausepoint.errors import PausepointError
 from pausepoint.gate.heartbeat import Heartbeat
 from pausepoint.gate.judging import Judge, OlderReplica
@@ -36,7 +36,7 @@ class Recovery:
         self._max_recoveries = max_recoveries
 
     @retried
-    async def load(self, key: ThreadKey, *, must_run: bool = True) -> Scope:
+    async def load(self, key: ScopeKey, *, must_run: bool = True) -> Scope:
         """`put_in_order`, for the scope as it is stored now."""
         self._roster.agent(key.agent)
         return await self.put_in_order(await self._repository.load(key), must_run=must_run)

@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar
 from sqlalchemy import Connection
 
 from pausepoint.audit.ledger import Ledger
-from pausepoint.core.scope import Scope, ThreadKey
+from pausepoint.core.scope import Scope, ScopeKey
 from pausepoint.gate.waiting import Bases, Signals
 from pausepoint.ids import new_id
 from pausepoint.store import bases, call_keys, grants, leases, scopes
@@ -76,13 +76,13 @@ class Repository(ABC):
         self._clock_offset = 0.0
         self._changed = Signals()
 
-    async def load(self, key: ThreadKey) -> Scope:
+    async def load(self, key: ScopeKey) -> Scope:
         scope = await self._database.read(partial(self.read, key=key, last=True))
         self._note_load(scope)
         return scope
 
     async def look_up(
-        self, find: Callable[[Connection], tuple[T, ThreadKey | None]]
+        self, find: Callable[[Connection], tuple[T, ScopeKey | None]]
     ) -> tuple[T, Scope | None]:
         """What `find` reads, and the scope that it names, in one visit to the database."""
 
@@ -96,7 +96,7 @@ class Repository(ABC):
         return found, scope
 
     @abstractmethod
-    def read(self, connection: Connection, key: ThreadKey, *, last: bool = False) -> Scope:
+    def read(self, connection: Connection, key: ScopeKey, *, last: bool = False) -> Scope:
         """`load`, in the caller's own transaction. `last` says that nothing follows in that."""
 
     @property

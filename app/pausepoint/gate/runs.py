@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, cast
 from pausepoint import telemetry
 from pausepoint.core.answers import Secrets
 from pausepoint.core.schedule import Cleared
-from pausepoint.core.scope import Scope, ThreadKey
+from pausepoint.core.scope import Scope, ScopeKey
 from pausepoint.gate.limits import RunLimits
 from pausepoint.gate.metrics import Metrics
 from pausepoint.gate.repository import Repository
@@ -35,7 +35,7 @@ class Runs:
         self._limits = limits
         self._metrics = metrics
 
-    def spawn(self, key: ThreadKey, run_id: str, work: Callable[[], Awaitable[str]]) -> asyncio.Task[None]:
+    def spawn(self, key: ScopeKey, run_id: str, work: Callable[[], Awaitable[str]]) -> asyncio.Task[None]:
         """Do `work`, which returns how the run ended, as a counted and traced task that outlives its request."""
 
         async def observed() -> None:

@@ -8,7 +8,7 @@ import time
 from functools import partial
 
 from pausepoint.agents.roster import Roster
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.errors import Unavailable
 from pausepoint.gate.judging import OlderReplica
 from pausepoint.gate.recovery import Recovery
@@ -37,7 +37,7 @@ class Sweeper:
         self._recovery = recovery
         self._tasks = tasks
         self._after_outage = False
-        self._set_aside_until: dict[ThreadKey, float] = {}
+        self._set_aside_until: dict[ScopeKey, float] = {}
 
     async def sweep_forever(self) -> None:
         settings = self._settings
@@ -62,20 +62,20 @@ class Sweeper:
             self._after_outage = True
             raise
 
-    async def _neglected(self) -> list[ThreadKey]:
+    async def _neglected(self) -> list[ScopeKey]:
         now = time.monotonic()
         keys = await self._database.read(partial(leases.neglected, agents=list(self._roster.agents)))
         self._set_aside_until = {key: until for key, until in self._set_aside_until.items() if until > now}
         return [key for key in keys if key not in self._set_aside_until]
 
-    async def _recover_all(self, keys: list[ThreadKey]) -> None:
+    async def _recover_all(self, keys: list[ScopeKey]) -> None:
         # Tasks of their own: a takeover that has committed must reach its run, even if a drain begins.
         done, _ = await asyncio.wait([self._tasks.spawn(self._recover(key)) for key in keys])
         for task in done:
             if error := task.result():
                 raise error
 
-    async def _recover(self, key: ThreadKey) -> Unavailable | None:
+    async def _recover(self, key: ScopeKey) -> Unavailable | None:
         try:
             await self._recovery.load(key)
         except OlderReplica:

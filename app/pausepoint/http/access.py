@@ -8,7 +8,7 @@ from fastapi import Depends
 from pausepoint.agents.agent import BaseAgent
 from pausepoint.core.call import Call
 from pausepoint.core.rules import User
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.errors import Forbidden, NotFound
 from pausepoint.http.deps import App, Caller
 from pausepoint.http.identity.authenticator import LOCAL
@@ -51,7 +51,7 @@ def closed_agents(app: Runtime, user: User) -> list[str]:
     return [name for name, agent in app.catalog.agents.items() if not may_use(user, agent)]
 
 
-def is_party(app: Runtime, user: User, key: ThreadKey, call: Call) -> bool:
+def is_party(app: Runtime, user: User, key: ScopeKey, call: Call) -> bool:
     """Whether the user is one of a pause's approvers, or its owner and still has access."""
     if user.id == key.owner:
         return may_use(user, app.catalog.agents[key.agent])

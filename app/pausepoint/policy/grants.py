@@ -9,7 +9,7 @@ from typing import Self, TypeAlias
 from pausepoint import digits, jsonvalue
 from pausepoint.core.call import Call, GrantTerms, PolicyResult
 from pausepoint.core.lifecycle import Status
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.core.subschemas import Place
 from pausepoint.core.views import present, timestamp
 from pausepoint.errors import InvalidValue
@@ -53,7 +53,7 @@ class Grant:
     numeric: tuple[Path, ...] = ()
 
     @classmethod
-    def made_with(cls, key: ThreadKey, call: Call) -> Self:
+    def made_with(cls, key: ScopeKey, call: Call) -> Self:
         """The grant that came with this call's approval."""
         decision = call.decision
         assert decision is not None and decision.grant is not None

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, or_
 
 from pausepoint.core.call import Call
 from pausepoint.core.lifecycle import Event
-from pausepoint.core.scope import Scope, ThreadKey
+from pausepoint.core.scope import Scope, ScopeKey
 from pausepoint.policy.grants import Grant
 from pausepoint.store import listing
 from pausepoint.store.database import Now
@@ -48,7 +48,7 @@ def remove(connection: Connection, grant_id: str) -> None:
     _DELETE.queue(connection, {"grant": grant_id})
 
 
-def for_thread(connection: Connection, key: ThreadKey, tools: Collection[str]) -> list[Grant]:
+def for_thread(connection: Connection, key: ScopeKey, tools: Collection[str]) -> list[Grant]:
     return _unexpired(
         connection, grants.c.agent == key.agent, grants.c.owner == key.owner, grants.c.tool.in_(tools)
     )
@@ -65,7 +65,7 @@ def given_by(connection: Connection, agents: Collection[str], givers: Collection
     return _unexpired(connection, grants.c.agent.in_(agents), grants.c.giver.in_(givers))
 
 
-def closed_pauses(connection: Connection, key: ThreadKey, tool: str, limit: int) -> list[Call]:
+def closed_pauses(connection: Connection, key: ScopeKey, tool: str, limit: int) -> list[Call]:
     """The owner's last closed pauses of this tool, in any thread with this agent."""
     rows = (
         select(calls.c.data)

@@ -26,7 +26,7 @@ from pausepoint import jsonvalue
 from pausepoint.core.call import Call
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import User
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.store import listing
 from pausepoint.store.formats import read_call
 from pausepoint.store.listing import State
@@ -45,12 +45,12 @@ _BY_PAUSE_ID = Prepared(_find.where(calls.c.pause_id == bindparam("id")))
 
 
 class Listed(NamedTuple):
-    key: ThreadKey
+    key: ScopeKey
     call: Call
 
 
 class Entry(NamedTuple):
-    key: ThreadKey
+    key: ScopeKey
     call: Call
     # Among its thread's calls, which are in the model's order.
     position: int
@@ -64,7 +64,7 @@ class Counts(NamedTuple):
 
 
 class Running(NamedTuple):
-    key: ThreadKey
+    key: ScopeKey
     title: str | None
     # The time of its last commit.
     since: float
@@ -96,7 +96,7 @@ class Query:
 def find(connection: Connection, pause_id: str) -> Listed | None:
     """A pause can also be named by its call's id, as it is among another's repeats."""
     rows = (_BY_CALL_ID if pause_id.startswith("call_") else _BY_PAUSE_ID).rows(connection, {"id": pause_id})
-    return Listed(ThreadKey(*rows[0][:3]), read_call(rows[0][3])) if rows else None
+    return Listed(ScopeKey(*rows[0][:3]), read_call(rows[0][3])) if rows else None
 
 
 def page(connection: Connection, user: User, query: Query) -> list[Entry]:
@@ -139,7 +139,7 @@ def page(connection: Connection, user: User, query: Query) -> list[Entry]:
     }
     chosen = sorted(cursors, key=cursors.__getitem__, reverse=True)[: query.limit]
     listed = [
-        Entry(ThreadKey(*row[:3]), read_call(row.data), row.position, cursors[row.id])
+        Entry(ScopeKey(*row[:3]), read_call(row.data), row.position, cursors[row.id])
         for row in connection.execute(_CALLS.where(calls.c.id.in_(chosen)))
     ]
     return sorted(listed, key=lambda each: each.cursor, reverse=True)
@@ -192,7 +192,7 @@ def running(connection: Connection, agents: Collection[str], limit: int) -> list
         threads.c.lease.is_not(None), threads.c.agent.concat("").in_(agents)
     )
     rows = connection.execute(held.order_by(threads.c.updated_at, threads.c.id).limit(limit))
-    return [Running(ThreadKey(*row[:3]), row.title, row.updated_at) for row in rows]
+    return [Running(ScopeKey(*row[:3]), row.title, row.updated_at) for row in rows]
 
 
 def _audiences_of(connection: Connection, user: User) -> list[str]:

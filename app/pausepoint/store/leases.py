@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from sqlalchemy import Connection, bindparam, delete, exists, or_, select, union, update
 
 from pausepoint.core.lifecycle import UNFINISHED, Status
-from pausepoint.core.scope import Scope, ThreadKey
+from pausepoint.core.scope import Scope, ScopeKey
 from pausepoint.store.database import Now
 from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import calls, threads
@@ -33,7 +33,7 @@ _NEGLECTED = union(
 )
 
 
-def renew(connection: Connection, held: Mapping[str, ThreadKey], seconds: float) -> list[str]:
+def renew(connection: Connection, held: Mapping[str, ScopeKey], seconds: float) -> list[str]:
     """Extend the leases that still stand, and return them. The revision stays, so no commit is made stale."""
     leases = list(held)
     renewed: list[str] = []
@@ -59,12 +59,12 @@ def is_current(connection: Connection, scope: Scope) -> bool:
     return bool(_CURRENT.rows(connection, {"key": scope.key.id, "loaded": scope.revision}))
 
 
-def neglected(connection: Connection, agents: Collection[str]) -> list[ThreadKey]:
+def neglected(connection: Connection, agents: Collection[str]) -> list[ScopeKey]:
     """Scopes whose run lost its process, or that have a pause past its time.
 
     The first kind is bounded by the runs that replicas admit. The second is not, and comes in batches.
     """
-    return [ThreadKey(*row) for row in connection.execute(_NEGLECTED, {"agents": list(agents)})]
+    return [ScopeKey(*row) for row in connection.execute(_NEGLECTED, {"agents": list(agents)})]
 
 
 def prune(connection: Connection, agents: Collection[str], seconds: float) -> bool:
@@ -82,9 +82,9 @@ def prune(connection: Connection, agents: Collection[str], seconds: float) -> bo
     return len(batch) == _BATCH
 
 
-def unfinished(connection: Connection) -> list[ThreadKey]:
+def unfinished(connection: Connection) -> list[ScopeKey]:
     """Every agent's scopes that a run holds, or that have an unfinished call, in the order of their locks."""
     with_calls = select(calls.c.thread).where(calls.c.status.in_(UNFINISHED))
     rows = select(*threads.c["agent", "owner", "thread_id"]).order_by(threads.c.id)
     rows = rows.where(or_(threads.c.lease.is_not(None), threads.c.id.in_(with_calls)))
-    return [ThreadKey(*row) for row in connection.execute(rows)]
+    return [ScopeKey(*row) for row in connection.execute(rows)]

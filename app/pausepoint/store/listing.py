@@ -10,7 +10,7 @@ from pausepoint import jsonvalue
 from pausepoint.core.call import Call
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import APPROVER, User
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.jsonvalue import Json
 from pausepoint.store.prepared import Prepared, Statement
 from pausepoint.store.tables import audiences, search_texts
@@ -43,7 +43,7 @@ class _Listing(NamedTuple):
     decides: dict[str, bool]
 
 
-def changes(key: ThreadKey, position: int, old: Call | None, call: Call) -> Iterator[Statement]:
+def changes(key: ScopeKey, position: int, old: Call | None, call: Call) -> Iterator[Statement]:
     """What brings a call's rows up to date. `position` is its place among its thread's calls."""
     if call.pause_id is None:
         return
@@ -91,7 +91,7 @@ def of_approver_with(role: str) -> str:
     return f"approver-with:{role}"
 
 
-def audiences_of_call(key: ThreadKey, call: Call) -> dict[str, bool]:
+def audiences_of_call(key: ScopeKey, call: Call) -> dict[str, bool]:
     """Each audience that may see the call, and whether it may decide it now."""
     roles = call.approvers
     owner = {of_user(key.owner): not roles}
@@ -123,15 +123,15 @@ def _standing(call: Call) -> tuple[State, float | None]:
     return state, None if state is State.OPEN else call.closed_at or call.created_at
 
 
-def _listing(key: ThreadKey, call: Call) -> _Listing:
+def _listing(key: ScopeKey, call: Call) -> _Listing:
     return _Listing(*_standing(call), people(_involved(key, call)), audiences_of_call(key, call))
 
 
-def _involved(key: ThreadKey, call: Call) -> list[str]:
+def _involved(key: ScopeKey, call: Call) -> list[str]:
     return list(dict.fromkeys([key.owner, *(decision.by for decision in call.decisions)]))
 
 
-def _words(key: ThreadKey, call: Call) -> list[Json]:
+def _words(key: ScopeKey, call: Call) -> list[Json]:
     """Only what everyone who sees the pause may read: a search would give the rest away."""
     ids = (call.pause_id, call.id, key.thread_id)
     names = filter(None, dict.fromkeys([call.owner_name, *(decision.name for decision in call.decisions)]))

@@ -14,7 +14,7 @@ from pausepoint.core import digests
 from pausepoint.core.call import Call, Repeat
 from pausepoint.core.lifecycle import UNFINISHED, Status
 from pausepoint.core.rules import User
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.store import listing
 from pausepoint.store.database import Now
 from pausepoint.store.prepared import Prepared, Statement, read_together
@@ -47,7 +47,7 @@ _FIND = Prepared(
 )
 
 
-def changes(key: ThreadKey, old: Call | None, call: Call) -> Iterator[Statement]:
+def changes(key: ScopeKey, old: Call | None, call: Call) -> Iterator[Statement]:
     """What brings a call's rows up to date."""
     before = old and _row(key, old)
     row = _row(key, call)
@@ -116,7 +116,7 @@ def _pages(
     return read_together(connection, *reads) if reads else []
 
 
-def _row(key: ThreadKey, call: Call) -> dict[str, object] | None:
+def _row(key: ScopeKey, call: Call) -> dict[str, object] | None:
     """None for a call that did not run and never will."""
     rank = _rank(call.status)
     if not digests.is_watched(call) or call.refused or (rank is _Rank.ENDED and not call.attempts):

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, or_, select
 from pausepoint.core import digests
 from pausepoint.core.call import Call
 from pausepoint.core.lifecycle import UNFINISHED, Status
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.store import bases, recent_calls
 from pausepoint.store.database import Now
 from pausepoint.store.formats import read_call
@@ -29,10 +29,10 @@ def index_calls(connection: Connection) -> None:
             bases.add_holder(connection, digests.of_basis(key.agent, call.basis), call, call.created_at)
 
 
-def _recent(connection: Connection) -> Iterator[tuple[ThreadKey, Call]]:
+def _recent(connection: Connection) -> Iterator[tuple[ScopeKey, Call]]:
     unsettled = calls.c.status.in_([*UNFINISHED, Status.UNKNOWN])
     query = (
-        select(*threads.c[ThreadKey._fields], calls.c.id, calls.c.data)
+        select(*threads.c[ScopeKey._fields], calls.c.id, calls.c.data)
         .join_from(calls, threads)
         .where(or_(unsettled, threads.c.updated_at > Now() - recent_calls.DAY))
         .order_by(calls.c.id)
@@ -40,5 +40,5 @@ def _recent(connection: Connection) -> Iterator[tuple[ThreadKey, Call]]:
     )
     after = ""
     while rows := connection.execute(query.where(calls.c.id > after)).all():
-        yield from ((ThreadKey(*row[:3]), read_call(row.data)) for row in rows)
+        yield from ((ScopeKey(*row[:3]), read_call(row.data)) for row in rows)
         after = rows[-1].id

@@ -24,7 +24,7 @@ from sqlalchemy.dialects import postgresql
 
 from pausepoint.core.halts import Halt
 from pausepoint.core.lifecycle import Event
-from pausepoint.core.scope import Scope, ThreadKey
+from pausepoint.core.scope import Scope, ScopeKey
 from pausepoint.store import halts, listing, recent_calls
 from pausepoint.store.database import Now
 from pausepoint.store.formats import PROGRESS, read_call, write_call
@@ -98,7 +98,7 @@ _INSERT = Prepared(
     .on_conflict_do_nothing()
     .returning(threads.c.id),
     "id",
-    *ThreadKey._fields,
+    *ScopeKey._fields,
     *_CHANGING,
 )
 _update = update(threads).where(*_unchanged).values(updated_at=Now()).returning(threads.c.id)
@@ -111,7 +111,7 @@ _UPDATE_CALL = Prepared(update(calls).where(calls.c.id == bindparam("call")), *_
 
 
 def read(
-    connection: Connection, key: ThreadKey, known: Scope | None, *also: Prepared, last: bool = False
+    connection: Connection, key: ScopeKey, known: Scope | None, *also: Prepared, last: bool = False
 ) -> Loaded:
     """A scope that does not exist yet is empty, and has no revision. `known`'s calls are used if it is current.
 

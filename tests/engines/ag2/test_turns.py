@@ -16,7 +16,7 @@ from pausepoint.core import resolver
 from pausepoint.core.answers import Answer
 from pausepoint.core.call import Verdict
 from pausepoint.core.rules import Rules, User
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.engines.ag2 import messages, turns
 from pausepoint.errors import InvalidAnswer, InvalidValue
 
@@ -32,7 +32,7 @@ TWO = {"content": None, "tool_calls": [{"id": name, "function": FUNCTION} for na
 
 
 def decided(message, reply, decision=None):
-    thread = Thread(key=ThreadKey("a", "ada", "t"), now=0)
+    thread = Thread(key=ScopeKey("a", "ada", "t"), now=0)
     turn = turns.open_turn(message, TOOLS, Rules())
     thread.add(turn)
     answer = Answer({"reply": reply, "decision": decision})

@@ -18,7 +18,7 @@ from pausepoint.audit.requests import (
 from pausepoint.core.actions import Action, GrantEnded, HaltPlaced, Reconciled, RestoreNoticed
 from pausepoint.core.call import Call, Decision, GrantTerms
 from pausepoint.core.halts import RESTORED
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.core.views import present, timestamp
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import JsonObject
@@ -72,9 +72,7 @@ def requests_for(agent: str, action: Action | Erased, commit: Committer) -> list
     return [ChapRequest(method, person, {"scope": "participant", "participant_uri": tools} | params, tools)]
 
 
-def grant(
-    key: ThreadKey, call: Call, decision: Decision, terms: GrantTerms, commit: Committer
-) -> ChapRequest:
+def grant(key: ScopeKey, call: Call, decision: Decision, terms: GrantTerms, commit: Committer) -> ChapRequest:
     """A task that stays open until someone ends the grant."""
     limits = present(
         expiresAt=timestamp(decision.at + terms.expires_in),

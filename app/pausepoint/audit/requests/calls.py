@@ -20,7 +20,7 @@ from pausepoint.audit.requests import (
 )
 from pausepoint.core.call import LETS_RUN, Call, CancelReason, Decision, Kind, Pause, PolicyResult, Verdict
 from pausepoint.core.lifecycle import Event, Status
-from pausepoint.core.scope import ThreadKey, Transition
+from pausepoint.core.scope import ScopeKey, Transition
 from pausepoint.core.views import present, timestamp
 from pausepoint.ids import new_id
 from pausepoint.jsonvalue import Json, JsonObject
@@ -33,7 +33,7 @@ _OUTCOMES = {
 }
 
 
-def requests_for(key: ThreadKey, transition: Transition, commit: Committer) -> list[ChapRequest]:
+def requests_for(key: ScopeKey, transition: Transition, commit: Committer) -> list[ChapRequest]:
     call = transition.call
     if call.kind is Kind.EXTERNAL:
         return []
@@ -112,7 +112,7 @@ def _opens_at_once(call: Call) -> bool:
 class _Step:
     """One transition, and the requests that record it."""
 
-    def __init__(self, key: ThreadKey, transition: Transition, commit: Committer) -> None:
+    def __init__(self, key: ScopeKey, transition: Transition, commit: Committer) -> None:
         self._key = key
         self._transition = transition
         self._call = transition.call

@@ -20,7 +20,7 @@ from pausepoint.conversation.following.mirror import Follower, Mirror
 from pausepoint.conversation.following.relay import FOLLOW_SECONDS, Relay
 from pausepoint.conversation.readers import Readers
 from pausepoint.conversation.thread import Thread
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.errors import Overloaded, Unavailable
 from pausepoint.gate.repeats import with_repeats
 from pausepoint.gate.tasks import repeat
@@ -72,7 +72,7 @@ class Hub:
     """Takes in every commit and every run's deltas, and gives out followers within their limits."""
 
     def __init__(
-        self, database: Database, settings: Settings, load: Callable[[ThreadKey], Awaitable[Thread]]
+        self, database: Database, settings: Settings, load: Callable[[ScopeKey], Awaitable[Thread]]
     ) -> None:
         self.readers = Readers(settings)
         self._relay = Relay(database)
@@ -99,13 +99,13 @@ class Hub:
             after = Thread(key=after.key, now=after.now)
         self._add(after.key.id, Commit(before, after))
 
-    def subscriber(self, key: ThreadKey, lease: str) -> Subscriber:
+    def subscriber(self, key: ScopeKey, lease: str) -> Subscriber:
         """What a run that has just taken its thread must publish its events to."""
         self._add(key.id, Said(lease, Holding()))
         self._relay.feeds[key.id].runs += 1
         return _RunSubscriber(self, key.id, lease)
 
-    async def follow(self, key: ThreadKey, commits: int) -> Follower:
+    async def follow(self, key: ScopeKey, commits: int) -> Follower:
         """Follow a thread from no earlier than its commit of this number. The caller must `leave`."""
         self._admit(key.owner)
         if key.id not in self._followed:
@@ -201,7 +201,7 @@ class Hub:
             mirror, self._relay.add(key.id), asyncio.create_task(self._fill(mirror))
         )
 
-    def _unfollow(self, key: ThreadKey) -> None:
+    def _unfollow(self, key: ScopeKey) -> None:
         if followed := self._followed.pop(key.id, None):
             followed.loading.cancel()
             self._relay.remove(followed.follow)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from pausepoint.conversation.following.entries import Entry, Holding, Said, Shown
 from pausepoint.conversation.following.preview import Preview
 from pausepoint.conversation.thread import Thread
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.engines import protocol as deltas
 from pausepoint.jsonvalue import Json
 
@@ -44,7 +44,7 @@ class Mirror:
     sender's entries wait behind a commit that does not follow the mirror's last.
     """
 
-    def __init__(self, key: ThreadKey) -> None:
+    def __init__(self, key: ScopeKey) -> None:
         self.key = key
         self.followers: set[Follower] = set()
         self.thread = Thread(key=key, now=0)

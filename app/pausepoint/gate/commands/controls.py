@@ -14,7 +14,7 @@ from pausepoint.core.call import Call
 from pausepoint.core.halts import Halt
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import User
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.errors import InvalidRequest, InvalidValue, NotFound
 from pausepoint.jsonvalue import Json, JsonObject
 from pausepoint.policy import grants
@@ -53,7 +53,7 @@ class Controls:
 
         await self._database.write(end)
 
-    async def preview_grant(self, key: ThreadKey, call: Call, given: Json, user: User) -> JsonObject:
+    async def preview_grant(self, key: ScopeKey, call: Call, given: Json, user: User) -> JsonObject:
         """What a grant given with this pause would have done, had it stood for the owner's last such calls.
 
         Each call is tested alone, against the conditions and the whole budget.

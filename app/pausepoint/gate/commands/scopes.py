@@ -11,7 +11,7 @@ from pausepoint.core.answers import Answer
 from pausepoint.core.call import Call, CancelReason, Executor, Finding
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import User
-from pausepoint.core.scope import Scope, ThreadKey, cancellation
+from pausepoint.core.scope import Scope, ScopeKey, cancellation
 from pausepoint.errors import AlreadyDecided, Busy, NotAnApprover, NotFound
 from pausepoint.gate.decisions import Decisions
 from pausepoint.gate.limits import RunLimits
@@ -121,7 +121,7 @@ class Commands:
         return Listed(key, settled)
 
     @retried
-    async def cancel(self, key: ThreadKey, by: User | None = None) -> Scope:
+    async def cancel(self, key: ScopeKey, by: User | None = None) -> Scope:
         """Stop the thread's run and cancel its open pauses. What was approved still runs."""
         scope = existing(await self._recovery.load(key, must_run=False))
         draft = self._repository.draft(scope)
@@ -129,7 +129,7 @@ class Commands:
         return await self._runs.carry_on(scope, draft)
 
     @retried
-    async def delete(self, key: ThreadKey) -> None:
+    async def delete(self, key: ScopeKey) -> None:
         """Delete the conversation. A call whose outcome is unknown stays in the inbox until it is settled."""
         scope = existing(await self._recovery.load(key))
         about_to_run = scope.lease and any(
@@ -144,7 +144,7 @@ class Commands:
         draft.delete()
         return await self._repository.commit(scope, draft)
 
-    def may_settle(self, key: ThreadKey, call: Call, user: User, *, admin: bool) -> bool:
+    def may_settle(self, key: ScopeKey, call: Call, user: User, *, admin: bool) -> bool:
         """Whether the user would be let to record this call's outcome, if that were unknown."""
         if user.id == key.owner and not self._owner_may_settle(key):
             return False
@@ -154,7 +154,7 @@ class Commands:
             return admin
         return admin or call.may_decide(user, key.owner)
 
-    def _owner_may_settle(self, key: ThreadKey) -> bool:
+    def _owner_may_settle(self, key: ScopeKey) -> bool:
         """A toolbox's caller could otherwise call an unknown call failed, and so clear the way for a repeat."""
         agent, authenticated = self._roster.agent(key.agent), self._settings.authenticates
         return not (isinstance(agent, Toolbox) and agent.deciders(authenticated=authenticated).approvers)
@@ -164,7 +164,7 @@ class Commands:
             await self._repository.wait_for_change(scope)
 
     async def _find(self, pause_id: str) -> tuple[Scope, Call]:
-        def find(connection: Connection) -> tuple[str, ThreadKey | None]:
+        def find(connection: Connection) -> tuple[str, ScopeKey | None]:
             found = inbox.find(connection, pause_id) if pause_id.isprintable() else None
             return (found.call.id, found.key) if found else ("", None)
 

@@ -17,7 +17,7 @@ from pausepoint.core import halts, outcomes
 from pausepoint.core.call import Call, Caller, CancelReason, Content
 from pausepoint.core.lifecycle import UNFINISHED, Status
 from pausepoint.core.rules import User
-from pausepoint.core.scope import Scope, ThreadKey
+from pausepoint.core.scope import Scope, ScopeKey
 from pausepoint.core.views import present
 from pausepoint.errors import InvalidRequest, KeyReused, NotFound, Unavailable
 from pausepoint.gate.commands.scopes import Commands
@@ -110,12 +110,12 @@ class ToolboxCalls:
             toolbox, jsonvalue.fingerprint([tool, _canonical(arguments)]), user, key, client
         )
 
-        def find(connection: Connection) -> tuple[tuple[Receipt | None, list[str]], ThreadKey | None]:
+        def find(connection: Connection) -> tuple[tuple[Receipt | None, list[str]], ScopeKey | None]:
             receipt = call_keys.by_key(connection, caller.key_hash)
             if receipt and not receipt.in_doubt:
                 return (receipt, []), _key_of(name, user, receipt)
             earlier = call_keys.to_overtake(connection, user.id, caller.key_hash)
-            return (receipt, earlier), ThreadKey(name, user.id, new_id("thread"))
+            return (receipt, earlier), ScopeKey(name, user.id, new_id("thread"))
 
         (receipt, earlier), found = await self._repository.look_up(find)
         if receipt and not receipt.in_doubt:
@@ -239,7 +239,7 @@ class ToolboxCalls:
     async def _find(self, name: str, call_id: str, user: User) -> tuple[Receipt, Scope | None]:
         self._toolbox(name)
 
-        def find(connection: Connection) -> tuple[Receipt | None, ThreadKey | None]:
+        def find(connection: Connection) -> tuple[Receipt | None, ScopeKey | None]:
             receipt = call_keys.by_call(connection, name, user.id, call_id) if call_id.isprintable() else None
             return receipt, _key_of(name, user, receipt) if receipt else None
 
@@ -255,8 +255,8 @@ class ToolboxCalls:
         return toolbox
 
 
-def _key_of(name: str, user: User, receipt: Receipt) -> ThreadKey | None:
-    return None if receipt.thread_id is None else ThreadKey(name, user.id, receipt.thread_id)
+def _key_of(name: str, user: User, receipt: Receipt) -> ScopeKey | None:
+    return None if receipt.thread_id is None else ScopeKey(name, user.id, receipt.thread_id)
 
 
 def _state_in(scope: Scope | None, receipt: Receipt) -> CallState:

@@ -12,7 +12,7 @@ from pausepoint.agents.roster import Roster
 from pausepoint.core.answers import Secrets, text_of
 from pausepoint.core.call import Call, Executor, Finding
 from pausepoint.core.lifecycle import Event, Status
-from pausepoint.core.scope import CallEnd, Scope, ScopeProgress, ThreadKey
+from pausepoint.core.scope import CallEnd, Scope, ScopeKey, ScopeProgress
 from pausepoint.errors import PausepointError, Unavailable
 from pausepoint.gate.lifespans import Lifespans
 from pausepoint.gate.limits import FunctionLimits, MemoryLimits
@@ -48,7 +48,7 @@ class ToolRunner:
         memory: MemoryLimits,
         tasks: Supervisor,
         max_result_bytes: int,
-        key: ThreadKey,
+        key: ScopeKey,
         secrets: Mapping[str, Secrets],
     ) -> None:
         """`secrets` has those of the forms that have just been filled in, by call id. They are never stored."""

@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from pausepoint.core import halts, views
 from pausepoint.core.answers import MAX_NOTE_CHARACTERS
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.http.access import Admin, closed_agents, is_admin
 from pausepoint.http.deps import App, Caller, at_most, json_response, read_model, takes
 from pausepoint.http.routes import restores
@@ -118,7 +118,7 @@ async def list_running_threads(
 async def cancel_anyones_thread(request: Request, user: Admin, app: App) -> Response:
     """Stop the thread's run and cancel its open pauses, on record under the admin's name."""
     body = await read_model(request, app, ThreadName)
-    await app.commands.cancel(ThreadKey(app.catalog.agent(body.agent).name, body.owner, body.thread_id), user)
+    await app.commands.cancel(ScopeKey(app.catalog.agent(body.agent).name, body.owner, body.thread_id), user)
     return Response(status_code=204)
 
 

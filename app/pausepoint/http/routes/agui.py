@@ -10,7 +10,7 @@ from pausepoint.agents.agent import BaseAgent
 from pausepoint.agui import handler
 from pausepoint.agui.request import read_request
 from pausepoint.core.rules import User
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.errors import NotFound
 from pausepoint.http.access import may_use, open_agent
 from pausepoint.http.bodies import keep_charged, read_body
@@ -71,7 +71,7 @@ async def _run(agent: BaseAgent, request: Request, user: User, app: Runtime) -> 
     run_request = replace(run_request, media_url=media_url(request, app, agent.name, run_request.thread_id))
     if run_request.restores:
         return await restore(app, agent, user, run_request, request)
-    thread = await app.repository.thread(ThreadKey(agent.name, user.id, run_request.thread_id))
+    thread = await app.repository.thread(ScopeKey(agent.name, user.id, run_request.thread_id))
     listener, run = await handler.start(app, agent, user, run_request, thread)
     release = keep_charged(request)
     run.add_done_callback(lambda _: release())

@@ -14,7 +14,7 @@ from pausepoint.agents.agent import BaseAgent
 from pausepoint.agui import following, handler
 from pausepoint.agui.request import RunRequest
 from pausepoint.core.rules import User
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.http.access import OpenAgent
 from pausepoint.http.bodies import keep_charged
 from pausepoint.http.deps import App, Caller
@@ -47,7 +47,7 @@ async def follow_thread(
     protocol_version: Annotated[str | None, Query(alias="protocolVersion")] = None,
 ) -> Response:
     """Restore the thread, then stream every later run of it, whoever begins it."""
-    key = ThreadKey(agent.name, user.id, thread_id)
+    key = ScopeKey(agent.name, user.id, thread_id)
     async with app.live.readers.of(user.id).turn():
         # Followers share one copy of the thread, so this one is not kept while they wait for it.
         commits = (await app.thread(key)).progress.commits
@@ -64,7 +64,7 @@ async def restore(app: App, agent: BaseAgent, user: User, request: RunRequest, h
     """Answer a run request that has no messages and no answer. Unless it retries, it only reads its thread."""
     share = app.live.readers.of(user.id)
     async with share.turn():
-        thread = await app.repository.thread(ThreadKey(agent.name, user.id, request.thread_id))
+        thread = await app.repository.thread(ScopeKey(agent.name, user.id, request.thread_id))
         if thread.lease is None:
             listener, report = await handler.start(app, agent, user, request, thread)
             release = keep_charged(http)
@@ -87,7 +87,7 @@ async def _follow(
     app: App, agent: BaseAgent, user: User, request: RunRequest, commits: int, *, once: bool
 ) -> Response:
     hub = app.live
-    follower = await hub.follow(ThreadKey(agent.name, user.id, request.thread_id), commits)
+    follower = await hub.follow(ScopeKey(agent.name, user.id, request.thread_id), commits)
     runs = following.Runs(request, agent.state, hub.readers.of(user.id), once=once)
     expires_at = user.claims.get("exp")
 

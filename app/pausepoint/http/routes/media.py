@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from pausepoint.agui.media import StoredMedia
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.errors import InvalidRequest, NotFound
 from pausepoint.http.access import OpenAgent
 from pausepoint.http.deps import App, Caller
@@ -45,7 +45,7 @@ async def get_media(
     """An image or a file in one of the caller's threads."""
     share = app.live.readers.of(user.id)
     async with share.turn():
-        thread = await app.thread(ThreadKey(agent.name, user.id, thread_id))
+        thread = await app.thread(ScopeKey(agent.name, user.id, thread_id))
         source = StoredMedia(thread.messages).take(name)
         if source is None:
             raise NotFound("This thread has no such media.")

@@ -11,7 +11,7 @@ from pausepoint.agui.request import check_id
 from pausepoint.conversation import views
 from pausepoint.conversation.readers import Share
 from pausepoint.conversation.thread import Thread
-from pausepoint.core.scope import ThreadKey
+from pausepoint.core.scope import ScopeKey
 from pausepoint.core.views import present, timestamp
 from pausepoint.http import pause_shapes as shapes
 from pausepoint.http.access import OpenAgent
@@ -58,7 +58,7 @@ async def list_threads(
 async def cancel_thread(agent: OpenAgent, thread_id: str, user: Caller, app: App) -> Response:
     """Stop the thread's run and cancel its open pauses. A function that has started still finishes."""
     # A cancellation must not wait behind the caller's reads, or be refused because of them.
-    thread = Thread.of(await app.commands.cancel(ThreadKey(agent.name, user.id, thread_id)))
+    thread = Thread.of(await app.commands.cancel(ScopeKey(agent.name, user.id, thread_id)))
     return _shown(app.live.readers.of(user.id), thread)
 
 
@@ -67,13 +67,13 @@ async def get_thread(agent: OpenAgent, thread_id: str, user: Caller, app: App) -
     """Messages, state, open pauses and the last context report."""
     share = app.live.readers.of(user.id)
     async with share.turn():
-        return _shown(share, await app.thread(ThreadKey(agent.name, user.id, thread_id)))
+        return _shown(share, await app.thread(ScopeKey(agent.name, user.id, thread_id)))
 
 
 @router.delete("/{thread_id:path}", status_code=204)
 async def delete_thread(agent: OpenAgent, thread_id: str, user: Caller, app: App) -> Response:
     """Cancel the thread's pauses and delete it. Its records stay in the audit log."""
-    await app.commands.delete(ThreadKey(agent.name, user.id, thread_id))
+    await app.commands.delete(ScopeKey(agent.name, user.id, thread_id))
     return Response(status_code=204)
 
 
