@@ -199,7 +199,7 @@ class ToolTraits:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Caller:
-    """How a toolbox's call came. Who made it is the owner of its thread."""
+    """How a toolbox's call came. Who made it is the owner of its scope."""
 
     # The program's own name for itself, which nobody has checked.
     client: str | None = None

@@ -1,4 +1,4 @@
-"""Commands on what outlasts a thread: grants and halts. Each change commits together with its record."""
+"""Commands on what outlasts a scope: grants and halts. Each change commits together with its record."""
 
 from dataclasses import replace
 from functools import partial

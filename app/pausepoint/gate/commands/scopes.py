@@ -122,7 +122,7 @@ class Commands:
 
     @retried
     async def cancel(self, key: ScopeKey, by: User | None = None) -> Scope:
-        """Stop the thread's run and cancel its open pauses. What was approved still runs."""
+        """Stop the scope's run and cancel its open pauses. What was approved still runs."""
         scope = existing(await self._recovery.load(key, must_run=False))
         draft = self._repository.draft(scope)
         draft.cancel(by or scope.owner)
