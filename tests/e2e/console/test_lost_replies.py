@@ -19,16 +19,22 @@ def proposing(*calls):
 
 def lose_reply(window, pattern, *, outage=False, status=None):
     """With `outage`, every later request fails too, until the function that this returns is called."""
-    down = []
+    down, lost = [], []
 
     def lose(route):
         route.fetch()
         down.extend([True] * outage)
         route.fulfill(status=status, body="Bad gateway") if status else route.abort()
+        lost.append(route)
+
+    def come_back():
+        # The server may have acted before `lose` has its reply, and so before the outage has begun.
+        eventually(lambda: window.page.title() and lost)
+        down.clear()
 
     window.page.route("**/api/**", lambda route: route.abort() if down else route.fallback())
     window.page.route(pattern, lose, times=1)
-    return down.clear
+    return come_back
 
 
 def said(server):
