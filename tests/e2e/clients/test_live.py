@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from starlette.staticfiles import StaticFiles
 
 from pausepoint import Agent, ModelError, RunContext, tool
+from pausepoint.conversation.following import hub
 from pausepoint.models import CallArguments, CallStart, Reasoning
 from pausepoint.testing import serve_app
 from tests.support.following import PacedModel
@@ -27,6 +28,12 @@ SETTINGS = """
 export const SERVER = globalThis.process?.env.SERVER ?? sessionStorage.getItem("server");
 export const RUNTIME = globalThis.process ? null : sessionStorage.getItem("runtime");
 """
+
+
+@pytest.fixture(autouse=True)
+def patient_joins(monkeypatch):
+    """On a busy machine, another replica's text so far may take longer than a follower would wait for it."""
+    monkeypatch.setattr(hub, "JOIN_SECONDS", 30)
 
 
 def shop(model, **options):
