@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeVar
 
-from sqlalchemy import Connection
-
 from pausepoint.core import digests
 from pausepoint.core.call import Call, Repeat
 from pausepoint.core.copying import evolve
@@ -21,13 +19,9 @@ async def of_new_calls(
     database: Database, scope: Scope, calls: Sequence[Call]
 ) -> tuple[dict[str, tuple[Repeat, ...]], dict[str, str]]:
     """By id, the repeats that the owner may see of calls that are not stored yet, and any unknown one of anybody's."""
-    agent, owner = scope.key.agent, scope.owner
-
-    def read(connection: Connection) -> tuple[dict[str, tuple[Repeat, ...]], dict[str, str]]:
-        seen = recent_calls.repeats(connection, [(agent, call) for call in calls], owner)
-        return seen, recent_calls.unknown_repeats(connection, agent, calls)
-
-    seen, unknown = await database.read(read)
+    agent = scope.key.agent
+    search = partial(recent_calls.search, calls=[(agent, call) for call in calls], reader=scope.owner)
+    seen, unknown = await database.read(search)
     if len(calls) > 1:
         actions = {call.id: set(digests.of_actions(agent, call)) for call in calls}
         for call in calls:

@@ -69,12 +69,21 @@ def repeats(
 
     Those whose outcome is unknown come first, then the unfinished ones, and then the rest, newest first.
     """
+    return search(connection, calls, reader)[0]
+
+
+def search(
+    connection: Connection, calls: Iterable[tuple[str, Call]], reader: User | None
+) -> tuple[dict[str, tuple[Repeat, ...]], dict[str, str]]:
+    """`repeats` and `unknown_repeats` together, since the first rows of the one are the answer to the other."""
     calls = list(calls)
     wanted = [(call.id, digest) for agent, call in calls for digest in digests.of_actions(agent, call)]
     names = None if reader is None else set(listing.audiences_of_user(reader))
     found: dict[str, dict[str, Repeat]] = {call.id: {} for _, call in calls}
+    unknown: dict[str, str] = {}
     for most in (_MOST_SHOWN, _MOST_SEARCHED):
         pages = _pages(connection, wanted, most)
+        unknown = unknown or _unknown_in(wanted, pages)
         unfilled = []
         for (call_id, digest), rows in zip(wanted, pages, strict=True):
             for other, status, at, readers in rows:
@@ -83,19 +92,13 @@ def repeats(
             if len(rows) == most and len(found[call_id]) < _MOST_SHOWN:
                 unfilled.append((call_id, digest))
         wanted = unfilled
-    return {call_id: in_order(others.values()) for call_id, others in found.items()}
+    return {call_id: in_order(others.values()) for call_id, others in found.items()}, unknown
 
 
 def unknown_repeats(connection: Connection, agent: str, calls: Iterable[Call]) -> dict[str, str]:
     """By call id, an identical call whose outcome is unknown, whoever owns it."""
     wanted = [(call.id, digest) for call in calls for digest in digests.of_actions(agent, call)]
-    pages = zip(wanted, _pages(connection, wanted, 1), strict=True)
-    return {
-        call_id: other
-        for (call_id, _), rows in pages
-        for other, status, *_ in rows
-        if status == Status.UNKNOWN
-    }
+    return _unknown_in(wanted, _pages(connection, wanted, 1))
 
 
 def in_order(others: Iterable[Repeat]) -> tuple[Repeat, ...]:
@@ -114,6 +117,18 @@ def _pages(
 ) -> list[list[tuple[str, str, float, str]]]:
     reads = [(_FIND, {"call": call_id, "digest": digest, "most": most}) for call_id, digest in wanted]
     return read_together(connection, *reads) if reads else []
+
+
+def _unknown_in(
+    wanted: Sequence[tuple[str, str]], pages: list[list[tuple[str, str, float, str]]]
+) -> dict[str, str]:
+    """An unknown call, if there is one, leads its page."""
+    return {
+        call_id: other
+        for (call_id, _), rows in zip(wanted, pages, strict=True)
+        for other, status, *_ in rows[:1]
+        if status == Status.UNKNOWN
+    }
 
 
 def _row(key: ScopeKey, call: Call) -> dict[str, object] | None:
