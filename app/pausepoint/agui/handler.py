@@ -26,7 +26,6 @@ from pausepoint.gate.repeats import with_repeats
 from pausepoint.gate.repository import retried
 from pausepoint.gate.run import INTERNAL, SHUTTING_DOWN
 from pausepoint.runtime import Runtime
-from pausepoint.wire import history
 from pausepoint.wire.history import Message
 
 log = logging.getLogger(__name__)
@@ -148,7 +147,7 @@ class RequestHandler:
             )
         except (AnswerRefused, StaleFacts, Unavailable) as refusal:
             self._warn(admission)
-            view = presenter.client_view(admission.messages, thread.calls, admission.reply_ids)
+            view = presenter.client_view(thread, admission.messages, thread.calls, admission.reply_ids)
             self._out.messages(view, stored=False)
             presenter.fail(self._out, thread, refusal, refusal.code)
             return refusal.code
@@ -172,7 +171,7 @@ class RequestHandler:
         thread = await with_repeats(self._app.database, thread)
         self._out.state(self._agent.state if thread.progress.state is None else thread.progress.state)
         self._warn(admission)
-        self._out.messages(presenter.client_view(messages, thread.calls, admission.reply_ids))
+        self._out.messages(presenter.client_view(thread, messages, thread.calls, admission.reply_ids))
         self._out.finish(presenter.interrupts(thread), thread.progress.result, thread.progress.error)
         return "paused" if paused else "replayed"
 
@@ -221,11 +220,7 @@ class RequestHandler:
             external = {c.id: c for c in after.calls.values() if c.kind is Kind.EXTERNAL and c.finished}
             messages = admission.messages if intent is Intent.PROCEED else before.messages
             messages = [message for message in messages if message["id"] not in replaced]
-            calls = before.calls | external
-            reconciled = history.reconcile_changes(
-                messages, calls, admission.reply_ids, before.messages, before.calls
-            )
-            view = history.for_client(reconciled, calls)
+            view = presenter.client_view(before, messages, before.calls | external, admission.reply_ids)
             if needed or is_news(view):
                 self._out.messages(view)
 

@@ -23,9 +23,11 @@ def interrupts(thread: Thread) -> list[JsonObject]:
 
 
 def client_view(
-    messages: list[Message], calls: Mapping[str, Call], reply_ids: Mapping[str, str]
+    stored: Thread, messages: list[Message], calls: Mapping[str, Call], reply_ids: Mapping[str, str]
 ) -> list[Message]:
-    return history.for_client(history.reconcile(messages, calls, reply_ids), calls)
+    """`messages` as a client is to have them. What they share with the `stored` thread is not worked out again."""
+    reconciled = history.reconcile_changes(messages, calls, reply_ids, stored.messages, stored.calls)
+    return history.for_client(reconciled, calls)
 
 
 def fail(out: Emitter, thread: Thread, error: PausepointError, code: str | None = None) -> str:
