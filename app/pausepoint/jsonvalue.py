@@ -105,14 +105,14 @@ def canonical(value: object) -> bytes:
     raises `ValueError` if it writes nothing.
     """
     if isinstance(value, str | bool | None):
-        return encode(value)
-    if (number := digits.exact(value)) is not None:
-        return digits.shortest(number).encode()
+        return pydantic_core.to_json(value)
     if isinstance(value, dict):
-        members = (canonical(key) + b":" + canonical(item) for key, item in value.items())
+        members = [canonical(key) + b":" + canonical(item) for key, item in value.items()]
         return b"{%b}" % b",".join(sorted(members))
     if isinstance(value, list | tuple):
         return b"[%b]" % b",".join(map(canonical, value))
+    if (number := digits.exact(value)) is not None:
+        return digits.shortest(number).encode()
     if isinstance(value, set | frozenset):
         return b"[%b]" % b",".join(sorted(map(canonical, value)))
     if isinstance(value, BaseModel) or is_dataclass(value):

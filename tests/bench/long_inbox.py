@@ -2,10 +2,14 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 from statistics import median
 
 from pausepoint import Agent, testing, tool
+from pausepoint.core.lifecycle import Status
+from pausepoint.core.rules import User
 from pausepoint.core.scope import ScopeKey
+from pausepoint.store import inbox, recent_calls
 from pausepoint.store.database import Database
 from tests.support.postgres import Postgres
 from tests.support.server import SECRET, Server
@@ -40,6 +44,20 @@ def respond(prompt):
     return testing.call("refund", order="A17", amount=25, reason="The parcel came late, and was damaged.")
 
 
+def index_actions(database):
+    """Give each open pause the row by which its repeats are found, as the gate would have."""
+    # Page by page, since PostgreSQL ends a transaction that is idle for long.
+    query = inbox.Query(agents=["support"], everyone=True, statuses=[Status.OPEN], limit=1000)
+    while True:
+        with database.writing() as connection:
+            if not (pauses := inbox.page(connection, User("root"), query)):
+                return
+            for pause in pauses:
+                for statement, values in recent_calls.changes(pause.key, None, pause.call):
+                    statement.queue(connection, values)
+        query = replace(query, before=pauses[-1].cursor)
+
+
 def measure(url):
     agent = Agent("support", model=testing.ScriptedModel(then=respond), tools=[refund])
     with (
@@ -56,7 +74,8 @@ def measure(url):
         people["grace"].post(f"/api/pauses/{pause['id']}/answer", json=answer).raise_for_status()
         server.page("closed").run()
         for thread, count in (("closed", CLOSED), ("open", OPEN)):
-            copy_pauses(database, ScopeKey("support", "ada", thread), count)
+            copy_pauses(database, ScopeKey("support", "ada", thread), count, varying="A17")
+        index_actions(database)
         if not database.is_sqlite:
             with database.writing(600) as connection:
                 connection.exec_driver_sql("ANALYZE")

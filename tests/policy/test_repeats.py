@@ -124,6 +124,17 @@ def test_each_reader_gets_the_repeats_that_they_may_see_however_many_others_ther
     assert len(repeats(person(server, "lee"), mine)) == len(repeats(person(server, "root"), mine)) == 20
 
 
+def test_one_page_of_the_inbox_gives_each_pause_its_own_repeats(serve):
+    server = serve(Bank(**LEADS).agent, **SIGNED_IN)
+    orders = ["many"] * 22 + ["pair", "alone", "pair"]
+    ids = [propose(server, refund(1, order)).interrupts[0]["toolCallId"] for order in orders]
+    listed = person(server, "lee").get("/api/pauses").raise_for_status().json()["pauses"]
+    found = {pause["toolCallId"]: [each["id"] for each in pause["repeats"]] for pause in listed}
+    for own, order in zip(ids, orders, strict=True):
+        others = [other for other, its in zip(ids, orders, strict=True) if its == order and other != own]
+        assert found[own] == others[::-1][:20]
+
+
 def test_a_call_that_ended_is_a_repeat_for_a_day_and_an_unknown_one_until_it_is_settled():
     bank = Bank(requires_confirmation=True)
     with testing.serve(bank.agent) as client:

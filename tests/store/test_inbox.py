@@ -12,7 +12,7 @@ from pausepoint import Agent, tool
 from pausepoint.conversation import storage
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import Stage, User
-from pausepoint.store import inbox, listing, tables
+from pausepoint.store import inbox, listing, recent_calls, tables
 from pausepoint.store.database import Database
 from pausepoint.store.drivers import driver_of
 from pausepoint.store.migrate import migrate
@@ -189,6 +189,25 @@ def test_the_oldest_pauses_are_found_without_reading_the_rest(office, database_u
             page = inbox.page(connection, ADA, inbox.Query(agents=["office"], statuses=OPEN, **wanted))
             # To read every pause would take several steps for each.
             assert len(page) == found and len(steps) * 10 < 5000, wanted
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_long_page_and_its_repeats_take_no_more_statements_than_a_short_one(office, database_url):
+    office.ask("ada", ("mail", "a1"))
+    copy_pauses(office.database, office.page(ADA)[0].key, 60, varying="a1")
+
+    def statements(limit):
+        sent = []
+        with closing(Database(database_url)) as database, database.reading() as connection:
+            driver_of(connection).set_trace_callback(sent.append)
+            page = inbox.page(connection, ADA, inbox.Query(agents=["office"], statuses=OPEN, limit=limit))
+            inbox.written(connection, [each.key for each in page])
+            assert (
+                len(recent_calls.repeats(connection, [("office", each.call) for each in page], ADA)) == limit
+            )
+        return len(sent)
+
+    assert statements(50) == statements(1)
 
 
 def test_the_migration_lists_old_pauses_as_new_ones_are_listed(database):

@@ -1,4 +1,4 @@
-from sqlalchemy import Double, Text, cast, insert, literal, select, true
+from sqlalchemy import Double, Text, cast, func, insert, literal, select, true
 
 from pausepoint.conversation import storage
 from pausepoint.store import leases, scopes, tables
@@ -21,15 +21,24 @@ def stop_is_stored(url):
     return stopping
 
 
-def copy_pauses(database, key, count):
-    """Store `count` more threads like this one, each with pauses of its own. The log is not told."""
+def copy_pauses(database, key, count, *, varying=""):
+    """Store `count` more threads like this one, each with pauses of its own. The log is not told.
+
+    Each copy adds its number to the text `varying` in its calls, so that no two are the same action.
+    """
     numbers = select(literal(0).label("n")).cte(recursive=True)
     numbers = numbers.union_all(select(numbers.c.n + 1).where(numbers.c.n < count - 1))
     n, its_calls = numbers.c.n, select(tables.calls.c.id).where(tables.calls.c.thread == key.id)
 
+    def numbered(text):
+        return text + "_" + cast(n, Text)
+
     def copied(column):
         if column.name in ("id", "thread", "thread_id", "call", "pause_id", "place"):
-            return column + "_" + cast(n, Text)
+            return numbered(column)
+        if varying and column is tables.calls.c.data:
+            with_own_id = func.replace(column, tables.calls.c.id, numbered(tables.calls.c.id))
+            return func.replace(with_own_id, varying, numbered(literal(varying)))
         return column - cast(n, Double) if column.name in ("created_at", "closed_at") else column
 
     with database.writing(600) as connection:

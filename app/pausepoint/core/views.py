@@ -376,7 +376,8 @@ def pause_for(
     `repeats` are those that they may see. `written` is its thread's count of the owner's messages.
     """
     asked_for_it = user.id in (key.owner, call.relay)
-    reviews = call.may_decide(user, key.owner) or (not asked_for_it and call.may_see(user, key.owner))
+    may_decide = call.may_decide(user, key.owner)
+    reviews = may_decide or (not asked_for_it and call.may_see(user, key.owner))
     waits = call.waits_for(user, key.owner)
 
     def details(said: PolicyResult | None) -> Json:
@@ -385,7 +386,7 @@ def pause_for(
         )
 
     standing: _Standing = {
-        "mayDecide": call.may_decide(user, key.owner),
+        "mayDecide": may_decide,
         "maySettle": may_settle,
         "repeats": [repeat(other) for other in repeats],
         "writtenSince": None if written is None else written_since(call, written),

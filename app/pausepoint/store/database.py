@@ -76,6 +76,20 @@ def _joined(element: Joined, compiler: Any, **options: Any) -> str:
     return f"{name}({compiler.process(element.clauses, **options)}, ',')"
 
 
+class Elements(FunctionElement[str]):
+    """The texts of a JSON array, as rows with the column `value`. One statement can so take any number of them."""
+
+    name = "elements"
+    inherit_cache = True
+
+
+@compiles(Elements)
+def _elements(element: Elements, compiler: Any, **options: Any) -> str:
+    array = compiler.process(element.clauses, **options)
+    is_sqlite = compiler.dialect.name == "sqlite"
+    return f"json_each({array})" if is_sqlite else f"json_array_elements_text(CAST({array} AS json))"
+
+
 class Database:
     """SQLite or PostgreSQL. `read` and `write` are for the event loop, `reading` and `writing` for other code."""
 

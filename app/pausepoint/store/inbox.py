@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import (
-    JSON,
     ColumnElement,
     Connection,
     FromClause,
@@ -16,7 +15,6 @@ from sqlalchemy import (
     asc,
     bindparam,
     case,
-    cast,
     desc,
     exists,
     func,
@@ -32,22 +30,31 @@ from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import User
 from pausepoint.core.scope import ScopeKey
 from pausepoint.store import listing
-from pausepoint.store.database import Now
+from pausepoint.store.database import Elements, Now
 from pausepoint.store.formats import PROGRESS, read_call
 from pausepoint.store.listing import InboxState
-from pausepoint.store.prepared import Prepared, read_together
+from pausepoint.store.prepared import Prepared
 from pausepoint.store.tables import audiences, calls, search_texts, threads
 
 # A pause's time and place in the order of its list.
 Cursor = tuple[float, str]
 
 _key = threads.c[ScopeKey._fields]
-_CALLS = select(*_key, calls.c.id, calls.c.position, calls.c.data).join_from(calls, threads)
 _listed = calls.c.pause_id.is_not(None)
 _find = select(*_key, calls.c.id, calls.c.data).join_from(calls, threads).where(_listed)
 _BY_CALL_ID = Prepared(_find.where(calls.c.id == bindparam("id")))
 _BY_PAUSE_ID = Prepared(_find.where(calls.c.pause_id == bindparam("id")))
-_WRITTEN = Prepared(select(threads.c.written).where(threads.c.id == bindparam("key")))
+
+_id = Elements(bindparam("ids")).table_valued("value").c.value
+_CALLS = Prepared(
+    select(*_key, calls.c.id, calls.c.position, calls.c.data)
+    .join_from(calls, threads)
+    .where(calls.c.id.in_(select(_id)))
+)
+_WRITTEN = Prepared(select(threads.c.id, threads.c.written).where(threads.c.id.in_(select(_id))))
+# Ordered, or PostgreSQL may read the whole table to save itself the index.
+_first_row = select(audiences.c.state).where(audiences.c.audience == _id).order_by(audiences.c.state).limit(1)
+_NAMED_AUDIENCES = Prepared(select(_id).where(_first_row.scalar_subquery().is_not(None)))
 
 
 class Listed(NamedTuple):
@@ -175,8 +182,8 @@ def page(connection: Connection, user: User, query: Query) -> list[Entry]:
     }
     chosen = sorted(cursors, key=cursors.__getitem__, reverse=not query.oldest_first)[: query.limit]
     listed = [
-        Entry(ScopeKey(*row[:4]), read_call(row.data), row.position, cursors[row.id])
-        for row in connection.execute(_CALLS.where(calls.c.id.in_(chosen)))
+        Entry(ScopeKey(*key), read_call(data), position, cursors[call_id])
+        for *key, call_id, position, data in _for_ids(connection, _CALLS, chosen)
     ]
     return sorted(listed, key=lambda each: each.cursor, reverse=not query.oldest_first)
 
@@ -204,9 +211,7 @@ def counts(connection: Connection, user: User, query: Query) -> InboxCounts:
 
 def written(connection: Connection, keys: Iterable[ScopeKey]) -> dict[str, int]:
     """By the id of its key, each of these threads' count of its owner's messages."""
-    ids = list({key.id for key in keys})
-    rows = read_together(connection, *((_WRITTEN, {"key": each}) for each in ids)) if ids else []
-    return {each: count for each, found in zip(ids, rows, strict=True) for (count,) in found}
+    return dict(_for_ids(connection, _WRITTEN, [key.id for key in keys]))
 
 
 def count_open(connection: Connection) -> dict[str, OpenPauses]:
@@ -244,19 +249,15 @@ def running(connection: Connection, agents: Collection[str], limit: int) -> list
 
 
 def _audiences_of(connection: Connection, user: User) -> list[str]:
-    """The user, and those of their roles that any pause names. A token may bring hundreds of others."""
-    own, *by_role = listing.audiences_of_user(user)
-    if not by_role:
-        return [own]
-    roles = jsonvalue.dumps(by_role)
-    if connection.dialect.name == "sqlite":
-        each = func.json_each(roles).table_valued("value")
-    else:
-        each = func.json_array_elements_text(cast(func.concat(roles), JSON)).table_valued("value")
-    # Ordered, or PostgreSQL may read the whole table to save itself the index.
-    named = select(audiences.c.state).where(audiences.c.audience == each.c.value)
-    first = named.order_by(audiences.c.state).limit(1).scalar_subquery()
-    return [own, *connection.scalars(select(each.c.value).where(first.is_not(None)))]
+    """The user's audiences, without those that no pause names. A token may bring hundreds of such roles."""
+    names = list(listing.audiences_of_user(user))
+    if len(names) == 1:
+        return names
+    return [name for (name,) in _for_ids(connection, _NAMED_AUDIENCES, names)]
+
+
+def _for_ids(connection: Connection, statement: Prepared, ids: list[str]) -> list[Any]:
+    return statement.rows(connection, {"ids": jsonvalue.dumps(ids)}) if ids else []
 
 
 def _whose(user: User, names: list[str], query: Query) -> Iterator[ColumnElement[bool]]:

@@ -5,8 +5,10 @@ The rows change in the transaction that changes their call. They hold a digest o
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
+from operator import attrgetter
+from typing import NamedTuple
 
-from sqlalchemy import Connection, Integer, bindparam, delete, or_, select, update
+from sqlalchemy import Connection, Integer, bindparam, delete, literal_column, or_, select, true, update
 from sqlalchemy.dialects import postgresql
 
 from pausepoint import jsonvalue
@@ -16,7 +18,7 @@ from pausepoint.core.lifecycle import UNFINISHED, Status
 from pausepoint.core.rules import User
 from pausepoint.core.scope import ScopeKey
 from pausepoint.store import listing
-from pausepoint.store.database import Now
+from pausepoint.store.database import Elements, Now
 from pausepoint.store.prepared import Prepared, Statement, read_together
 from pausepoint.store.tables import recent_calls
 
@@ -34,17 +36,38 @@ class _Rank(IntEnum):
     UNKNOWN = 2
 
 
+class _Row(NamedTuple):
+    digest: str
+    call_id: str
+    status: str
+    rank: int
+    at: float
+    readers: str
+
+
 _this = recent_calls.c.call_id == bindparam("call")
 _recent = or_(recent_calls.c.rank > int(_Rank.ENDED), recent_calls.c.at > Now() - DAY)
 _INSERT = Prepared(postgresql.insert(recent_calls).on_conflict_do_nothing())
 _UPDATE = Prepared(update(recent_calls).where(_this), "status", "rank", "at", "readers")
 _DELETE = Prepared(delete(recent_calls).where(_this))
-_FIND = Prepared(
-    select(*recent_calls.c["call_id", "status", "at", "readers"])
-    .where(recent_calls.c.digest == bindparam("digest"), recent_calls.c.call_id != bindparam("call"), _recent)
+
+# One statement reads the first rows of every digest, since PostgreSQL would spend longer on planning a statement
+# for each than on running it. SQLite has no lateral join, and picks the same rows by their ids.
+_wanted = Elements(bindparam("digests")).table_valued("value")
+_first = (
+    select(*recent_calls.c[_Row._fields])
+    .where(recent_calls.c.digest == _wanted.c.value, _recent)
     .order_by(recent_calls.c.rank.desc(), recent_calls.c.at.desc())
     .limit(bindparam("most", type_=Integer))
+    .correlate(_wanted)
 )
+_page = _first.lateral()
+_picked = recent_calls.alias("picked")
+_is_picked = literal_column("picked.rowid").in_(_first.with_only_columns(literal_column("rowid")))
+_PAGES = {
+    "postgresql": Prepared(select(_page).join_from(_wanted, _page, true())),
+    "sqlite": Prepared(select(*_picked.c[_Row._fields]).join_from(_wanted, _picked, _is_picked)),
+}
 
 
 def changes(key: ScopeKey, old: Call | None, call: Call) -> Iterator[Statement]:
@@ -86,9 +109,9 @@ def search(
         unknown = unknown or _unknown_in(wanted, pages)
         unfilled = []
         for (call_id, digest), rows in zip(wanted, pages, strict=True):
-            for other, status, at, readers in rows:
-                if names is None or not names.isdisjoint(jsonvalue.loads(readers)):
-                    found[call_id][other] = Repeat(other, Status(status), at)
+            for row in rows:
+                if names is None or not names.isdisjoint(jsonvalue.loads(row.readers)):
+                    found[call_id][row.call_id] = Repeat(row.call_id, Status(row.status), row.at)
             if len(rows) == most and len(found[call_id]) < _MOST_SHOWN:
                 unfilled.append((call_id, digest))
         wanted = unfilled
@@ -112,23 +135,26 @@ def prune(connection: Connection) -> None:
     connection.execute(delete(recent_calls).where(~_recent))
 
 
-def _pages(
-    connection: Connection, wanted: Sequence[tuple[str, str]], most: int
-) -> list[list[tuple[str, str, float, str]]]:
-    reads = [(_FIND, {"call": call_id, "digest": digest, "most": most}) for call_id, digest in wanted]
+def _pages(connection: Connection, wanted: Sequence[tuple[str, str]], most: int) -> list[list[_Row]]:
+    """For each call and digest, the first `most` other calls that have the digest, in the order of a card."""
+    if not wanted:
+        return []
+    by_digest: dict[str, list[_Row]] = {digest: [] for _, digest in wanted}
+    # The call itself may be among the rows, and so takes one more.
+    values = {"digests": jsonvalue.dumps(list(by_digest)), "most": most + 1}
     # A second page is rare, and needs no snapshot in common with the first.
-    return read_together(connection, *reads, last=True) if reads else []
+    [rows] = read_together(connection, (_PAGES[connection.dialect.name], values), last=True)
+    for row in sorted(map(_Row._make, rows), key=attrgetter("rank", "at"), reverse=True):
+        by_digest[row.digest].append(row)
+    return [[row for row in by_digest[digest] if row.call_id != call_id][:most] for call_id, digest in wanted]
 
 
-def _unknown_in(
-    wanted: Sequence[tuple[str, str]], pages: list[list[tuple[str, str, float, str]]]
-) -> dict[str, str]:
+def _unknown_in(wanted: Sequence[tuple[str, str]], pages: list[list[_Row]]) -> dict[str, str]:
     """An unknown call, if there is one, leads its page."""
     return {
-        call_id: other
+        call_id: rows[0].call_id
         for (call_id, _), rows in zip(wanted, pages, strict=True)
-        for other, status, *_ in rows[:1]
-        if status == Status.UNKNOWN
+        if rows and rows[0].status == Status.UNKNOWN
     }
 
 

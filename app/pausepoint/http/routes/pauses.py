@@ -2,11 +2,10 @@
 
 import logging
 import math
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from fastapi import APIRouter, Depends, Query, Request
 from sqlalchemy import Connection
@@ -40,6 +39,20 @@ router = APIRouter(prefix="/api", tags=["inbox"], responses=REFUSAL)
 plain_router = APIRouter(prefix="/api", tags=["inbox"], responses=REFUSAL, route_class=PlainRoute)
 
 _GROUPS = {"all": (), "closed": tuple(status for status in Status if status is not Status.OPEN)}
+# Somebody has yet to decide or settle such a pause, so it is shown with its repeats.
+_WAITING = (Status.OPEN, Status.UNKNOWN)
+
+
+class _Surroundings(NamedTuple):
+    """What a card says about things other than its own call."""
+
+    # By the id of a thread's key, its count of the owner's messages.
+    written: dict[str, int]
+    # By the id of a call.
+    repeats: dict[str, tuple[Repeat, ...]]
+
+
+_NOTHING = _Surroundings({}, {})
 
 
 async def _filters(
@@ -137,7 +150,7 @@ async def get_pause(pause_id: str, user: Caller, app: App) -> Response:
     if not admin:
         await check_pause(app, user, pause_id)
     scope, call = await app.commands.pause(pause_id, user, admin=admin)
-    [pause] = await _shown(app, user, [Listed(scope.key, call)])
+    pause = await _shown(app, user, Listed(scope.key, call))
     if not is_party(app, user, scope.key, call):
         return json_response(pause | {"messages": []})
     if scope.key.branch:
@@ -224,16 +237,20 @@ async def record_outcome(pause_id: str, request: Request, user: Caller, app: App
 
 
 async def _page(app: Runtime, user: User, query: inbox.Query) -> Response:
-    # One more than the page holds shows whether another page follows.
-    found = await app.database.read(
-        partial(inbox.page, user=user, query=replace(query, limit=query.limit + 1))
-    )
+    def find(connection: Connection) -> tuple[list[inbox.Entry], _Surroundings]:
+        # One more than the page holds shows whether another page follows.
+        found = inbox.page(connection, user, replace(query, limit=query.limit + 1))
+        listed = [Listed(entry.key, entry.call) for entry in found[: query.limit]]
+        return found, _surroundings(connection, listed, reader)
+
+    reader = _reader(app, user)
+    found, around = await app.database.read(find)
     shown = found[: query.limit]
-    pauses = await _shown(app, user, [Listed(entry.key, entry.call) for entry in shown])
     return json_response(
         {
             "pauses": [
-                pause | {"position": entry.position} for pause, entry in zip(pauses, shown, strict=True)
+                _view(app, user, Listed(entry.key, entry.call), around) | {"position": entry.position}
+                for entry in shown
             ],
             "next": "{}~{}".format(*shown[-1].cursor) if len(found) > len(shown) else None,
         }
@@ -257,32 +274,38 @@ async def _answer(app: Runtime, user: User, pause_id: str, body: shapes.AnswerBo
 async def _as_it_stands(app: Runtime, user: User, changed: Listed) -> JsonObject:
     # The change is on record, and a failure to look up the pause's repeats must not hide that.
     with suppress(Unavailable):
-        return (await _shown(app, user, [changed]))[0]
+        return await _shown(app, user, changed)
     return _view(app, user, changed)
 
 
-async def _shown(app: Runtime, user: User, pauses: list[Listed]) -> list[JsonObject]:
-    """The pauses as they stand for the user. Each that somebody has yet to decide or settle has its repeats."""
-    waiting = [(key.agent, call) for key, call in pauses if call.status in (Status.OPEN, Status.UNKNOWN)]
-    reader = None if is_admin(app, user) else user
+async def _shown(app: Runtime, user: User, pause: Listed) -> JsonObject:
+    """The pause as it stands for the user."""
+    if pause.call.status not in _WAITING:
+        return _view(app, user, pause)
+    find = partial(_surroundings, pauses=[pause], reader=_reader(app, user))
+    return _view(app, user, pause, await app.database.read(find))
+
+
+def _reader(app: Runtime, user: User) -> User | None:
+    """Whose repeats are shown. An admin sees everybody's."""
+    return None if is_admin(app, user) else user
+
+
+def _surroundings(connection: Connection, pauses: list[Listed], reader: User | None) -> _Surroundings:
+    waiting = [(key.agent, call) for key, call in pauses if call.status in _WAITING]
     in_threads = [key.trunk for key, call in pauses if call.status is Status.OPEN and not call.caller]
-
-    def find(connection: Connection) -> tuple[dict[str, int], dict[str, tuple[Repeat, ...]]]:
-        return inbox.written(connection, in_threads), recent_calls.repeats(connection, waiting, reader)
-
-    written, repeats = await app.database.read(find) if waiting else ({}, {})
-    return [
-        _view(app, user, each, repeats.get(each.call.id, ()), written.get(each.key.trunk.id))
-        for each in pauses
-    ]
+    return _Surroundings(
+        inbox.written(connection, in_threads), recent_calls.repeats(connection, waiting, reader)
+    )
 
 
-def _view(
-    app: Runtime, user: User, pause: Listed, repeats: Sequence[Repeat] = (), written: int | None = None
-) -> JsonObject:
+def _view(app: Runtime, user: User, pause: Listed, around: _Surroundings = _NOTHING) -> JsonObject:
     key, call = pause
     may_settle = call.may_be_settled and app.commands.may_settle(key, call, user, admin=is_admin(app, user))
-    return views.pause_for(key, call, user, repeats, may_settle=may_settle, written=written)
+    written = around.written.get(key.trunk.id) if around.written else None
+    return views.pause_for(
+        key, call, user, around.repeats.get(call.id, ()), may_settle=may_settle, written=written
+    )
 
 
 async def _outage(app: Runtime) -> Unavailable | None:
