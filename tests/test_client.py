@@ -1,12 +1,14 @@
 import asyncio
 import inspect
 import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from pausepoint import AsyncClient, Client, ClientError, ModelError, testing
 from pausepoint.testing import call
 from tests import unasync
+from tests.support import tls
 from tests.support.openai_server import OpenAIServer, calls, text
 from tests.support.page import declared
 from tests.support.process import free_port
@@ -70,6 +72,35 @@ def test_any_route_can_be_requested():
         with pytest.raises(ClientError) as refused:
             client.request("POST", "/api/pauses/answers", body={"answers": []})
         assert refused.value.code == "invalid_request"
+
+
+def test_only_a_server_behind_tls_needs_the_authorities_and_it_must_have_one_of_them(tmp_path, monkeypatch):
+    certificate = tls.self_signed(tmp_path)
+
+    class Health(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b'{"status": "ok"}')
+
+    with HTTPServer(("127.0.0.1", 0), Health) as secure:
+        secure.socket = tls.serving(certificate).wrap_socket(secure.socket, server_side=True)
+        threading.Thread(target=secure.serve_forever, args=[0.01], daemon=True).start()
+        url = f"https://127.0.0.1:{secure.server_port}"
+        try:
+            with Client(url) as client, pytest.raises(ClientError, match="CERTIFICATE_VERIFY_FAILED"):
+                client.request("GET", "/health")
+            monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+            with Client(url) as client:
+                assert client.request("GET", "/health") == {"status": "ok"}
+            with Client("http://127.0.0.1") as plain, pytest.raises(ClientError, match="CERTIFICATE_VERIFY"):
+                plain.request("GET", f"{url}/health")
+        finally:
+            secure.shutdown()
+
+    monkeypatch.setenv("SSL_CERT_FILE", "missing.pem")
+    with testing.serve(Shop().agent) as client:
+        assert client.send("Hello.").text == "Done."
 
 
 def test_both_clients_have_the_same_methods():

@@ -1,6 +1,7 @@
 """What both clients know of HTTP: how to connect, write a request, read its response, and wait out a restart."""
 
 import math
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,7 +26,9 @@ _LONGEST_POLL_SECONDS = 30
 def transport_options(url: str) -> dict[str, Any]:
     """The arguments for httpx's transport. Its connections are not capped, or many waits would hold up a report."""
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
-    return {"proxy": proxy_for(url) if is_web_url(url) else None, "limits": limits}
+    # Loading the trusted certificates costs more than several requests, so a client without TLS trusts none.
+    verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.startswith("http://") else True
+    return {"proxy": proxy_for(url) if is_web_url(url) else None, "limits": limits, "verify": verify}
 
 
 def http_options(url: str, token: str | None, timeout: float) -> dict[str, Any]:
