@@ -29,7 +29,7 @@ LAYERS = [
     {"wire"},
     {"core"},
     {"settings", "telemetry"},
-    {"digits", "errors", "fairness", "ids", "jsonvalue", "urls"},
+    {"digits", "errors", "fairness", "ids", "jsonvalue", "release", "urls"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 

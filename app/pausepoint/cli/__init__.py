@@ -34,9 +34,9 @@ class _PrintVersion(argparse.Action):
     """Looks the version up only when it is asked for, since that would double the start-up of a hook."""
 
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        from importlib.metadata import version
+        from pausepoint.release import version
 
-        print(version("pausepoint"))
+        print(version())
         parser.exit()
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import partial
-from importlib.metadata import version
 from typing import cast
 
 from fastapi import FastAPI
@@ -36,6 +35,7 @@ from pausepoint.http.routes import (
     threads,
 )
 from pausepoint.notify import Notifier
+from pausepoint.release import version
 from pausepoint.runtime import Runtime
 from pausepoint.settings import Settings, load_settings
 
@@ -88,7 +88,7 @@ def create_app(
     app = FastAPI(
         title="Pausepoint",
         summary="What a person approved runs once, exactly as approved, and the record proves it.",
-        version=version("pausepoint"),
+        version=version(),
         lifespan=lifecycle.lifespan,
         redoc_url=None,
     )

@@ -5,8 +5,6 @@ import time
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
 from typing import Any, TypeAlias
 
 import anyio
@@ -24,6 +22,7 @@ from pausepoint.errors import InvalidRequest, NotFound, Overloaded, PausepointEr
 from pausepoint.gate.commands.asking import CallRequest, CallState
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.mcp_endpoint import shapes
+from pausepoint.release import version
 from pausepoint.runtime import Runtime
 
 Context: TypeAlias = ServerRequestContext[Any, Any]
@@ -68,7 +67,7 @@ class ToolboxServer:
         """The SDK's server, with this object's methods as its handlers."""
         server: Server[Any] = Server(
             self._toolbox.name,
-            version=_our_version(),
+            version=version(),
             instructions=f"{self._toolbox.description}\n\n{shapes.INSTRUCTIONS}".strip(),
             # Nothing here is routed by `Mcp-Param` headers, so a client need not send them.
             get_tool_input_schema=lambda name: None,
@@ -250,8 +249,3 @@ def _require_tasks(ctx: Context) -> None:
 
 def _follows_progress(params: types.CallToolRequestParams) -> bool:
     return (params.meta or {}).get("progress_token") is not None
-
-
-@cache
-def _our_version() -> str:
-    return version("pausepoint")

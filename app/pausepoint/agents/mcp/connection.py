@@ -10,7 +10,6 @@ import logging
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import Context, ContextVar
-from importlib.metadata import version
 from typing import Any, TypeVar
 
 import httpx2
@@ -32,6 +31,7 @@ from pausepoint.errors import (
     Unavailable,
 )
 from pausepoint.jsonvalue import JsonObject
+from pausepoint.release import version
 from pausepoint.telemetry.privacy import ProgramLog
 from pausepoint.urls import proxy_for
 
@@ -150,7 +150,7 @@ class ServerSession:
                     max_sse_event_size=LARGEST_MESSAGE,
                     keep_open_on_network_error=True,
                 )
-            us = types.Implementation(name="pausepoint", version=version("pausepoint"))
+            us = types.Implementation(name="pausepoint", version=version())
             # A result that breaks its output schema is still the result of a call that ran.
             yield await stack.enter_async_context(
                 Client(transport, client_info=us, cache=None, validate_tool_results=False)

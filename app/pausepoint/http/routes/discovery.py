@@ -1,7 +1,6 @@
 """What the server offers, and how it is doing."""
 
 import hmac
-from importlib.metadata import version
 
 from fastapi import APIRouter, Depends, Request
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -16,6 +15,7 @@ from pausepoint.http.access import OpenAgent, is_admin, may_audit, may_use
 from pausepoint.http.deps import App, Caller, caller_of, json_response
 from pausepoint.http.shapes import REFUSAL, Shape
 from pausepoint.jsonvalue import JsonObject
+from pausepoint.release import version
 from pausepoint.store import inbox
 
 router = APIRouter(tags=["discovery"], responses=REFUSAL)
@@ -134,7 +134,7 @@ async def config(request: Request, user: Caller, app: App) -> Response:
     admin = is_admin(app, user)
     return json_response(
         {
-            "version": version("pausepoint"),
+            "version": version(),
             "protocolVersion": PROTOCOL_VERSION,
             "authentication": settings.authenticates,
             "user": present(id=user.id, name=user.name, roles=sorted(user.roles)),
