@@ -72,6 +72,17 @@ def _no_skips_in_ci(report):
     return report
 
 
+@pytest.fixture(scope="module", autouse=True)
+def no_authorities(request, tmp_path_factory):
+    """TLS trusts nobody, since loading the public authorities is most of the cost of making an HTTP client."""
+    with pytest.MonkeyPatch.context() as patch:
+        # Only the tests that install packages leave loopback.
+        if _place(request.node) not in ("test_packaging.py", "image"):
+            patch.setenv("SSL_CERT_FILE", "")
+            patch.setenv("SSL_CERT_DIR", str(tmp_path_factory.mktemp("authorities")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, tmp_path):
     """Neither the developer's settings nor their .env may reach a test."""

@@ -40,19 +40,29 @@ def git_url():
     return f"git+{Path('repository').absolute().as_uri()}"
 
 
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """It begins empty. The second way of installing finds the dependencies that the first one brought."""
+    folder = tmp_path_factory.mktemp("environment")
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    return folder
+
+
+@pytest.fixture(params=[wheel, git_url])
+def command(request, environment):
+    pip = [sys.executable, "-m", "pip", "--python", environment / "bin" / "python"]
+    run(*pip, "install", "--no-compile", "-c", ROOT / "constraints.txt", request.param())
+    yield environment / "bin" / "pausepoint"
+    run(*pip, "uninstall", "--yes", "pausepoint")
+
+
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_an_installed_copy_pauses_runs_and_records(source):
-    run(sys.executable, "-m", "venv", "--without-pip", "env")
-    pip = [sys.executable, "-m", "pip", "--python", "env/bin/python"]
-    run(*pip, "install", "--no-compile", "-c", ROOT / "constraints.txt", source())
-    [installed] = Path("env").glob("lib/*/site-packages/pausepoint")
+def test_an_installed_copy_pauses_runs_and_records(environment, command):
+    [installed] = environment.glob("lib/*/site-packages/pausepoint")
     assert files_in(installed) == files_in(ROOT / "app" / "pausepoint")
 
     port = free_port()
-    process = subprocess.Popen(
-        ["env/bin/pausepoint", "serve", "--port", str(port)], stderr=subprocess.PIPE, text=True
-    )
+    process = subprocess.Popen([command, "serve", "--port", str(port)], stderr=subprocess.PIPE, text=True)
     with process, Server(f"http://127.0.0.1:{port}", "assistant", None, None) as server:
         try:
             eventually(lambda: process.poll() is not None or server.is_up())
@@ -64,5 +74,5 @@ def test_an_installed_copy_pauses_runs_and_records(source):
             process.terminate()
 
     assert Path("outbox.jsonl").read_text().count("ada@example.com") == 1
-    assert "approved" in run("env/bin/pausepoint", "audit")
-    run("env/bin/pausepoint", "audit", "verify")
+    assert "approved" in run(command, "audit")
+    run(command, "audit", "verify")

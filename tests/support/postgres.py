@@ -33,6 +33,9 @@ class Postgres:
         if self._user:
             shutil.chown(self._folder, self._user)
         self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        # From version 15 a template is copied through the WAL by default, which takes half as long again.
+        version = float((self._folder / "data" / "PG_VERSION").read_text())
+        self._by_files = "STRATEGY FILE_COPY" if version >= 15 else ""
         self.start()
         return self
 
@@ -54,7 +57,8 @@ class Postgres:
     def database(self, like=None):
         """A new database: an empty one, or a copy of the one at the URL `like`."""
         name = f"test_{uuid.uuid4().hex}"
-        self._execute(f"CREATE DATABASE {name} TEMPLATE {make_url(like).database if like else 'template1'}")
+        template = make_url(like).database if like else "template1"
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template} {self._by_files}")
         try:
             yield self.url(name)
         finally:
