@@ -15,6 +15,7 @@ from tests.support.postgres import Postgres  # noqa: E402
 from tests.support.process import ServerProcess  # noqa: E402
 from tests.support.server import Server  # noqa: E402
 from tests.support.templates import make_template  # noqa: E402
+from tests.support.tls import self_signed  # noqa: E402
 
 # A shell starts its background jobs with Ctrl-C ignored, and nohup ignores hang-ups. The processes under test would
 # inherit that.
@@ -73,13 +74,12 @@ def _no_skips_in_ci(report):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def no_authorities(request, tmp_path_factory):
-    """TLS trusts nobody, since loading the public authorities is most of the cost of making an HTTP client."""
+def one_authority(request, tmp_path_factory):
+    """TLS trusts one made-up authority, since loading the public ones is most of the cost of an HTTP client."""
     with pytest.MonkeyPatch.context() as patch:
         # Only the tests that install packages leave loopback.
         if _place(request.node) not in ("test_packaging.py", "image"):
-            patch.setenv("SSL_CERT_FILE", "")
-            patch.setenv("SSL_CERT_DIR", str(tmp_path_factory.mktemp("authorities")))
+            patch.setenv("SSL_CERT_FILE", str(self_signed(tmp_path_factory.mktemp("authority"))))
         yield
 
 

@@ -21,6 +21,8 @@ def test_each_step_is_told_to_the_roles_that_it_waits_for_and_without_details(re
             client.advance(minutes=minutes)
             eventually(lambda: (len(mailbox.mails), len(receiver.events)) == (mails, events))  # noqa: B023
         client.as_user("mia", ["manager"]).answer(pause.approve())
+        # Nobody is told of a pause that has closed by the time that their mail is sent.
+        eventually(lambda: mailbox.of("finance"))
         client.as_user("fay", ["finance"]).answer(pause.approve())
         eventually(lambda: (len(mailbox.mails), len(receiver.events)) == (5, 6))
 

@@ -172,8 +172,11 @@ def test_several_pauses_are_answered_in_any_order(serve, visit):
     field(window.card("Form: unlock"), "code").fill("1234")
     field(window.page, "Tea").check()
     press(window.card("Choice: ask_user"), "Submit")
+    # When a card closes the others move, and a click in that moment is ignored as a slip.
+    expect(window.open_cards).to_have_count(2)
     press(window.card("Approval: refund"), "Approve")
     expect(window.conversation).to_contain_text("Refunded 10 on A1.")
+    expect(window.open_cards).to_have_count(1)
     press(window.card("Form: unlock"), "Submit")
     field(window.card("External tool: locate"), "Result").fill("Oslo")
     press(window.card("External tool: locate"), "Send result")
