@@ -1,6 +1,7 @@
 import signal
 import socket
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 import psutil
@@ -142,3 +143,19 @@ def test_an_inbox_answer_whose_commit_outlasts_the_drain_is_told_to_retry(replic
         assert (answer.result().status_code, answer.result().json()["code"]) == (503, "shutting_down")
     assert server.process.wait(60) == 0
     assert orders() == []
+
+
+@pytest.mark.parametrize(("workers", "ending"), [(1, "pass"), (2, "atexit.register(notes.close)")])
+def test_a_stop_is_an_ordinary_exit_that_loses_nothing_that_a_tool_wrote(spawn, workers, ending):
+    Path("agents.py").write_text(
+        "import atexit\n"
+        "from pausepoint import Agent, testing, tool\n"
+        f"notes = open('notes.txt', 'a'); {ending}\n"
+        "note = tool(lambda: print('Noted.', file=notes), name='note')\n"
+        "clerk = Agent('clerk', model=testing.ScriptedModel(testing.call('note'), 'Done.'), tools=[note])\n"
+    )
+    server = spawn("agents.py", "--workers", workers)
+    assert server.page().say("Take a note.").text == "Done."
+    server.signal(signal.SIGTERM)
+    assert server.process.wait(60) == 0
+    assert Path("notes.txt").read_text() == "Noted.\n"

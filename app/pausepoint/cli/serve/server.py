@@ -8,7 +8,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from types import FrameType
@@ -47,8 +47,7 @@ def serve(target: str | None, host: str, port: int, workers: int) -> int:
             f"Without authentication the server binds to loopback only, not {host}. "
             f"{OPEN_UP} {unknown_variables()}".rstrip()
         )
-    # A stop that was asked for is a success. uvicorn raises the signal again once it has drained.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    _exit_on_sigterm()
     # Users' own tools, and ${NAME} in a TOML file, read the environment too.
     export_dotenv()
     url = _url(host, port)
@@ -88,6 +87,8 @@ def build_app() -> FastAPI:
             sys.setswitchinterval(0.0005)
             _return_large_blocks()
             yield
+        # Python never finalises what is frozen, so a file that the user's module left open would not be flushed.
+        gc.unfreeze()
 
     app.router.lifespan_context = lifespan
     return app
@@ -113,6 +114,21 @@ def build_worker_app() -> FastAPI:
         log.error("cannot start: %s", error, exc_info=not isinstance(error, PausepointError))
         # With any other status the supervisor would start the same failure again, for ever.
         sys.exit(STARTUP_FAILURE)
+
+
+def _exit_on_sigterm() -> None:
+    """Make a stop that was asked for an ordinary exit, which runs the user's `atexit` functions.
+
+    Call this before uvicorn takes over the signal. Once it has drained, it puts this handler back and raises it again.
+    """
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+
+class _Config(uvicorn.Config):
+    def get_loop_factory(self) -> Callable[[], asyncio.AbstractEventLoop] | None:
+        """A worker calls this before it takes over the signals, and builds its app only afterwards."""
+        _exit_on_sigterm()
+        return super().get_loop_factory()
 
 
 class _Server(uvicorn.Server):
@@ -160,7 +176,7 @@ def _url(host: str, port: int) -> str:
 
 
 def _config(app: FastAPI | str, settings: Settings, workers: int = 1) -> uvicorn.Config:
-    return uvicorn.Config(
+    return _Config(
         app,
         factory=isinstance(app, str),
         workers=workers,
