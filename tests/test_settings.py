@@ -7,7 +7,7 @@ import pytest
 from pausepoint import ConfigurationError, Settings, config, create_app, testing
 from pausepoint.cli import main
 from pausepoint.settings import environment, load_settings
-from tests.support.process import pausepoint
+from tests.support.forked import pausepoint
 from tests.support.server import SECRET
 from tests.support.shop import Shop
 

@@ -3,8 +3,10 @@ from pathlib import Path
 import pytest
 
 from tests.agents.mcp.fake import is_running
+from tests.support import process
+from tests.support.forked import pausepoint
 from tests.support.openai_server import OpenAIServer, calls
-from tests.support.process import free_port, pausepoint
+from tests.support.process import free_port
 
 RULES = """
 [agents.support]
@@ -173,7 +175,7 @@ def test_an_ascii_locale_is_no_crash():
     Path("agents.toml").write_text(
         '[agents.a]\nurl = "http://127.0.0.1:8000"\ntools."*".approvers = ["é"]', "utf-8"
     )
-    assert r"with role \xe9" in pausepoint("check", "agents.toml", **locale).stdout
+    assert r"with role \xe9" in process.pausepoint("check", "agents.toml", **locale).stdout
 
     Path(".env").write_text("ROLE=é", "utf-8")
-    assert "Set PYTHONUTF8=1" in pausepoint("check", "agents.toml", **locale).stderr
+    assert "Set PYTHONUTF8=1" in process.pausepoint("check", "agents.toml", **locale).stderr

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from pausepoint import ConfigurationError, Settings, create_app, testing
 from pausepoint.http.identity import fetch, jwks
-from tests.support.process import pausepoint
+from tests.support.forked import pausepoint
 from tests.support.server import SECRET, Server
 from tests.support.shop import REFUND, YES, Shop
 from tests.support.waiting import eventually, in_background, together

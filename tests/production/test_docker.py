@@ -16,7 +16,8 @@ import yaml
 
 from tests.production import bank
 from tests.production.steps import AGENTS, YES, approval, last_words, orders, paused
-from tests.support.process import ROOT, free_port, pausepoint
+from tests.support.forked import pausepoint
+from tests.support.process import ROOT, free_port
 from tests.support.server import SECRET, Server
 from tests.support.waiting import eventually, in_background
 

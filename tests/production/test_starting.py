@@ -13,6 +13,7 @@ from pausepoint.audit import keys
 from pausepoint.testing import serve_app
 from tests.production import bank
 from tests.production.steps import AGENTS, paused
+from tests.support import forked
 from tests.support.process import free_port, pausepoint
 
 pytestmark = pytest.mark.fresh_interpreter
@@ -20,7 +21,9 @@ with_and_without_workers = pytest.mark.parametrize("workers", [1, 2])
 
 
 def complaint(*args, **env):
-    done = pausepoint("serve", "--port", free_port(), *args, **env)
+    # A supervisor and its workers are started as a user starts them.
+    run = pausepoint if "--workers" in args else forked.pausepoint
+    done = run("serve", "--port", free_port(), *args, **env)
     assert (done.returncode, done.stdout) == (1, ""), done.stderr
     assert done.stderr.startswith("pausepoint: ") and done.stderr.count("\n") == 1, done.stderr
     return done.stderr

@@ -12,7 +12,8 @@ from pausepoint.errors import ConfigurationError
 from pausepoint.store.database import Database
 from pausepoint.store.migrate import VERSION_TABLE, migrate, revisions
 from pausepoint.store.tables import metadata
-from tests.support.process import free_port, pausepoint
+from tests.support.forked import pausepoint
+from tests.support.process import free_port
 from tests.support.waiting import together
 
 HEAD = revisions()[-1]

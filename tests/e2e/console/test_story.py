@@ -15,7 +15,7 @@ from starlette.routing import Route
 from pausepoint.testing import serve_app
 from tests.e2e.console.window import pairs, press
 from tests.support.browser import PHONE
-from tests.support.process import pausepoint
+from tests.support.forked import pausepoint
 from tests.support.server import SECRET
 from tests.support.waiting import eventually
 

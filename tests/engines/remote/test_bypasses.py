@@ -3,7 +3,7 @@
 import pytest
 
 from tests.engines.remote.upstream import ARGUMENTS, ASKS, REFUNDS, YES, call, event, finished, result
-from tests.support.process import pausepoint
+from tests.support.forked import pausepoint
 from tests.support.replay import replay
 
 RULES = {"rules": {"refund": {"expires_in": 60}}}
