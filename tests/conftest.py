@@ -7,6 +7,8 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
+# Importing the tests and their libraries makes many objects and little garbage.
+gc.set_threshold(200_000, 20, 20)
 pytest.register_assert_rewrite("tests.support")
 
 from pausepoint import testing  # noqa: E402

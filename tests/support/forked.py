@@ -5,6 +5,7 @@ the interpreter starts and exits, so tests of those are marked `fresh_interprete
 or run their command with `process.pausepoint`.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -19,10 +20,16 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         "pausepoint.cli.serve.server",
+        "pausepoint.models.chat.transport",
         "pausepoint.store.drivers.postgres",
+        "pausepoint.store.reindexing",
+        "pausepoint.testing",
         "sqlalchemy.dialects.sqlite",
         "sqlalchemy.dialects.postgresql.psycopg",
         "alembic.command",
+        "ag_ui.core",
+        "jsonpatch",
+        "jwt",
         "uvloop",
     ]
 )
@@ -80,6 +87,8 @@ class Fork:
 
 
 def _run(args, folder, env, out, errors):
+    # A collection that walked the inherited objects would make the system copy every page of them.
+    gc.freeze()
     os.setpgid(0, 0)
     os.chdir(folder)
     os.environ.clear()
