@@ -12,7 +12,7 @@ from pausepoint import Agent, tool
 from pausepoint.conversation import storage
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import Stage, User
-from pausepoint.store import inbox, listing, recent_calls, tables
+from pausepoint.store import inbox, listing, tables
 from pausepoint.store.database import Database
 from pausepoint.store.drivers import driver_of
 from pausepoint.store.migrate import migrate
@@ -201,10 +201,8 @@ def test_a_long_page_and_its_repeats_take_no_more_statements_than_a_short_one(of
         with closing(Database(database_url)) as database, database.reading() as connection:
             driver_of(connection).set_trace_callback(sent.append)
             page = inbox.page(connection, ADA, inbox.Query(agents=["office"], statuses=OPEN, limit=limit))
-            inbox.written(connection, [each.key for each in page])
-            assert (
-                len(recent_calls.repeats(connection, [("office", each.call) for each in page], ADA)) == limit
-            )
+            around = inbox.surroundings(connection, [inbox.Listed(each.key, each.call) for each in page], ADA)
+            assert len(around.repeats) == limit
         return len(sent)
 
     assert statements(50) == statements(1)

@@ -3,7 +3,7 @@
 Every query for a user starts from that user's own rows in `audiences`, so other people's pauses cost it nothing.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -25,11 +25,11 @@ from sqlalchemy import (
 
 from pausepoint import jsonvalue
 from pausepoint.core import search
-from pausepoint.core.call import Call
+from pausepoint.core.call import Call, Repeat
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import User
 from pausepoint.core.scope import ScopeKey
-from pausepoint.store import listing
+from pausepoint.store import listing, recent_calls
 from pausepoint.store.database import Elements, Now
 from pausepoint.store.formats import PROGRESS, read_call
 from pausepoint.store.listing import InboxState
@@ -38,6 +38,8 @@ from pausepoint.store.tables import audiences, calls, search_texts, threads
 
 # A pause's time and place in the order of its list.
 Cursor = tuple[float, str]
+# Somebody has yet to decide or settle such a pause, so it is shown with its repeats.
+WAITING = (Status.OPEN, Status.UNKNOWN)
 
 _key = threads.c[ScopeKey._fields]
 _listed = calls.c.pause_id.is_not(None)
@@ -68,6 +70,15 @@ class Entry(NamedTuple):
     # Among its thread's calls, which are in the model's order.
     position: int
     cursor: Cursor
+
+
+class Surroundings(NamedTuple):
+    """What cards say about things other than their own calls."""
+
+    # By the id of a thread's key, its count of the owner's messages.
+    written: dict[str, int]
+    # By the id of a call.
+    repeats: dict[str, tuple[Repeat, ...]]
 
 
 class InboxCounts(NamedTuple):
@@ -209,9 +220,12 @@ def counts(connection: Connection, user: User, query: Query) -> InboxCounts:
     return InboxCounts(for_me, all_open - for_me, unknown)
 
 
-def written(connection: Connection, keys: Iterable[ScopeKey]) -> dict[str, int]:
-    """By the id of its key, each of these threads' count of its owner's messages."""
-    return dict(_for_ids(connection, _WRITTEN, [key.id for key in keys]))
+def surroundings(connection: Connection, pauses: Collection[Listed], reader: User | None) -> Surroundings:
+    """For the cards of these pauses. `reader` gets the repeats that they may see, and None gets them all."""
+    waiting = [(key.agent, call) for key, call in pauses if call.status in WAITING]
+    in_threads = [key.trunk.id for key, call in pauses if call.status is Status.OPEN and not call.caller]
+    written = dict(_for_ids(connection, _WRITTEN, in_threads))
+    return Surroundings(written, recent_calls.repeats(connection, waiting, reader))
 
 
 def count_open(connection: Connection) -> dict[str, OpenPauses]:
@@ -251,6 +265,7 @@ def running(connection: Connection, agents: Collection[str], limit: int) -> list
 def _audiences_of(connection: Connection, user: User) -> list[str]:
     """The user's audiences, without those that no pause names. A token may bring hundreds of such roles."""
     names = list(listing.audiences_of_user(user))
+    # For someone with no roles, the look-up would cost as much as it could save.
     if len(names) == 1:
         return names
     return [name for (name,) in _for_ids(connection, _NAMED_AUDIENCES, names)]

@@ -5,7 +5,7 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request
 from sqlalchemy import Connection
@@ -15,7 +15,7 @@ from pausepoint.agui.request import check_id
 from pausepoint.conversation.thread import Thread
 from pausepoint.core import views
 from pausepoint.core.answers import Answer
-from pausepoint.core.call import Call, Repeat
+from pausepoint.core.call import Call
 from pausepoint.core.lifecycle import Status
 from pausepoint.core.rules import User
 from pausepoint.core.scope import Scope
@@ -28,7 +28,7 @@ from pausepoint.http.plain_route import PlainRoute
 from pausepoint.http.shapes import REFUSAL
 from pausepoint.jsonvalue import JsonObject
 from pausepoint.runtime import Runtime
-from pausepoint.store import inbox, recent_calls
+from pausepoint.store import inbox
 from pausepoint.store.inbox import Listed
 from pausepoint.wire import history
 from pausepoint.wire.history import Message
@@ -39,20 +39,7 @@ router = APIRouter(prefix="/api", tags=["inbox"], responses=REFUSAL)
 plain_router = APIRouter(prefix="/api", tags=["inbox"], responses=REFUSAL, route_class=PlainRoute)
 
 _GROUPS = {"all": (), "closed": tuple(status for status in Status if status is not Status.OPEN)}
-# Somebody has yet to decide or settle such a pause, so it is shown with its repeats.
-_WAITING = (Status.OPEN, Status.UNKNOWN)
-
-
-class _Surroundings(NamedTuple):
-    """What a card says about things other than its own call."""
-
-    # By the id of a thread's key, its count of the owner's messages.
-    written: dict[str, int]
-    # By the id of a call.
-    repeats: dict[str, tuple[Repeat, ...]]
-
-
-_NOTHING = _Surroundings({}, {})
+_NOTHING = inbox.Surroundings({}, {})
 
 
 async def _filters(
@@ -237,13 +224,14 @@ async def record_outcome(pause_id: str, request: Request, user: Caller, app: App
 
 
 async def _page(app: Runtime, user: User, query: inbox.Query) -> Response:
-    def find(connection: Connection) -> tuple[list[inbox.Entry], _Surroundings]:
+    reader = _reader(app, user)
+
+    def find(connection: Connection) -> tuple[list[inbox.Entry], inbox.Surroundings]:
         # One more than the page holds shows whether another page follows.
         found = inbox.page(connection, user, replace(query, limit=query.limit + 1))
         listed = [Listed(entry.key, entry.call) for entry in found[: query.limit]]
-        return found, _surroundings(connection, listed, reader)
+        return found, inbox.surroundings(connection, listed, reader)
 
-    reader = _reader(app, user)
     found, around = await app.database.read(find)
     shown = found[: query.limit]
     return json_response(
@@ -280,9 +268,9 @@ async def _as_it_stands(app: Runtime, user: User, changed: Listed) -> JsonObject
 
 async def _shown(app: Runtime, user: User, pause: Listed) -> JsonObject:
     """The pause as it stands for the user."""
-    if pause.call.status not in _WAITING:
+    if pause.call.status not in inbox.WAITING:
         return _view(app, user, pause)
-    find = partial(_surroundings, pauses=[pause], reader=_reader(app, user))
+    find = partial(inbox.surroundings, pauses=[pause], reader=_reader(app, user))
     return _view(app, user, pause, await app.database.read(find))
 
 
@@ -291,15 +279,7 @@ def _reader(app: Runtime, user: User) -> User | None:
     return None if is_admin(app, user) else user
 
 
-def _surroundings(connection: Connection, pauses: list[Listed], reader: User | None) -> _Surroundings:
-    waiting = [(key.agent, call) for key, call in pauses if call.status in _WAITING]
-    in_threads = [key.trunk for key, call in pauses if call.status is Status.OPEN and not call.caller]
-    return _Surroundings(
-        inbox.written(connection, in_threads), recent_calls.repeats(connection, waiting, reader)
-    )
-
-
-def _view(app: Runtime, user: User, pause: Listed, around: _Surroundings = _NOTHING) -> JsonObject:
+def _view(app: Runtime, user: User, pause: Listed, around: inbox.Surroundings = _NOTHING) -> JsonObject:
     key, call = pause
     may_settle = call.may_be_settled and app.commands.may_settle(key, call, user, admin=is_admin(app, user))
     written = around.written.get(key.trunk.id) if around.written else None

@@ -20,7 +20,7 @@ from pausepoint.notify.receiver import pause_link
 from pausepoint.notify.slack import blocks
 from pausepoint.notify.slack.blocks import bold, code, line, name, paragraph
 from pausepoint.settings import Settings
-from pausepoint.store import inbox, recent_calls
+from pausepoint.store import inbox
 
 APPROVE, REJECT = "approve", "reject"
 
@@ -65,9 +65,9 @@ class Facts(NamedTuple):
         assert call.pause is not None
         if call.status is not Status.OPEN:
             return cls(key, call, call.pause, (), None)
-        written = inbox.written(connection, [] if call.caller else [key.trunk]).get(key.trunk.id, 0)
-        repeats = recent_calls.repeats(connection, [(key.agent, call)], reader)[call.id]
-        return cls(key, call, call.pause, repeats, views.written_since(call, written))
+        around = inbox.surroundings(connection, [inbox.Listed(key, call)], reader)
+        written_since = views.written_since(call, around.written.get(key.trunk.id, 0))
+        return cls(key, call, call.pause, around.repeats[call.id], written_since)
 
 
 class Offer(NamedTuple):
