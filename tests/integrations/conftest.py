@@ -94,9 +94,6 @@ def worker(tmp_path_factory):
             "OPENAI_BASE_URL": f"{url}/v1",
             "OPENAI_API_KEY": "none",
             "OPENAI_AGENTS_DISABLE_TRACING": "1",
-            # An empty folder, since loading certificates is most of the cost of making a client.
-            "SSL_CERT_DIR": str(tmp_path_factory.mktemp("certificates")),
-            "SSL_CERT_FILE": "",
             "PYTHONPATH": str(ROOT / "app"),
         }
 
