@@ -103,6 +103,16 @@ def test_one_side_cannot_use_up_the_others_comments(serve):
     assert comment(server.http_as("fay", "finance"), made, "Why so many?").is_success
 
 
+@sqlite_only
+def test_an_approver_whose_stage_has_passed_may_read_the_pause_and_not_comment(serve):
+    server = serve(Shop(stages=[Stage(["lead"]), Stage(["finance"])]).agent, **SIGNED_IN)
+    made, lee = asked(server), server.http_as("lee", "lead")
+    decide(lee, made).raise_for_status()
+    assert refusal(comment(lee, made, "Hurry.")) == (403, "not_an_approver")
+    comment(server.http_as("fay", "finance"), made, "Why?").raise_for_status()
+    assert [each["by"] for each in card(lee, made)["comments"]] == ["fay"]
+
+
 def test_a_deputy_decides_but_neither_the_owner_nor_that_admin_does(serve):
     shop = Shop()
     server = serve(shop.agent, **SIGNED_IN)
