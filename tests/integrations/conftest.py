@@ -70,8 +70,9 @@ async def complete(request: Request):
     }
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shared_server():
+    """It stops with its file, because its background work would reach what later tests patch or count."""
     toolboxes = [
         Toolbox("shop", [refund]),
         Toolbox("any", external=True, rules={"*": {"approvers": ["finance"]}}),

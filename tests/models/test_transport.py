@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from functools import partial
 from itertools import chain
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 import uvloop
@@ -68,10 +70,12 @@ async def test_retry_after_is_honoured(provider, connect):
 async def test_waits_are_as_long_as_the_providers_own_clients_make_them(
     provider, connect, monkeypatch, headers, seconds
 ):
-    waited, sleep = [], asyncio.sleep
-    monkeypatch.setattr(asyncio, "sleep", lambda delay: sleep(waited.append(delay) or 0))
+    # Only the transport's clock is replaced, since other threads of this process sleep too.
+    sleep = AsyncMock()
+    monkeypatch.setattr(transport, "asyncio", SimpleNamespace(sleep=sleep, timeout=asyncio.timeout))
     provider.queue(failure(429, headers=headers), "Hello")
-    assert ((await ask(connect()))[0], max(waited)) == (Text("Hello"), seconds)
+    assert (await ask(connect()))[0] == Text("Hello")
+    sleep.assert_awaited_once_with(seconds)
 
 
 @pytest.mark.parametrize(
