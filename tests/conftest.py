@@ -119,8 +119,9 @@ def sqlite_template(tmp_path_factory):
 
 
 def _may_skip_migrations(request):
-    """Whether the test only wants a server to talk to. The others are about how a database comes to be."""
-    return "serve" in request.fixturenames and _place(request.node) not in ("store", "restores")
+    """Whether the test only wants a server or a database to use. The others are about how a database comes to be."""
+    wants_one = {"serve", "replica", "database"} & set(request.fixturenames)
+    return wants_one and _place(request.node) not in ("store", "restores")
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -135,15 +136,25 @@ def database_url(request, tmp_path):
 
 
 @pytest.fixture
-def serve(request, database_url, sqlite_template):
+def skip_migrations(request, database_url, sqlite_template):
+    """Gives SQLite its tables, unless the test has put a file there. A PostgreSQL database is made with them."""
+
+    def copy():
+        file = database_url.removeprefix("sqlite:///")
+        if file != database_url and not os.path.exists(file) and _may_skip_migrations(request):
+            shutil.copy(sqlite_template, file)
+
+    return copy
+
+
+@pytest.fixture
+def serve(database_url, skip_migrations):
     """Starts a server in this process. Each one in a test is a replica on the same database."""
     with ExitStack() as servers:
 
         def start(*agents, **options):
-            file = database_url.removeprefix("sqlite:///")
-            is_new_file = file != database_url and "database_url" not in options and not os.path.exists(file)
-            if is_new_file and _may_skip_migrations(request):
-                shutil.copy(sqlite_template, file)
+            if "database_url" not in options:
+                skip_migrations()
             own = servers.enter_context(ExitStack())
             client = own.enter_context(testing.serve(*agents, **{"database_url": database_url, **options}))
             return own.enter_context(Server(client.url, agents[0].name, options.get("jwt_secret"), own.close))

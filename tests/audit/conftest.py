@@ -9,7 +9,8 @@ from tests.audit.scribe import Scribe
 
 
 @pytest.fixture
-def database(database_url):
+def database(database_url, skip_migrations):
+    skip_migrations()
     with closing(Database(database_url)) as database:
         migrate(database)
         yield database

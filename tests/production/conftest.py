@@ -5,10 +5,11 @@ from tests.production.steps import AGENTS
 
 
 @pytest.fixture
-def replica(spawn, database_url):
+def replica(spawn, database_url, skip_migrations):
     """Starts the bank as a process, with a short lease."""
 
     def start(*args, **env):
+        skip_migrations()
         return spawn(
             AGENTS, *args, **{"PAUSEPOINT_DATABASE_URL": database_url, "PAUSEPOINT_LEASE_SECONDS": 0.4} | env
         )
