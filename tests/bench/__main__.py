@@ -25,6 +25,8 @@ from tests.bench import (
 from tests.peers.servers import ModelServer
 from tests.support.process import ROOT
 
+# The release that the manual's figures are compared with.
+RELEASED = "68dfa5f"
 SECTIONS = {
     "streams": streams.many_streams,
     "delays": streams.token_delays,
@@ -67,7 +69,11 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--chart", type=Path, help="write the comparison to this SVG file")
     parser.add_argument(
-        "--against", metavar="COMMIT", help="the commit that changes, providers and decisions compare with"
+        "--against",
+        nargs="?",
+        const=RELEASED,
+        metavar="COMMIT",
+        help="the commit that changes, providers and decisions compare with; alone, the previous release",
     )
     args = parser.parse_args()
     if unknown := set(args.sections) - {"peers", "changes", "providers", "decisions", *SECTIONS}:
