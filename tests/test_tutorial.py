@@ -6,7 +6,10 @@ import re
 import shlex
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+
+import httpx
 
 from pausepoint.cli import main
 from tests.support.process import ROOT
@@ -18,7 +21,7 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re
 class Reader:
     def __init__(self, spawn, monkeypatch, capsys):
         self._spawn, self._monkeypatch, self._capsys = spawn, monkeypatch, capsys
-        self._server = self._pause = None
+        self._server = self._pause = self._approved = None
 
     def follow(self, language, file, text):
         if language == "python":
@@ -41,12 +44,8 @@ class Reader:
             r" +".join(".*".join(map(re.escape, word.split("…"))) for word in line.split()) for line in shown
         )
         wanted = re.compile(r"(?s:.*?)".join(f"^ *{line}$" for line in lines), re.MULTILINE)
-        if command.startswith(("cat ", "pausepoint inbox")):
-            # These only look, at something that the server does by itself.
-            output = eventually(lambda: wanted.search(self._run(command, typed))).string
-        else:
-            output = self._run(command, typed)
-            assert wanted.search(output), f"$ {command}\n{output}"
+        output = self._run(command, typed)
+        assert wanted.search(output), f"$ {command}\n{output}\n{self._server and self._server.log}"
         self._pause = next(iter(re.findall(r"pause_\w+", output)), self._pause)
 
     def _run(self, command, typed):
@@ -63,10 +62,29 @@ class Reader:
             # Without bytecode, which would hide an edit that is made within a second of the last.
             self._server = self._spawn(*args[1:], PAUSEPOINT_LEASE_SECONDS=2, PYTHONDONTWRITEBYTECODE=1)
             self._monkeypatch.setenv("PAUSEPOINT_URL", self._server.url)
+            eventually(self._is_at_rest)
             return ""
         self._monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
         main(args)
+        if args[0] == "approve":
+            token = args[args.index("--token") + 1] if "--token" in args else None
+            self._approved = args[1], {"authorization": f"Bearer {token}"} if token else {}
+            eventually(self._is_at_rest)
         return "".join(self._capsys.readouterr())
+
+    def _is_at_rest(self):
+        """Whether the call that was approved last has ended, or has ended the server.
+
+        The server runs it, or recovers it, by itself. A test, unlike a person, types fast enough to overtake that.
+        """
+        if self._approved is None or self._server.process.poll() is not None:
+            return True
+        pause, headers = self._approved
+        with suppress(httpx.TransportError):
+            found = self._server.http.get(f"/api/pauses/{pause}", headers=headers).raise_for_status()
+            if found.json()["status"] not in ("claimed", "running"):
+                self._approved = None
+        return self._approved is None
 
 
 def test_the_tutorial_works_as_written(spawn, monkeypatch, capsys):
