@@ -145,17 +145,18 @@ def test_an_inbox_answer_whose_commit_outlasts_the_drain_is_told_to_retry(replic
     assert orders() == []
 
 
-@pytest.mark.parametrize(("workers", "ending"), [(1, "pass"), (2, "atexit.register(notes.close)")])
-def test_a_stop_is_an_ordinary_exit_that_loses_nothing_that_a_tool_wrote(spawn, workers, ending):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_stop_is_an_ordinary_exit_that_loses_nothing_that_a_tool_wrote(spawn, workers):
     Path("agents.py").write_text(
         "import atexit\n"
         "from pausepoint import Agent, testing, tool\n"
-        f"notes = open('notes.txt', 'a'); {ending}\n"
-        "note = tool(lambda: print('Noted.', file=notes), name='note')\n"
+        "notes, held = open('notes.txt', 'a'), []\n"
+        "atexit.register(lambda: notes.writelines(held))\n"
+        "note = tool(lambda: (print('Noted.', file=notes), held.append('Held.')), name='note')\n"
         "clerk = Agent('clerk', model=testing.ScriptedModel(testing.call('note'), 'Done.'), tools=[note])\n"
     )
     server = spawn("agents.py", "--workers", workers)
     assert server.page().say("Take a note.").text == "Done."
     server.signal(signal.SIGTERM)
     assert server.process.wait(60) == 0
-    assert Path("notes.txt").read_text() == "Noted.\n"
+    assert Path("notes.txt").read_text() == "Noted.\nHeld."

@@ -1,6 +1,7 @@
 """Running the app under uvicorn, in a process that is ours to tune."""
 
 import asyncio
+import atexit
 import ctypes
 import gc
 import logging
@@ -129,6 +130,12 @@ class _Config(uvicorn.Config):
         """A worker calls this before it takes over the signals, and builds its app only afterwards."""
         _exit_on_sigterm()
         return super().get_loop_factory()
+
+    def load(self) -> None:
+        super().load()
+        # A worker has a thread that never ends and holds this object. Python does not finalise what such a thread
+        # can reach, so a file that the user's module left open would not be flushed.
+        atexit.register(delattr, self, "loaded_app")
 
 
 class _Server(uvicorn.Server):
