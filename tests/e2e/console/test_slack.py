@@ -17,7 +17,7 @@ def refund(amount: int) -> str:
 def test_a_person_is_shown_whose_account_they_link_and_can_unlink_it(serve, visit):
     with stand_in() as slack:
         server = serve(Toolbox("box", [refund]), **SIGNED_IN, **slack.settings("box"))
-        Outsider(server.http).make("refund", {"amount": 5})
+        pause = Outsider(server.http).make("refund", {"amount": 5})["pauseId"]
         invitation, token = slack.invitation(server, "fay", slack.card())
         page = visit(server, "fay", "finance", at=f"/#/slack/{token['token']}", **PHONE).page
         question = page.get_by_role("region", name="Link a Slack account")
@@ -32,4 +32,7 @@ def test_a_person_is_shown_whose_account_they_link_and_can_unlink_it(serve, visi
         page.get_by_role("button", name="Unlink").click()
         expect(page.get_by_text("decides as you")).to_be_hidden()
         assert server.http_as("fay").get("/api/slack/link").json() == {}
+
+        page.goto(f"{server.url}/#/inbox/{pause}")
+        expect(page.get_by_text("through Slack")).to_be_visible()
         server.stop()
