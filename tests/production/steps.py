@@ -17,7 +17,8 @@ YES = {"approved": True}
 
 def paused(server, tool="refund", order="A1"):
     page = server.page(order)
-    assert page.say(bank.ask(tool, order=order)).interrupts
+    stream = page.say(bank.ask(tool, order=order))
+    assert stream.interrupts, stream.error_message
     return page
 
 

@@ -1,7 +1,10 @@
 """A process that is frozen looks dead, and then comes back believing that it still holds its thread."""
 
 import signal
+from contextlib import contextmanager
+from datetime import timedelta
 
+import psycopg
 import pytest
 
 from tests.production import bank
@@ -106,5 +109,35 @@ def test_a_replica_keeps_its_leases_while_all_its_writers_wait_for_a_frozen_one(
     wait_until_frozen(victim)
     together(*[lambda n=n: paused(server, order=f"B{n}") for n in range(12)])
     gate.unlink()
+    assert stream.result().text == "Told: Refunded A1."
+    assert outcomes(rival) == ["succeeded"]
+
+
+@contextmanager
+def log_locked(database_url, seconds):
+    """Keep the log's lock during the block, and until a commit has waited for it for `seconds`."""
+    waited = "SELECT FROM pg_locks WHERE NOT granted AND waitstart < clock_timestamp() - %s"
+    with psycopg.connect(database_url) as blocker:
+        blocker.execute("SELECT FROM chap_meta FOR UPDATE")
+        yield
+        eventually(lambda: blocker.execute(waited, [timedelta(seconds=seconds)]).rowcount)
+
+
+@postgres_only
+def test_a_run_keeps_its_lease_though_its_commits_wait_longer_for_a_lock(serve, successor, database_url):
+    server, rival = serve(bank.agent(), lease_seconds=3), successor()
+    gate, page = bank.hold("A1"), paused(server)
+    with log_locked(database_url, 3):
+        stream = in_background(lambda: page.resume(YES))
+    eventually(orders)
+    with psycopg.connect(database_url, autocommit=True) as watcher:
+        ends = lambda: watcher.execute("SELECT lease_until FROM threads").fetchone()[0]  # noqa: E731
+        # What changes it next is its holder's first renewal, unless the rival has found it expired.
+        first = ends()
+        eventually(lambda: first is None or ends() != first)
+    assert outcomes(rival) == []
+
+    with log_locked(database_url, 3):
+        gate.unlink()
     assert stream.result().text == "Told: Refunded A1."
     assert outcomes(rival) == ["succeeded"]

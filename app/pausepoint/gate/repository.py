@@ -152,6 +152,7 @@ class Repository(ABC):
 
     def _write(self, connection: Connection, waiting: Sequence[_Commit]) -> list[Stale | None]:
         """The whole transaction. It locks the halts, scopes, passkeys, grants, bases, and last the workspaces."""
+        began = time.monotonic()
         applied = scopes.apply(connection, self._fitting(waiting))
         current = [pair for commit in compress(waiting, applied) for pair in commit.pairs]
         for _, after in current:
@@ -171,6 +172,11 @@ class Repository(ABC):
                 self.ledger.record_action(
                     connection, after.key.agent, bypass, after.now, erasable=bypass.erasable
                 )
+        if time.monotonic() - began > self._lease_seconds / 4:
+            # No heartbeat can renew a lease while its row is locked. After a long wait for another lock, these
+            # would be committed with little or no time left, and another replica would take over a healthy run.
+            held = {after.lease: after.key for _, after in current if after.lease}
+            leases.renew(connection, held, self._lease_seconds)
         return [None if each else Stale() for each in applied]
 
     def _note_load(self, scope: Scope) -> None:
