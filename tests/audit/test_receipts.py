@@ -192,12 +192,9 @@ def test_an_erased_value_stays_erased(capsys):
         client.erase("zoe@example.com", "Asked")
         receipt = receipt_of(client, call_id)
     status, said = verify(capsys, receipt, "--key", PUBLIC)
-    assert (
-        status == 0
-        and "[erased]" in said
-        and "zoe" not in json.dumps(receipt)
-        and len(receipt["erased"]) == 1
-    )
+    assert status == 0 and "[erased]" in said and len(receipt["erased"]) == 1
+    # Without the "@", a hash in base64 would spell the name in a few receipts of each hundred.
+    assert "zoe@" not in json.dumps(receipt) and "@example.com" not in json.dumps(receipt)
 
 
 def test_without_a_key_the_error_says_how_to_make_one_and_a_later_key_will_do(

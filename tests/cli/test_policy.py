@@ -1,6 +1,7 @@
 """Facts, stages and grants at the terminal."""
 
 import json
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -51,7 +52,8 @@ def test_stages_are_shown_as_they_pass_and_facts_only_to_those_who_decide(shop, 
         "Stage 1 of 2. Waits for someone with the role lead. Then 2 people with the role finance."
         in owner_sees
     )
-    assert "950" not in owner_sees
+    # A random id may have these digits in it.
+    assert not re.search(r"\b950\b", owner_sees)
     assert "-- Facts from the server, not from the model:\n   Paid: 950\n" in run("inbox", pause.id, *lee)
 
     out = run("approve", pause.id, *lee)
