@@ -58,7 +58,7 @@ def declared(name, **options):
 @pytest.fixture(scope="module")
 def server():
     tools = [
-        declared("brief", timeout=1),
+        declared("brief", timeout=2),
         declared("forbidden", policy=lambda ctx, args: Deny("Never on Fridays.")),
         declared("in_turn", policy=lambda ctx, args: Allow(basis="one")),
         declared("on_facts", policy=lambda ctx, args: Ask(basis=FACTS["version"])),
@@ -250,7 +250,7 @@ def test_a_result_that_cannot_be_kept_has_still_succeeded(server, gate, key, res
 
 def test_the_deadline_is_renewed_while_the_function_blocks_its_loop(server, key):
     async def blocks(arguments):
-        time.sleep(1.6)
+        time.sleep(2.6)
         server.advance()
         return "Done."
 

@@ -25,7 +25,8 @@ postgres_only = pytest.mark.parametrize("database_url", ["postgres"], indirect=T
 
 
 def frozen_while_approving(replica, point, tool="refund"):
-    victim = replica(FAULT=f"SIGSTOP {point}")
+    # Once thawed it works beside its successor, so its lease must outlast a busy machine's pauses.
+    victim = replica(FAULT=f"SIGSTOP {point}", PAUSEPOINT_LEASE_SECONDS=1.5)
     page = paused(victim, tool)
     request = approval(page)
     stream = in_background(lambda: page.clone().send(request))

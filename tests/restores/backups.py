@@ -59,7 +59,12 @@ def restore(backup, url, *options):
 def restore_in_place(backup, url):
     """Through the database itself, which works under a running server too."""
     if not is_sqlite(url):
-        run("pg_restore", "--clean", "--single-transaction", "-d", url, backup)
+        command = [Postgres.programs() / "pg_restore", "--clean", "--single-transaction", "-d", url, backup]
+        # It locks the tables in another order than a running server does. If it is the one that PostgreSQL stops
+        # for that, it has changed nothing.
+        while "deadlock detected" in (done := subprocess.run(command, capture_output=True, text=True)).stderr:
+            pass
+        assert done.returncode == 0, done.stderr
         return
     with closing(sqlite3.connect(backup)) as source, closing(sqlite3.connect(file_of(url), 60)) as target:
         source.backup(target)
