@@ -4,6 +4,7 @@ import base64
 import copy
 import json
 import random
+import re
 import shutil
 import threading
 from contextlib import closing
@@ -193,8 +194,8 @@ def test_an_erased_value_stays_erased(capsys):
         receipt = receipt_of(client, call_id)
     status, said = verify(capsys, receipt, "--key", PUBLIC)
     assert status == 0 and "[erased]" in said and len(receipt["erased"]) == 1
-    # Without the "@", a hash in base64 would spell the name in a few receipts of each hundred.
-    assert "zoe@" not in json.dumps(receipt) and "@example.com" not in json.dumps(receipt)
+    # A hash in base64 has the name's letters within it in a few receipts of each hundred.
+    assert not re.search(r"\bzoe\b|zoe@|@example\.com", json.dumps(receipt))
 
 
 def test_without_a_key_the_error_says_how_to_make_one_and_a_later_key_will_do(

@@ -81,7 +81,8 @@ def test_a_first_click_links_and_ten_more_on_two_replicas_run_the_call_once(slac
         assert reply.words.startswith("You approved refund.") and not reply["replace_original"]
     ended = slack.card("It succeeded.")
     assert shop.paid == [100] and len(slack.channels["CFIN"]) == 1
-    assert "Approved by fay in Slack" in ended.words and not ended.controls and "card 4242" not in str(ended)
+    assert "Approved by fay in Slack" in ended.words and not ended.controls
+    assert not re.search(r"\b4242\b", str(ended))
     [decision] = record(server, made)["decisions"]
     assert (decision["by"], decision["via"]) == ("fay", "slack") and decision["viaAccount"].endswith("/UFAY")
     assert server.verify()["ok"]
